@@ -1,0 +1,1 @@
+"""The daemon's behaviour. It knows harnesses and other nodes only through `ports`."""

@@ -1,0 +1,243 @@
+"""The seams of the bus: what it asks of an adapter or of federation, and what an adapter may ask of it.
+
+An adapter knows one way into sessions. It reports what it sees, hands over one message when told to, and reads the
+harness's own record. Everything else is the bus's: queues, order, retries, forks, parking, frames and passes.
+
+The life of an offer: the courier calls `refresh`, and if the session is idle, `mark`. It stores the offer, calls
+`offer`, then reads a `Follower` until the message is seen and its turn has ended. The daemon may be killed between any
+two steps, so `follow` and `withdraw` must work from the stored `Offer` alone.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from xmsg.core.addresses import Address, Recipient
+from xmsg.core.errors import Code, Json, Refusal
+from xmsg.core.harness import Harness, Sighting
+from xmsg.core.messages import Message, Offer, Process
+from xmsg.core.targets import Target
+from xmsg.settings import Settings
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Evidence:
+    """All that is known of where one call comes from."""
+
+    ancestry: tuple[Process, ...]  # the process on the other end of the socket, its parent, and so on
+    env: Mapping[str, str] = field(default_factory=dict)  # its PATH and session variables (see client/context.py)
+    meta: Mapping[str, object] = field(default_factory=dict)  # an MCP call's `_meta`, or a frame's `meta`
+    as_agent: str = ""
+    cwd: str = ""
+
+    def depth(self, process: Process) -> int | None:
+        """How far up the ancestry `process` is."""
+        return self.ancestry.index(process) if process in self.ancestry else None
+
+
+class Identity(NamedTuple):
+    """An adapter's word that a call is from its harness. The bus believes the adapter with the least `depth`."""
+
+    sighting: Sighting | None  # already reported; None if it is unclear which session calls
+    depth: int | None  # of the harness's process in the ancestry; None if only variables or stamps point to it
+    child: str = ""  # the id of the calling subagent
+
+
+class Parcel(NamedTuple):
+    """A message as it goes into a session."""
+
+    message_id: str  # "m-" and 12 hex digits
+    attempt: int
+    text: str  # framed and escaped; ready as it is
+    sender: str  # a short name, for harnesses that show one
+    as_user: bool  # send as me: `text` has no frame, and so no message id
+
+
+class Trace(NamedTuple):
+    """What the receiver's record says of one message so far."""
+
+    seen: bool = False
+    confirmed: bool = True  # False if there is no record, and `seen` only means that the hand-over was complete
+    text: str | None = None  # the prompt or tool result that held it, if the record has the words
+    ended: bool = False  # the turn it began is over
+    answer: str | None = None  # that turn's last answer; None if it had none, failed, or the person typed in it
+
+
+class Follower(Protocol):
+    async def read(self) -> Trace:
+        """Catch up with the record. Raises Unreachable if it cannot be read now, which proves nothing."""
+
+
+class Receipt(StrEnum):
+    HELD = "held"  # the harness has it, and waits for a person
+    RELEASED = "released"  # no longer held
+    DROPPED = "dropped"  # the harness threw it away; it may be offered again
+    REFUSED = "refused"  # the harness or its person turned it down for good
+
+
+class SubagentEvent(StrEnum):
+    START = "start"
+    BIND = "bind"
+    STOP = "stop"
+
+
+class Subagent(NamedTuple):
+    id: str
+    name: str
+    agent_type: str
+    active: bool
+
+
+class Launch(NamedTuple):
+    """A request for a new session. Its first message follows as an ordinary offer."""
+
+    harness: str
+    cwd: Path
+    title: str
+    path: str  # the caller's PATH
+    command: Sequence[str]  # `start.command.<harness>`; empty for the default
+
+
+class Started(NamedTuple):
+    harness: Harness
+    conversation: str
+    attach: str  # the command that opens it
+    blocked: str = ""  # what keeps it from taking mail, such as a trust dialog
+    process: Process | None = None  # lets it count towards `start.limit` while it is blocked
+
+
+class Unreachable(Exception):
+    """The harness cannot be reached now. From `offer`, a promise that nothing was handed over."""
+
+
+class Channel(Protocol):
+    """A client's connection to agent.sock, one JSON object a line."""
+
+    async def receive(self) -> Json | None:
+        """None once the client has gone. Raises Refusal for a line that is no JSON object."""
+
+    async def send(self, frame: Json) -> None:
+        """Raises ConnectionError if the client has gone or does not read."""
+
+
+class Host(Protocol):
+    """The bus, as one adapter sees it."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    def report(self, sightings: Sequence[Sighting]) -> None:
+        """All of this adapter's live sessions. One left out is parked, as is one whose process exits."""
+
+    def changed(self, conversation: str) -> None:
+        """Its record has grown: a hint that saves the courier's next look."""
+
+    def fault(self, reason: str) -> None:
+        """What is wrong with this harness as a whole, for `doctor`; empty once it is put right."""
+
+    def receipt(self, message_id: str, receipt: Receipt, reason: str = "", attempt: int | None = None) -> None:
+        """The harness's word on an offer. It is ignored if `attempt` is not the latest."""
+
+    def subagent(
+        self, parent: Sighting, event: SubagentEvent, agent_id: str, *, name: str = "", agent_type: str = ""
+    ) -> None:
+        """Events may come in any order. While a subagent is active, its mail waits for it to call `inbox`."""
+
+    def subagents(self, parent: Sighting) -> Sequence[Subagent]: ...
+
+    def others(self) -> Sequence[Sighting]:
+        """The live sessions of the other adapters."""
+
+    def watch(self, folder: Path, on_change: Callable[[], None]) -> Callable[[], None]:
+        """Call back when an entry of `folder`, which need not exist yet, changes. Returns what ends the watch."""
+
+    async def send(self, sender: Sighting, child: str, to: str, text: str) -> None:
+        """Send as this session or its subagent `child`. `to` is one of its subagents' ids. Raises Refusal."""
+
+    async def reply(self, sender: Sighting, text: str) -> None:
+        """Reply, as this session, to the message that last began a turn of it. Raises Refusal."""
+
+
+class Adapter(Protocol):
+    """One way into sessions. Subclass it to inherit the defaults; the registry builds it from a `Host`."""
+
+    name: str
+    harnesses: Sequence[Harness]  # those it is known to serve, before any session is seen
+
+    async def run(self) -> None:
+        """Watch and report until cancelled. If this raises, its sessions are unreachable and it is run again."""
+
+    async def refresh(self, sighting: Sighting | None = None) -> None:
+        """Look at this session (None: at all) now, and report. Called before `run`, each offer and each `list`."""
+
+    async def identify(self, evidence: Evidence) -> Identity | None:
+        """None if the call is not from this harness. It runs on every call, so that answer must be cheap."""
+
+    async def mark(self, sighting: Sighting, child: str = "") -> str:
+        """The present end of the session's record, or of its subagent's, in a form that `follow` reads."""
+
+    async def offer(self, sighting: Sighting, parcel: Parcel) -> None:
+        """Hand over a message. After any exception but Unreachable, the record and `withdraw` decide."""
+
+    def follow(self, message_id: str, offer: Offer) -> Follower:
+        """Read the record from `offer.mark` on, also after the session has ended.
+
+        For Via.TURN the message is seen when it begins a turn; for Via.TOOL, when a tool's result holds its id.
+        """
+
+    async def withdraw(self, message_id: str, offer: Offer, sighting: Sighting | None) -> bool:
+        """Take back an offered turn. True only if the harness is now certain not to hold it.
+
+        Called on stop and cancel, when the session has ended (`sighting` is None), and when it has sat idle on the
+        offer past its patience. The courier reads the record once more afterwards, so True is right for one that ran.
+        """
+
+    async def hook(self, evidence: Evidence, event: str, payload: Json) -> Json:
+        """`xmsg register NAME --hook [EVENT]`: returns what the hook prints."""
+        raise self._lacks("hooks")
+
+    async def register(self, evidence: Evidence, fields: Json) -> Json:
+        """`{"action": "register", "harness": NAME, …}`: returns the answer's fields."""
+        raise self._lacks("registration")
+
+    async def attach(self, evidence: Evidence, fields: Json, channel: Channel) -> None:
+        """`{"action": "attach", "adapter": NAME, …}`: owns the connection until it returns."""
+        raise self._lacks("connections")
+
+    async def start(self, launch: Launch) -> Started:
+        """Open a new session of one of `harnesses`, and return once it is live or blocked. Raises Refusal."""
+        raise self._lacks("way to start sessions")
+
+    def _lacks(self, what: str) -> Refusal:
+        return Refusal(Code.BAD_REQUEST, f"The {self.name} adapter has no {what}.", "See docs/harnesses.md.")
+
+
+AdapterFactory = Callable[[Host], Adapter]
+
+
+class Listing(NamedTuple):
+    recipients: Sequence[Recipient] = ()
+    silent: Sequence[str] = ()  # the nodes that did not answer in time
+
+
+class Peers(Protocol):
+    """Other nodes. Mail for one waits in the queue `@node`, which federation empties."""
+
+    def knows(self, node: str) -> bool: ...
+
+    async def listing(self, node: str, parked: bool) -> Listing:
+        """The recipients on `node`, or on every peer if that is empty."""
+
+    async def resolve(self, target: Target, sender: Address, repository: str) -> Recipient:
+        """The recipient that `target` names on its node. Raises Refusal."""
+
+    async def answer(self, message: Message) -> str | None:
+        """The answer of the turn that a message began on another node."""
+
+    async def withdraw(self, message: Message) -> bool:
+        """Take back an open message that may have left this node. True if it will not be delivered."""
+
+
+Job = Callable[[], Awaitable[None]]

@@ -1,0 +1,1 @@
+"""The rules, as pure code: no I/O and no clock."""

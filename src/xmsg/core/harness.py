@@ -1,0 +1,37 @@
+"""What is known of a harness, and of one of its sessions."""
+
+from dataclasses import dataclass
+
+from xmsg.core.addresses import Status
+from xmsg.core.messages import Process
+from xmsg.core.pacing import Pace
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Harness:
+    """One table of facts for each harness: all that the bus may know about it."""
+
+    name: str  # in settings and as a target: "claude"
+    label: str  # in frames: "Claude Code"
+    frames: tuple[str, ...] = ()  # how its own framing starts: "<system-reminder" (which covers the closing tag too)
+    speaks_as_user: bool = False  # its way in can carry text as the person's own words
+    max_chars: int = 1_000_000  # the longest framed message that arrives whole
+    result_chars: int = 40_000  # the most text that reaches the model whole in a tool's result
+    pace: Pace | None = None  # its limit on messages into one session
+    patience: float = 5  # seconds that an idle session may sit on an offer before the courier asks for it back
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sighting:
+    """A live session, as its adapter sees it. The conversation and the process together identify it."""
+
+    harness: Harness
+    conversation: str  # matches addresses.NAME
+    process: Process  # the session ends when this does
+    status: Status  # idle means that the main turn has ended, whatever runs in the background
+    reason: str = ""  # why it is unreachable, or what it is waiting for
+    hold: str = ""  # if set, why its mail is held until a person acts
+    title: str = ""
+    cwd: str = ""
+    prompted: str = ""  # changes with each prompt that the person types, only then, and not when the daemon restarts
+    has_tools: bool | None = None  # None: it has them if an `xmsg mcp` runs under its process

@@ -1,0 +1,23 @@
+"""A token bucket, for senders' rates and harnesses' rate limits alike."""
+
+from typing import NamedTuple
+
+
+class Pace(NamedTuple):
+    burst: int
+    per_second: float
+
+
+class Bucket:
+    def __init__(self, pace: Pace, now: float) -> None:
+        self.pace = pace
+        self._tokens, self._at = float(pace.burst), now
+
+    def delay(self, now: float) -> float:
+        """Seconds until a token is there."""
+        self._tokens = min(self.pace.burst, self._tokens + (now - self._at) * self.pace.per_second)
+        self._at = now
+        return max(0.0, (1 - self._tokens) / self.pace.per_second)
+
+    def spend(self, tokens: int = 1) -> None:
+        self._tokens -= tokens

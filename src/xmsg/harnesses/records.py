@@ -1,0 +1,143 @@
+"""Following a harness's record when that is a growing file of JSON lines.
+
+A mark is a byte offset, so the cost of a read depends on what was written since, not on the record's size.
+"""
+
+import asyncio
+import json
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from xmsg.bus.ports import Trace, Unreachable
+from xmsg.core.errors import Json
+from xmsg.core.messages import Offer, Via
+
+_LONGEST_ROW = 32 * 1024 * 1024  # anything longer is a blob, not a message or an answer
+_CHUNK = 256 * 1024
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """`value[key][key]…`, or None wherever the shape is not as expected."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def text_of(content: Any) -> str:
+    """The text of a string or of a list of content blocks."""
+    if isinstance(content, list):
+        return "\n".join(text for block in content if isinstance(text := dig(block, "text"), str))
+    return content if isinstance(content, str) else ""
+
+
+def parse_row(line: bytes) -> Json | None:
+    try:
+        row = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return row if isinstance(row, dict) else None
+
+
+def end_of(file: Path | None) -> int:
+    """The size of a record that may not exist yet. It may fall within a row, which a reader then skips."""
+    try:
+        return file.stat().st_size if file else 0
+    except OSError:
+        return 0
+
+
+def rows_from(file: Path, offset: int) -> Iterator[tuple[Json | None, int]]:
+    """Each whole line from `offset` on (None if it is no JSON object), with the offset after it."""
+    with file.open("rb") as record:
+        record.seek(offset)
+        while line := record.readline(_LONGEST_ROW):
+            if not line.endswith(b"\n") and len(line) < _LONGEST_ROW:
+                return  # still being written
+            offset += len(line)
+            yield parse_row(line), offset
+
+
+def rows_backwards(file: Path, most_bytes: int = 4 * 1024 * 1024) -> Iterator[Json]:
+    """The last rows of a record, newest first. Nothing if it cannot be read."""
+    try:
+        with file.open("rb") as record:
+            position = size = record.seek(0, os.SEEK_END)
+            rest, step = b"", 16 * 1024
+            while position and size - position < most_bytes:
+                step = min(step * 2, position)
+                position = record.seek(position - step)
+                lines = (record.read(step) + rest).split(b"\n")
+                rest = lines.pop(0) if position else b""
+                yield from filter(None, map(parse_row, filter(None, reversed(lines))))
+    except OSError:
+        return
+
+
+class RecordFollower(ABC):
+    """A `Follower`. A subclass finds the file, and tells what each row means by calling the methods below `see`."""
+
+    def __init__(self, message_id: str, offer: Offer, offset: int) -> None:
+        self.message_id, self.offer = message_id, offer
+        self.trace = Trace()
+        self._offset = offset
+        self._answer: str | None = None
+        self._person_typed = False
+
+    async def read(self) -> Trace:
+        try:
+            while (file := self.locate()) and self._catch_up(file):
+                await asyncio.sleep(0)  # a long record must not hold up other work
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            raise Unreachable(f"its record cannot be read: {error}") from error
+        return self.trace
+
+    def _catch_up(self, file: Path) -> bool:
+        """Read a chunk; True if there may be more."""
+        if self.trace.ended:
+            return False
+        if self._offset > file.stat().st_size:  # rewritten since the mark
+            self._offset = 0
+        limit = self._offset + _CHUNK
+        for row, self._offset in rows_from(file, self._offset):  # noqa: B020
+            if row:
+                self.see(row)
+            if self.trace.ended or self._offset > limit:
+                return True
+        return False
+
+    @abstractmethod
+    def locate(self) -> Path | None:
+        """The record, if it exists yet."""
+
+    @abstractmethod
+    def see(self, row: Json) -> None:
+        """Take in the next row, whatever its shape."""
+
+    def arrived(self, text: str) -> None:
+        """This message entered the conversation as a prompt."""
+        if self.offer.via is Via.TURN and not self.trace.seen:
+            self.trace = Trace(seen=True, text=text)
+
+    def tool_returned(self, text: str) -> None:
+        """Some tool's result entered the conversation."""
+        if self.offer.via is not Via.TURN and self.message_id in text:
+            self.trace = Trace(seen=True, text=text, ended=True)
+
+    def said(self, answer: str | None) -> None:
+        """What the turn's answer would be if it ended here."""
+        if self.trace.seen:
+            self._answer = answer
+
+    def typed(self) -> None:
+        """The person typed into the running turn, which makes its answer theirs."""
+        self._person_typed = self.trace.seen
+
+    def turn_ended(self) -> None:
+        """A turn ended, or the next began."""
+        if self.trace.seen:
+            self.trace = self.trace._replace(ended=True, answer=None if self._person_typed else self._answer or None)

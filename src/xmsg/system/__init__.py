@@ -1,0 +1,1 @@
+"""The operating system: the only place where Linux and macOS differ."""

@@ -1,0 +1,70 @@
+"""File locks: taking our own, and finding who holds a harness's without ever taking it."""
+
+import fcntl
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+
+def take(file: Path) -> int | None:
+    """Lock `file` for as long as the returned descriptor is open; None if another process has it."""
+    handle = os.open(file, os.O_RDWR | os.O_CREAT | os.O_CLOEXEC, 0o600)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(handle)
+        return None
+    return handle
+
+
+def holders(files: Iterable[Path]) -> dict[Path, int]:
+    """The pid that holds an flock on each of `files` that has one."""
+    files = list(files)
+    if not files:
+        return {}
+    return _holders_linux(files) if sys.platform == "linux" else _holders_portable(files)
+
+
+def _holders_linux(files: list[Path]) -> dict[Path, int]:
+    by_inode: dict[int, dict[str, int]] = {}
+    for row in map(str.split, Path("/proc/locks").read_text().splitlines()):
+        if row[1] == "FLOCK" and int(row[4]) > 0:
+            device, _, inode = row[5].rpartition(":")
+            by_inode.setdefault(int(inode), {})[device] = int(row[4])
+    found = {}
+    for file in files:
+        with suppress(OSError):
+            stat = file.stat()
+            pids = by_inode.get(stat.st_ino, {})
+            # On btrfs and overlayfs, stat and /proc/locks name different devices for one file.
+            pid = pids.get(f"{os.major(stat.st_dev):02x}:{os.minor(stat.st_dev):02x}") or next(
+                (pid for pid in pids.values() if _has_open(pid, file)), None
+            )
+            if pid:
+                found[file] = pid
+    return found
+
+
+def _has_open(pid: int, file: Path) -> bool:
+    wanted = str(file.resolve())
+    with suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with suppress(OSError):
+                if os.readlink(link) == wanted:
+                    return True
+    return False
+
+
+def _holders_portable(files: list[Path]) -> dict[Path, int]:
+    """macOS does not list locks. A harness keeps a lock file open only while it holds it."""
+    import psutil
+
+    wanted = {str(file.resolve()): file for file in files}
+    found = {}
+    for process in psutil.process_iter(["uids"]):
+        with suppress(psutil.Error):
+            if process.info["uids"] and process.info["uids"].real == os.getuid():
+                found |= {wanted[one.path]: process.pid for one in process.open_files() if one.path in wanted}
+    return found

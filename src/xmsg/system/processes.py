@@ -1,0 +1,123 @@
+"""Which processes live, and whose children they are."""
+
+import asyncio
+import calendar
+import os
+import select
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from xmsg.core.messages import Process
+
+_DEEPEST = 64  # ancestors; also ends a walk that pid reuse has bent into a ring
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+
+
+def _inspect_linux(pid: int) -> tuple[str, int] | None:
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as stat:
+            fields = stat.read(4096).rpartition(b")")[2].split()  # the name before it may hold anything
+        # A zombie with threads left still runs them.
+        return None if fields[0] in b"ZX" and fields[17] in b"01" else (fields[19].decode(), int(fields[1]))
+    except (OSError, IndexError):
+        return None
+
+
+def _inspect_portable(pid: int) -> tuple[str, int] | None:
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else (str(int(process.create_time())), process.ppid())
+    except (psutil.Error, ValueError, OverflowError):
+        return None
+
+
+# The start time and the parent's pid; None if no such process lives.
+_inspect = _inspect_linux if sys.platform == "linux" else _inspect_portable
+
+
+def find(pid: int) -> Process | None:
+    """The live process with this pid. Its `start` is in clock ticks on Linux, and in Unix seconds on macOS."""
+    found = _inspect(pid)
+    return Process(pid, found[0]) if found else None
+
+
+def is_alive(process: Process) -> bool:
+    return find(process.pid) == process
+
+
+def start_from_text(text: str) -> str:
+    """A start time as other programs record it: ticks on Linux, and on macOS `ps -o lstart` text in UTC."""
+    with suppress(ValueError):
+        _, month, day, clock, year = text.split()
+        hour, minute, second = map(int, clock.split(":"))
+        return str(calendar.timegm((int(year), _MONTHS.index(month) + 1, int(day), hour, minute, second)))
+    return text
+
+
+def ancestry(pid: int) -> tuple[Process, ...]:
+    """The process, its parent, and so on."""
+    line: list[Process] = []
+    while pid > 0 and len(line) < _DEEPEST and (found := _inspect(pid)):
+        line.append(Process(pid, found[0]))
+        pid = found[1]
+    return tuple(line)
+
+
+@cache
+def pid_domain() -> tuple[str, str]:
+    """This machine's id and pid namespace, within which a pid means something; each empty if unknown."""
+    machine = namespace = ""
+    with suppress(OSError):
+        machine = Path("/etc/machine-id").read_text().strip()
+    with suppress(OSError):
+        namespace = os.readlink("/proc/self/ns/pid")
+    return machine, namespace
+
+
+def on_exit(process: Process, callback: Callable[[], None]) -> Callable[[], None]:
+    """Call back once when `process` exits, which after `kill -9` no file shows. Returns what ends the watch."""
+    loop = asyncio.get_running_loop()
+    try:
+        handle = _exit_handle(process.pid)
+    except OSError:  # gone already, or a system that cannot tell: the sweep finds out
+        handle = None
+
+    def forget() -> None:
+        nonlocal handle
+        if handle is not None:
+            loop.remove_reader(handle)
+            os.close(handle)
+            handle = None
+
+    def exited() -> None:
+        forget()
+        callback()
+
+    if not is_alive(process):
+        loop.call_soon(exited)
+    elif handle is not None:
+        loop.add_reader(handle, exited)
+    return forget
+
+
+def _exit_handle(pid: int) -> int:
+    """A file descriptor that turns readable when the process exits."""
+    if sys.platform == "linux":
+        if not hasattr(os, "pidfd_open"):  # Pythons built for old kernels lack it
+            raise OSError("no pidfd")
+        return os.pidfd_open(pid)
+    else:  # noqa: RET505 (mypy skips the other platform's branch only in this form)
+        queue = select.kqueue()
+        queue.control([select.kevent(pid, select.KQ_FILTER_PROC, select.KQ_EV_ADD, select.KQ_NOTE_EXIT)], 0)
+        return os.dup(queue.fileno())
+
+
+def uptime() -> float:
+    """Seconds on a clock that nobody can set, and that runs on while the machine sleeps."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
