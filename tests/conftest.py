@@ -17,6 +17,7 @@ NODES = pytest.StashKey[list[Node]]()
 def pytest_configure(config):
     for marker in (
         "needs(*programs): is skipped unless these programs are on PATH",
+        "promises(promises): a conformance test runs only on the subjects that make these",
         "root: needs root, and so runs only in the sandbox",
         "settings(**settings): what config.toml holds when the `node` fixture starts",
     ):

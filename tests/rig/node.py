@@ -95,8 +95,8 @@ class Node:
         self.config = world.home / ".config/xmsg/config.toml"
         self.settings: Json = {}
         self.process: subprocess.Popen[bytes] | None = None
-        self._log = world.root / "xmsg.log"
-        self._log.touch()
+        self.log_path = world.root / "xmsg.log"
+        self.log_path.touch()
         self.configure(**{"node": name, "autostart": False, **settings})
 
     def configure(self, **settings: Any) -> None:
@@ -114,7 +114,7 @@ class Node:
 
     def start(self, *args: str, env: Env | None = None, prefix: tuple[str, ...] = ()) -> Node:
         """Run `PREFIX xmsg serve ARGS` and wait until it answers."""
-        process = self.process = self.world.spawn(*prefix, "xmsg", "serve", *args, log=self._log, env=env)
+        process = self.process = self.world.spawn(*prefix, "xmsg", "serve", *args, log=self.log_path, env=env)
         wait(lambda: process.poll() is not None or self.answers(), what="the daemon to answer")
         assert process.poll() is None, f"xmsg serve exited with {process.returncode}:\n{self.log}"
         return self
@@ -142,8 +142,8 @@ class Node:
 
     @property
     def log(self) -> str:
-        """What the daemons and the clients of mcp() have written to stderr."""
-        return self._log.read_text(errors="replace")
+        """What the daemons, MCP servers and stand-ins have written to stderr."""
+        return self.log_path.read_text(errors="replace")
 
     # Its three surfaces
 
@@ -177,7 +177,7 @@ class Node:
 
     def mcp(self, *args: str, env: Env | None = None) -> McpClient:
         """Start `xmsg mcp ARGS` and open its session."""
-        with self._log.open("ab") as log:
+        with self.log_path.open("ab") as log:
             client = McpClient(["xmsg", "mcp", *args], cwd=self.world.work, env=self.world.environ(env), stderr=log)
         self.world.adopt(client.process)
         client.initialize()

@@ -1,0 +1,179 @@
+"""The promises that hold for every harness.
+
+That something did not happen twice is shown with a later message: mail arrives in order, so once the later one is in,
+any repeat of the earlier one would be too.
+"""
+
+import re
+
+import pytest
+
+from tests.conformance.subject import Promise
+from tests.rig import standin_claude
+from tests.rig.node import message_id, only
+from tests.rig.world import PATIENCE, wait
+
+promises = pytest.mark.promises
+
+ODD_LINES = [
+    "/clear",
+    "!touch ran",
+    "$(touch ran) `touch ran` 'single' \"double\" \\n \\ ; %s {0}",
+    "@README.md --help",
+    "Grüße 你好 שלום 🙂 👩‍👩‍👧",
+    '{"type": "user"}',
+]
+
+
+def conversation(agent):
+    return "\n".join(agent.inputs())
+
+
+def numbers(agent):
+    return [int(number) for number in re.findall(r"mail number (\d+)\.", conversation(agent))]
+
+
+def arrive(agent, text):
+    wait(lambda: text in conversation(agent), what=lambda: f"{text[:80]!r} in {conversation(agent)[-2000:]!r}")
+
+
+def settle(node, agent):
+    node.send(agent.id, "the last message", from_="script")
+    arrive(agent, "the last message")
+
+
+def result(agent, number):
+    return wait(lambda: agent.results()[number:], what=f"the result of call {number}")[0]
+
+
+def test_it_is_listed_and_gets_mail_once_and_in_order(subject, node, agent):
+    row = node.wait_status(agent.id, "idle")
+    assert (row["kind"], row["harness"], row["cwd"]) == ("session", subject.harness, str(agent.cwd))
+
+    sent = [node.send(agent.id, f"mail number {number}.", from_="script") for number in range(4)]
+    settle(node, agent)
+
+    assert numbers(agent) == [0, 1, 2, 3]
+    for message in sent:
+        assert node.wait_state(message)["confirmed"] is (Promise.PROOF in subject.promises)
+        assert re.search(rf"\[xmsg · from .*script@here · {message}", conversation(agent))
+
+
+@promises(Promise.TITLE)
+def test_its_title_is_listed_and_reaches_it(node, agent):
+    wait(lambda: node.wait_status(agent.id)["title"] == agent.title, what=lambda: f"the title in {node.recipients()}")
+    sent = node.call("send", to=agent.title.upper(), text="by title")
+    assert only(sent["messages"])["address"] == node.address(agent.id)
+    arrive(agent, "by title")
+
+
+def test_large_and_odd_text_arrives_whole_and_runs_nothing(subject, node, agent):
+    large = " ".join(f"{number:07}" for number in range(subject.large // 8 - 1)) + " END"
+    for text in ("\n".join(ODD_LINES), large):
+        node.send(agent.id, text, from_="script")
+    settle(node, agent)
+
+    seen = conversation(agent)
+    assert seen.count(large) == 1
+    for line in ODD_LINES:
+        assert line.lstrip("/!@") in seen  # a leading sign may be escaped
+    assert not (agent.cwd / "ran").exists()
+    assert node.wait_status(agent.id)  # the same conversation: /clear did not run
+
+
+@promises(Promise.BUSY)
+def test_a_busy_receiver_is_not_interrupted(node, agent):
+    with agent.busy():
+        node.wait_status(agent.id, "busy")
+        sent = node.call("send", to=agent.id, text="mail number 0.", wait=1, from_="script")
+        assert sent["ended"] == "timeout"
+        assert only(sent["messages"])["recipient_status"] == "busy"
+        assert node.show(message_id(sent))["state"] == "queued"
+        assert numbers(agent) == []
+    settle(node, agent)
+    assert numbers(agent) == [0]
+
+
+@promises(Promise.DRAFTS)
+def test_a_draft_is_untouched(node, agent):
+    agent.draft("half a thought")
+    node.call("send", to=agent.id, text="mail number 0.", wait=1, from_="script")
+    assert "half a thought" not in conversation(agent)
+    agent.submit()  # by now the message has had its turn, or it waits for the draft to go
+
+    arrive(agent, "half a thought")
+    arrive(agent, "mail number 0.")
+    assert "xmsg ·" not in only([text for text in agent.inputs() if "half a thought" in text])
+
+
+@promises(Promise.ANSWERS)
+def test_the_answer_is_read_from_its_record(node, agent):
+    asked = node.call("send", to=agent.id, text=agent.answering("forty-two\n\nfor sure"), wait=PATIENCE, from_="script")
+
+    assert asked["ended"] == "turn_ended"
+    answer = only(asked["replies"])
+    assert (answer["text"], answer["source"]) == ("forty-two\n\nfor sure", "transcript")
+    assert answer["from"] == node.address(agent.id)
+
+    node.wait_state(node.send(agent.id, agent.answering("something else"), from_="script"), "answered")
+    node.restart()
+    again = node.call("replies", message_id=message_id(asked), from_="script")
+    assert (again["state"], only(again["replies"])["text"]) == ("answered", "forty-two\n\nfor sure")
+
+
+@promises(Promise.CALLS)
+def test_its_call_is_traced_to_it_and_the_reply_comes_once(node, agent):
+    node.call("inbox", from_="script")
+    agent.type(agent.calling("send", to="script", text="a question", wait=PATIENCE))
+
+    question = only(node.call("inbox", wait=PATIENCE, from_="script")["messages"])
+    assert (question["from"], question["text"]) == (node.address(agent.id), "a question")
+    reply = message_id(node.call("reply", message_id=question["message_id"], text="mail number 0.", from_="script"))
+
+    waited = result(agent, 0)
+    assert (waited["ended"], only(waited["replies"])["text"]) == ("reply", "mail number 0.")
+    node.wait_state(reply)
+    settle(node, agent)
+    assert numbers(agent) == []
+
+
+@promises(Promise.CALLS | Promise.PROMPTS)
+@pytest.mark.settings(passes=2)
+def test_only_a_typed_prompt_resets_the_passes(node, agent):
+    peer = standin_claude.start(node)
+    agent.type(agent.calling("send", to=peer.id, text="pass one", fyi=True))
+    assert "messages" in result(agent, 0)
+    peer.saw("pass one")
+
+    peer.call("send", to=agent.id, text=agent.calling("send", to=peer.id, text="pass three"), fyi=True)
+    assert result(agent, 1)["error"] == "too_many_passes"
+
+    node.wait_status(agent.id, "idle")
+    agent.type(agent.calling("send", to=peer.id, text="pass one again", fyi=True))
+    assert "messages" in result(agent, 2)
+
+
+@promises(Promise.RESUMES)
+def test_mail_waits_while_it_is_dead(node, agent):
+    node.wait_state(node.send(agent.id, "mail number 0.", from_="script"))
+    node.wait_status(agent.id, "idle")
+    agent.kill()
+    node.wait_status(agent.id, "parked")
+
+    waiting = [node.send(agent.id, f"mail number {number}.", from_="script") for number in (1, 2)]
+    assert [node.show(message)["state"] for message in waiting] == ["queued", "queued"]
+    agent.resume()
+    settle(node, agent)
+
+    assert numbers(agent) == [0, 1, 2]
+    assert re.search(rf"{waiting[0]} · sent \d{{4}}-", conversation(agent))
+
+
+def test_killing_the_daemon_loses_and_repeats_nothing(node, agent):
+    for number in range(4):
+        node.send(agent.id, f"mail number {number}.", from_="script")
+    arrive(agent, "mail number 0.")  # the others are queued, offered or delivered by now
+    node.restart()
+    node.wait_status(agent.id)
+    settle(node, agent)
+    assert numbers(agent) == [0, 1, 2, 3]

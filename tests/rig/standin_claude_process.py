@@ -1,0 +1,327 @@
+"""A process that leaves the traces of Claude Code 2.1.358: registry entry, inbox, transcript, hooks and MCP child.
+
+Like the real one it takes its steps from the scripted model. standin_claude.py steers it with JSON-RPC on stdin, where
+a method is a `do_` function here. It imports only the standard library, to start quickly.
+"""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import uuid
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tests.rig.mcp_client import McpClient
+from tests.rig.standin_claude_inbox import Inbox
+
+TOOL_PREFIX = "mcp__xmsg__"
+HOOKED_TOOLS = ("send", "reply", "inbox", "list", "replies")
+PEER_WRAPPER = "Another Claude session sent a message:\n{}\n\nYour user did not type this."
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def now_ms():
+    return int(time.time() * 1000)
+
+
+def timestamp():
+    ms = now_ms()
+    return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(ms // 1000)) + f".{ms % 1000:03}Z"
+
+
+def pid_domain():
+    machine = Path("/etc/machine-id")
+    return f"linux:{machine.read_text().strip() if machine.exists() else ''}:{os.readlink('/proc/self/ns/pid')}"
+
+
+class Claude:
+    def __init__(self, session_id, name, entry, mcp_args, hooks, lag):
+        self.id, self.hooks, self.lag = session_id, hooks, lag
+        self.config = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+        self.changed = threading.Condition()
+        self.queue = []  # inbox frames, and {"typed": text} for the person's prompts
+        self.turn = None  # the running turn's prompt id
+        self.calls = 0  # those from do_call, which keep the turn open
+        self.in_flight = set()
+        self.background = None  # the status while background work runs
+        self.unwritten = []
+        self.messages = [row["message"] for row in self.rows() if "message" in row]
+        self.inbox = Inbox(Path(os.environ["XDG_RUNTIME_DIR"], f"cc-socks/{os.getpid()}.sock"), self)
+        self.entry_path = self.config / f"sessions/{os.getpid()}.json"
+        self.entry_path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self.entry = {
+            "pid": os.getpid(), "sessionId": self.id, "cwd": os.getcwd(), "startedAt": now_ms(),
+            "procStart": Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19],
+            "version": "2.1.358", "peerProtocol": 1, "peerFeatures": ["notify_idle", "reply_across_default_dirs"],
+            "kind": "interactive", "entrypoint": "cli", "pidDomain": pid_domain(),
+            "messagingSocketPath": str(self.inbox.path), "name": name, "nameSource": "user", **entry,
+        }  # fmt: skip
+        self.register()  # the first version has no status
+        self.mcp = None
+        if mcp_args is not None:
+            self.mcp = McpClient(["xmsg", "mcp", *mcp_args], env=self.child_env())
+            self.mcp.initialize()
+            self.mcp.tools()
+        with self.changing():
+            threading.Thread(target=self.run_turns, daemon=True).start()
+
+    # Traces
+
+    @contextmanager
+    def changing(self):
+        """Every change of state happens in here, so that the registry follows it."""
+        with self.changed:
+            yield
+            status = "waiting" if self.inbox.held else "busy" if self.turn else self.background or "idle"
+            if status != self.entry.get("status"):
+                reason = "permission prompt" if status == "waiting" else None
+                self.register(status=status, statusUpdatedAt=now_ms(), waitingFor=reason)
+            if status == "idle" and not self.queue:
+                self.inbox.announce_idle()
+            self.changed.notify_all()
+
+    def register(self, **fields):
+        """Not atomic, as in the real one: written in place, then cut to length."""
+        self.entry = {k: v for k, v in {**self.entry, **fields, "updatedAt": now_ms()}.items() if v is not None}
+        with open(os.open(self.entry_path, os.O_WRONLY | os.O_CREAT, 0o644), "w") as file:
+            file.write(json.dumps(self.entry))
+            file.truncate()
+
+    def transcript(self, agent_id=None):
+        main = self.config / "projects" / re.sub(r"[^A-Za-z0-9]", "-", os.getcwd()) / f"{self.id}.jsonl"
+        return main.with_suffix("") / f"subagents/agent-{agent_id}.jsonl" if agent_id else main
+
+    def rows(self):
+        return map(json.loads, self.transcript().read_bytes().split(b"\n")[:-1]) if self.transcript().exists() else []
+
+    def record(self, kind, agent_id=None, **fields):
+        row = {"type": kind, "isSidechain": bool(agent_id), "uuid": str(uuid.uuid4()), "timestamp": timestamp()}
+        row |= {"sessionId": self.id, "cwd": os.getcwd(), **({"agentId": agent_id} if agent_id else {}), **fields}
+        with self.changed:
+            if "message" in row and not agent_id:
+                self.messages.append(row["message"])
+            self.unwritten.append((self.transcript(agent_id), row))
+        if self.lag:
+            threading.Timer(self.lag, self.write_row).start()
+        else:
+            self.write_row()
+
+    def write_row(self):
+        with self.changed:
+            path, row = self.unwritten.pop(0)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+                file.write(json.dumps(row, ensure_ascii=False, separators=(",", ":")) + "\n")
+
+    def record_blocks(self, blocks, stop_reason, agent_id=None):
+        message = {"id": f"msg_{uuid.uuid4().hex}", "role": "assistant", "stop_reason": stop_reason}
+        for block in blocks:  # a row each
+            self.record("assistant", agent_id, message={**message, "content": [block]})
+
+    def child_env(self):
+        inbox = str(self.inbox.path)
+        return os.environ | {
+            "CLAUDECODE": "1",
+            "CLAUDE_CODE_SESSION_ID": self.id,
+            "CLAUDE_CODE_MESSAGING_SOCKET": inbox,
+        }
+
+    # Turns
+
+    def run_turns(self):
+        while True:
+            with self.changing():
+                self.changed.wait_for(lambda: self.queue and not self.turn and not self.inbox.held)
+                turn = self.turn = str(uuid.uuid4())
+                inputs, self.queue = self.queue, []  # all that waits is merged into one turn
+                for item in inputs:
+                    content, origin = self.read_input(item)
+                    if origin["kind"] == "human":
+                        self.register(promptedAt=now_ms())
+                    self.record_prompt(content, origin)
+            threading.Thread(target=self.run_turn, args=(turn,), daemon=True).start()
+
+    def read_input(self, item):
+        if "typed" in item:
+            return item["typed"], {"kind": "human"}
+        content = item["message"]["content"]
+        self.record("queue-operation", operation="enqueue", content=content)
+        origin = {"kind": "peer", "from": item.get("from", "unknown")}
+        if UUID.fullmatch(item.get("msg_id", "")):
+            origin["msg_id"] = item["msg_id"]
+        envelope = re.fullmatch(r"<cross-session-message ([^>]*)>\n(.*)\n</cross-session-message>", content, re.DOTALL)
+        if envelope and not re.search(r'\bfrom="[^"]*[@~]', envelope[1]) and "</cross-session-" not in envelope[2]:
+            name = re.search(r'from-name="([^"]*)"', envelope[1])
+            origin |= {"body": envelope[2], **({"name": name[1]} if name else {})}
+        return PEER_WRAPPER.format(content), origin
+
+    def record_prompt(self, content, origin):
+        fields = {"promptId": self.turn, "turnPromptId": self.turn, "turnOrigin": origin["kind"], "origin": origin}
+        meta = {"isMeta": True} if origin["kind"] == "peer" else {}
+        self.record("user", message={"role": "user", "content": content}, **fields, **meta)
+
+    def run_turn(self, turn):
+        while (block := self.ask_model()) and block["type"] == "tool_use" and self.turn == turn:
+            self.use_tool(block["name"].removeprefix(TOOL_PREFIX), block["input"])
+            with self.changing():
+                self.join_turn(turn)
+        with self.changing():
+            self.changed.wait_for(lambda: not self.calls)
+            if self.turn == turn:
+                self.end_turn(block["text"] if block else None)
+
+    def join_turn(self, turn):
+        """After a tool result, the turn takes in all that is not marked `later`."""
+        for item in [item for item in self.queue if item.get("priority") != "later" and self.turn == turn]:
+            self.queue.remove(item)
+            content, origin = self.read_input(item)
+            self.record("attachment", attachment={"type": "queued_command", "prompt": content, "origin": origin})
+            self.messages.append({"role": "system", "content": content})
+
+    def end_turn(self, answer):
+        if answer:
+            self.record_blocks([{"type": "text", "text": part} for part in answer.split("\f")], "end_turn")
+        self.record("system", subtype="turn_duration", durationMs=1)
+        self.turn = None
+
+    def ask_model(self):
+        """The next content block, or None for an error."""
+        with self.changed:
+            body = json.dumps({"model": "stand-in", "tools": [{}], "messages": self.messages}).encode()
+        head = (
+            f"POST /v1/messages HTTP/1.0\r\nx-claude-code-session-id: {self.id}\r\ncontent-length: {len(body)}\r\n\r\n"
+        )
+        with socket.socket() as connection:
+            connection.connect(("127.0.0.1", int(os.environ["ANTHROPIC_BASE_URL"].rpartition(":")[2])))
+            connection.sendall(head.encode() + body)
+            answer = json.loads(connection.makefile("rb").read().partition(b"\r\n\r\n")[2])
+        return answer.get("content", [None])[0]
+
+    def use_tool(self, tool, arguments, agent_id=None, keep_result=True):
+        use = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": TOOL_PREFIX + tool, "input": arguments}
+        self.record_blocks([use], "tool_use", agent_id)
+        if self.hooks and tool in HOOKED_TOOLS:
+            fields = {"tool_name": use["name"], "tool_input": arguments, "tool_use_id": use["id"]}
+            agent = {"agent_id": agent_id, "agent_type": "general-purpose"} if agent_id else {}
+            output = self.do_hook("PreToolUse", {**fields, **agent})
+            arguments = output.get("hookSpecificOutput", {}).get("updatedInput", arguments)
+        if self.mcp:
+            number = self.mcp.begin_call(tool, arguments, {"claudecode/toolUseId": use["id"]})
+            self.in_flight.add(number)
+            answer = self.mcp.finish(number)
+            self.in_flight.discard(number)
+        else:
+            answer = {"error": "No such tool available"}
+        result = answer.get("result") or {"isError": True, "content": [{"type": "text", "text": json.dumps(answer)}]}
+        block = {"tool_use_id": use["id"], "type": "tool_result", "content": result["content"]}
+        if keep_result:
+            message = {"role": "user", "content": [block | ({"is_error": True} if result.get("isError") else {})]}
+            self.record("user", agent_id, promptId=self.turn, message=message, toolUseResult=result["content"])
+        return answer
+
+    # What the test can do
+
+    def do_call(self, tool, arguments, agent_id=None, keep_result=True):
+        """In the running turn, or else in one that finished background work began: never a prompt by the person."""
+        if agent_id:
+            return self.use_tool(tool, arguments, agent_id, keep_result)
+        with self.changing():
+            self.calls += 1
+            if own := None if self.turn else str(uuid.uuid4()):
+                self.turn = own
+                self.record_prompt("<task-notification>\n</task-notification>", {"kind": "task-notification"})
+        answer = self.use_tool(tool, arguments, None, keep_result)
+        if keep_result:  # otherwise the turn hangs, as if the process were about to die
+            with self.changing():
+                self.calls -= 1
+                if own and self.turn == own:
+                    self.end_turn("ok")
+        return answer
+
+    def do_hook(self, event, fields):
+        payload = {"session_id": self.id, "transcript_path": str(self.transcript()), "cwd": os.getcwd()}
+        done = subprocess.run(
+            "xmsg register claude --hook; exit $?", shell=True, check=True, stdout=subprocess.PIPE,
+            input=json.dumps({**payload, "hook_event_name": event, **fields}).encode(),
+            env=self.child_env() | {"CLAUDE_PID": str(os.getpid())},
+        )  # fmt: skip
+        return json.loads(done.stdout or "{}")
+
+    def do_shell(self, command):
+        done = subprocess.run(command, shell=True, input="", capture_output=True, text=True, env=self.child_env())
+        return [done.returncode, done.stdout, done.stderr]
+
+    def do_type(self, text):
+        with self.changing():
+            self.queue.append({"typed": text})
+
+    def do_interrupt(self):
+        """Esc. It writes no turn_duration row."""
+        for number in list(self.in_flight):
+            self.mcp.cancel(number)
+        with self.changing():
+            self.turn = None
+
+    def do_switch(self, session_id):
+        """/clear, or /resume inside the session. The MCP server lives on."""
+        with self.changing():
+            self.id = session_id
+            self.messages = [row["message"] for row in self.rows() if "message" in row]
+            self.register(sessionId=session_id, promptedAt=None)
+
+    def do_register(self, fields):
+        with self.changing():
+            self.register(**fields)
+
+    def do_background(self, status):
+        with self.changing():
+            self.background = status
+
+    def do_inbound(self, policy, fates):
+        with self.changing():
+            self.inbox.policy, self.inbox.fates = policy, fates
+
+    def do_release(self, approve):
+        with self.changing():
+            self.inbox.release(approve)
+
+    def do_send_message(self, to, text):
+        """Claude Code's own SendMessage tool."""
+        envelope = f'from="uds:{self.inbox.path}" from-name="{self.entry["name"]}" from-mode="prompting"'
+        content = f"<cross-session-message {envelope}>\n{text}\n</cross-session-message>"
+        self.inbox.post(to, type="user", priority="next", message={"role": "user", "content": content})
+
+    def do_state(self):
+        return {"frames": self.inbox.frames, "mcp_pid": self.mcp and self.mcp.process.pid}
+
+    def exit(self, *_):
+        for frame in self.inbox.held:
+            self.inbox.receipt(frame, "expired")
+        for frame in self.queue:
+            self.inbox.receipt(frame, "dropped")
+        for path in (self.entry_path, self.inbox.path):
+            path.unlink(missing_ok=True)
+        os._exit(0)
+
+
+def main():
+    claude, writing = Claude(**json.loads(sys.argv[1])), threading.Lock()
+    signal.signal(signal.SIGTERM, claude.exit)
+
+    def serve(request):
+        answer = {"error": "see the stand-in's traceback in the log"}
+        try:
+            answer = {"result": getattr(claude, f"do_{request['method']}")(**request["params"])}
+        finally:
+            with writing, suppress(BrokenPipeError):
+                print(json.dumps({"id": request["id"], **answer}), flush=True)
+
+    for line in sys.stdin:
+        threading.Thread(target=serve, args=(json.loads(line),), daemon=True).start()
+    claude.exit()
