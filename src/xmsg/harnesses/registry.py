@@ -5,7 +5,10 @@ from importlib import import_module
 from xmsg.bus.ports import AdapterFactory
 
 # Where two adapters claim a caller equally, the earlier one is believed.
-_ADAPTERS = ("claude.adapter:ClaudeAdapter",)
+_ADAPTERS = (
+    "claude.adapter:ClaudeAdapter",
+    "plugin.adapter:PluginAdapter",
+)
 
 
 def factories() -> list[AdapterFactory]:

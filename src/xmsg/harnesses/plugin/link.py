@@ -1,0 +1,113 @@
+"""One attached plugin: the sessions it has announced, and the requests it has yet to answer."""
+
+import asyncio
+import itertools
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from xmsg.bus.ports import Channel, Unreachable
+from xmsg.core.addresses import Status
+from xmsg.core.errors import Json, Refusal
+from xmsg.core.harness import Sighting
+from xmsg.core.messages import Process
+from xmsg.harnesses.plugin.frames import Announcement, Answer, Attach, F, Session, parse
+
+PATIENCE = 30.0  # seconds for an answer; a harness's event loop may stall on a long conversation
+
+
+class Declined(Unreachable):
+    """The plugin answered with an error. After any other Unreachable, it may or may not have acted."""
+
+
+class Link:
+    def __init__(self, hello: Attach, process: Process, channel: Channel, on_change: Callable[[], None]) -> None:
+        self.harness, self.features, self.process = hello.harness.harness(), hello.features, process
+        self.session_variable = hello.harness.session_variable
+        self.sessions = {session.id: session for session in hello.sessions}
+        self.trouble = ""  # why its word cannot be relied on now
+        self._channel, self._on_change = channel, on_change
+        self._numbers = itertools.count(1)
+        self._awaited: dict[int, asyncio.Future[Json | None]] = {}
+
+    def sighting(self, session: Session) -> Sighting:
+        return Sighting(
+            harness=self.harness,
+            conversation=session.id,
+            process=self.process,
+            status=Status.UNREACHABLE if self.trouble else session.status,
+            reason=self.trouble or session.reason,
+            hold=session.hold,
+            title=session.title,
+            cwd=session.cwd,
+            prompted=session.prompted,
+            has_tools=session.has_tools,
+        )
+
+    def find(self, agent_id: str) -> tuple[Session, str] | None:
+        """The session with this id; or the one with this subagent, and the subagent's id."""
+        if session := self.sessions.get(agent_id):
+            return session, ""
+        parents = (one for one in self.sessions.values() if any(child.id == agent_id for child in one.subagents))
+        return next(((parent, agent_id) for parent in parents), None)
+
+    async def serve(self) -> None:
+        """Read the plugin's frames until it goes."""
+        try:
+            while True:
+                try:
+                    if (frame := await self._channel.receive()) is None:
+                        return
+                    self._take(frame)
+                except Refusal as refusal:
+                    await self._refuse(refusal)
+        finally:
+            for answer in self._awaited.values():
+                if not answer.done():
+                    answer.set_result(None)
+
+    def _take(self, frame: Json) -> None:
+        if "event" in frame:
+            self.sessions = {session.id: session for session in parse(Announcement, frame).sessions}
+            self.trouble = ""
+            self._on_change()
+        elif (awaited := self._awaited.get(parse(Answer, frame).id)) and not awaited.done():
+            awaited.set_result(frame)
+        else:  # too late for its request, but a sign of life
+            self._set_trouble("")
+
+    async def ask(self, request: str, answer_kind: type[F], **fields: Any) -> F:
+        """Raises Unreachable."""
+        number = next(self._numbers)
+        awaited = self._awaited[number] = asyncio.get_running_loop().create_future()
+        try:
+            async with asyncio.timeout(PATIENCE):
+                await self._channel.send({"request": request, "id": number, **fields})
+                frame = await awaited
+            if frame is None:
+                raise ConnectionResetError
+            if (error := parse(Answer, frame).error) is not None:
+                raise Declined(error or "its plugin declined")
+            answer = parse(answer_kind, frame)
+        except TimeoutError:
+            self._set_trouble("its plugin has stopped answering")
+            raise Unreachable(self.trouble) from None
+        except ConnectionError:
+            raise Unreachable("its plugin has gone") from None
+        except Refusal as refusal:
+            await self._refuse(refusal)
+            raise Unreachable(refusal.detail) from None
+        finally:
+            del self._awaited[number]
+        self._set_trouble("")
+        return answer
+
+    async def _refuse(self, refusal: Refusal) -> None:
+        self._set_trouble(refusal.detail)
+        with suppress(ConnectionError):  # `serve` finds that it has gone
+            await self._channel.send(refusal.frame())
+
+    def _set_trouble(self, trouble: str) -> None:
+        if trouble != self.trouble:
+            self.trouble = trouble
+            self._on_change()
