@@ -48,8 +48,9 @@ def command(chosen: Path | None = None) -> Path:
     upgrade.
     """
     own = Path(sys.argv[0]) if Path(sys.argv[0]).name == "xmsg" else Path(sysconfig.get_path("scripts"), "xmsg")
-    link = shutil.which("xmsg")
-    path = Path(os.path.abspath(chosen or (link if link and Path(link).resolve() == own.resolve() else own)))
+    on_path = (Path(folder, "xmsg") for folder in os.get_exec_path())
+    links = (path for path in on_path if path.is_absolute() and path != path.resolve() == own.resolve())
+    path = Path(os.path.abspath(chosen or next(links, own)))
     if path.name != "xmsg" or not shutil.which(path):
         raise Refusal(Code.NOT_FOUND, f"{path} is not a program called xmsg.", "Give the right path with --command.")
     return path

@@ -26,7 +26,7 @@ class Piece(_Strict):
     text: str | None = None
     source: str | None = None
     # For Home Manager only.
-    option: list[str] | None = None
+    options: list[list[str]] = []
     plugin: bool = False
 
     @property

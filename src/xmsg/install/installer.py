@@ -58,6 +58,9 @@ class Installer:
         wanted = {name: piece for name, piece in self.harness.pieces.items() if name not in skip}
         self.receipt.skipped = [name for name in self.harness.pieces if name in skip]
         changes = [self._remove(name) for name in list(self.receipt.pieces) if name not in wanted]
+        # A file that has become read-only belongs to whatever now provides the skipped piece.
+        changes = [change for change in changes if change.piece not in skip or not change.snippet]
+        self.receipt.pieces = {name: placed for name, placed in self.receipt.pieces.items() if name not in skip}
         changes += [self._add(name, piece, command) for name, piece in wanted.items()]
         self._finish()
         return changes
