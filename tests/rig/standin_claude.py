@@ -82,6 +82,21 @@ class StandIn(Session):
         """Wait for such a message."""
         return self.wait(lambda: self.mail(text), what=f"a message with {text[:80]!r}")[0]
 
+    def settle(self) -> None:
+        """Wait until all the mail sent to it so far has had its turn, by sending one more."""
+        word = self.world.unique("settled") + "."
+        last = self.node.send(self.id, word, fyi=True, from_="settler")
+        self.got(word)
+        self.node.wait_state(last)
+        self.node.wait_status(self.id, "idle")
+
+    def prompt(self, text: str = "carry on") -> None:
+        """Type a prompt and wait for the end of its turn."""
+        word = self.world.unique("typed") + "."
+        self.type(f"{text} {word}")
+        self.saw(word)
+        self.wait(lambda: self.transcript()[-1].get("subtype") == "turn_duration", what="the turn to end")
+
     def frames(self) -> list[Json]:
         """The messages written to this process's inbox, whatever became of them."""
         return self._do("state")["frames"]
