@@ -7,6 +7,7 @@ from xmsg.bus.ports import AdapterFactory
 # Where two adapters claim a caller equally, the earlier one is believed.
 _ADAPTERS = (
     "claude.adapter:ClaudeAdapter",
+    "codex.adapter:CodexAdapter",
     "plugin.adapter:PluginAdapter",
 )
 

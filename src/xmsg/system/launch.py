@@ -19,7 +19,7 @@ from xmsg.system import processes
 T = TypeVar("T")
 
 PATIENCE = 45.0  # seconds for a harness to come up; Codex's first start copies 400 MB
-_LOOK_EVERY = 0.15
+LOOK_EVERY = 0.15
 _SIZE = ("-x", "160", "-y", "50")  # until someone attaches; wide enough that a dialog's words do not wrap
 # What describes the daemon's own unit or terminal, and would mislead a program that inherited it.
 _NOT_INHERITED = re.compile(r"INVOCATION_ID|JOURNAL_STREAM|LISTEN_\w+|NOTIFY_SOCKET|SYSTEMD_EXEC_PID|TMUX|TMUX_PANE")
@@ -48,7 +48,7 @@ class Launcher(NamedTuple):
 
     async def run(self, argv: Sequence[str]) -> Output:
         """Run a command that soon returns. Whatever it leaves running is no part of the daemon. Raises Refusal."""
-        script = f"exec {shlex.join(self._found(argv))} </dev/null"
+        script = f"exec {shlex.join(self.resolve(argv))} </dev/null"
         scope = _OWN_SCOPE if await self._has_scopes() else ()
         # The command goes in on stdin because systemd-run expands `$` in its arguments.
         return await self._execute([*scope, "/bin/sh"], script)
@@ -58,7 +58,7 @@ class Launcher(NamedTuple):
         session = f"xmsg-{name}-{secrets.token_hex(3)}"
         variables = [f"{key}={value}" for key, value in {"PATH": self._path, **(env or {})}.items()]
         # Quoted for a shell, or tmux would split at a final ";". The folder is the client's: `-c` would expand "#(…)".
-        script = f"export {shlex.join(variables)}; exec {shlex.join(self._found(argv))}"
+        script = f"export {shlex.join(variables)}; exec {shlex.join(self.resolve(argv))}"
         started = await self.run([
             "tmux", "new-session", "-d", "-s", session, *_SIZE, "-P", "-F", "pid=#{pane_pid}", "/bin/sh", "-c", script,
             ";", "set-option", "-t", f"={session}:", "destroy-unattached", "off",
@@ -69,7 +69,7 @@ class Launcher(NamedTuple):
         return Pane(self, argv[0], session, processes.find(int(pid[1])))
 
     async def tmux(self, *args: str) -> str:
-        return (await self._execute(self._found(["tmux", *args]))).text
+        return (await self._execute(self.resolve(["tmux", *args]))).text
 
     @property
     def _path(self) -> str:
@@ -78,7 +78,8 @@ class Launcher(NamedTuple):
     def _which(self, program: str) -> str | None:
         return shutil.which(os.path.expanduser(program), path=self._path)
 
-    def _found(self, argv: Sequence[str]) -> list[str]:
+    def resolve(self, argv: Sequence[str]) -> list[str]:
+        """The command with its program's full path. Raises Refusal."""
         if not (program := self._which(argv[0])):
             raise Refusal(
                 Code.UNAVAILABLE,
@@ -145,7 +146,7 @@ class Pane(NamedTuple):
                     raise failure(self.program, re.sub(r"Pane is dead.*", "", screen))
                 if asks := next((asks for shown, asks in dialogs.items() if re.search(shown, screen)), None):
                     return Blocked(f"it is asking {asks}; to answer, run: {self.attach}")
-                await asyncio.sleep(_LOOK_EVERY)
+                await asyncio.sleep(LOOK_EVERY)
             return Blocked(f"it has not finished starting, and may be asking something; to look, run: {self.attach}")
         finally:  # the pane outlasted its program only so that the last words could be read
             await self.launcher.tmux("set-option", "-w", "-u", "-t", f"={self.session}:", "remain-on-exit")

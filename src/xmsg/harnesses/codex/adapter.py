@@ -1,0 +1,118 @@
+"""The adapter for Codex."""
+
+import asyncio
+import os
+from contextlib import AbstractAsyncContextManager
+from datetime import date
+
+from xmsg.bus.ports import Adapter, Evidence, Host, Identity, Launch, Parcel, Receipt, Started, Unreachable
+from xmsg.core.harness import Sighting
+from xmsg.core.messages import Offer
+from xmsg.harnesses.codex import holders, queue, rpc, start
+from xmsg.harnesses.codex.follower import Mark, RolloutFollower
+from xmsg.harnesses.codex.holders import Mode
+from xmsg.harnesses.codex.home import THREAD_ID, Home
+from xmsg.harnesses.codex.rollout import UNKNOWN_FORMAT, string
+from xmsg.harnesses.codex.roster import Roster
+from xmsg.harnesses.codex.threads import CODEX
+from xmsg.harnesses.records import end_of
+
+_TURN_SHOWS_WITHIN = 1.0  # seconds between Codex reading an item from its queue and recording the turn, amply
+_SWALLOWED = "Codex took it from its queue and dropped it, as it does when a UserPromptSubmit hook blocks a prompt"
+
+
+class CodexAdapter(Adapter):
+    name = CODEX.name
+    harnesses = (CODEX,)
+
+    def __init__(self, host: Host) -> None:
+        self._host, self._home = host, Home()
+        self._roster = Roster(host, self._home)
+
+    async def run(self) -> None:
+        await self._roster.run()
+
+    async def refresh(self, sighting: Sighting | None = None) -> None:
+        await self._roster.refresh(sighting.conversation if sighting else "")
+
+    async def identify(self, evidence: Evidence) -> Identity | None:
+        """One process may hold many threads, so the caller is the one that Codex names: on the call, or in a shell."""
+        stamped = string(dict(evidence.meta), "threadId")
+        named = stamped or evidence.env.get("CODEX_THREAD_ID", "")
+        if not THREAD_ID.fullmatch(named):
+            return self._by_ancestry(evidence)
+        await self._roster.refresh(named)
+        if named not in self._roster.threads and (run := holders.nearest_one_shot(evidence.ancestry)):
+            self._roster.adopt(named, run)
+            await self._roster.refresh(named)
+        if not (thread := self._roster.threads.get(named)):
+            return Identity(None, None)
+        session = self._roster.session_of(thread)
+        child = named if session and session.conversation != named else ""
+        return Identity(session, evidence.depth(thread.holder.process), child)
+
+    def _by_ancestry(self, evidence: Evidence) -> Identity | None:
+        for depth, process in enumerate(evidence.ancestry):
+            if held := [thread for thread in self._roster.threads.values() if thread.holder.process == process]:
+                return Identity(self._roster.sightings.get(held[0].id) if len(held) == 1 else None, depth)
+        return None
+
+    async def mark(self, sighting: Sighting, child: str = "") -> str:
+        key = child or sighting.conversation
+        if not (thread := self._roster.threads.get(key)):
+            return Mark(thread=key).model_dump_json()
+        file = thread.files[-1] if thread.files else None
+        mark = Mark(thread=key, file=file, offset=end_of(file), day=date.today(), program=thread.holder.program)
+        return mark.model_dump_json()
+
+    async def offer(self, sighting: Sighting, parcel: Parcel) -> None:
+        thread = self._roster.threads.get(sighting.conversation)
+        if not thread or thread.holder.process != sighting.process or thread.holder.mode is Mode.ONE_SHOT:
+            raise Unreachable("Codex has closed the thread")
+        async with self._server_for(thread.id, thread.holder.program) as server:
+            await queue.add(server, thread.id, sighting.cwd, parcel)
+
+    def follow(self, message_id: str, offer: Offer) -> RolloutFollower:
+        return RolloutFollower(self._home, message_id, offer)
+
+    async def withdraw(self, message_id: str, offer: Offer, sighting: Sighting | None) -> bool:
+        follower = self.follow(message_id, offer)
+        key = follower.mark.thread
+        try:
+            if (await follower.read()).seen:
+                return True
+            await self._roster.refresh(key)  # it may be loaded again by now, in another process
+            async with self._server_for(key, follower.mark.program) as server:
+                removed = await queue.remove(server, key, message_id)
+            if key in self._roster.threads:
+                await asyncio.sleep(_TURN_SHOWS_WITHIN)
+            if (await follower.read()).seen:
+                return True
+        except (Unreachable, OSError) as error:
+            if follower.puzzled and (thread := self._roster.threads.get(key)):
+                thread.fault = UNKNOWN_FORMAT
+                await self._roster.refresh(key)
+            return isinstance(error, rpc.Rejected) and self._never_stored(key)
+        if follower.swallowed and not removed:
+            self._host.receipt(message_id, Receipt.REFUSED, _SWALLOWED)
+            return False
+        await self._roster.refresh(key)
+        return not (follower.opening and self._roster.is_running(key))
+
+    def _never_stored(self, thread: str) -> bool:
+        """Codex knows no queue for a thread that ended before its first turn, and cannot resume one."""
+        return thread not in self._roster.threads and not self._home.rollouts(thread)
+
+    async def start(self, launch: Launch) -> Started:
+        async def find(thread: str) -> Sighting | None:
+            await self._roster.refresh(thread)
+            return self._roster.sightings.get(thread)
+
+        return await start.start(launch, self._home, find)
+
+    def _server_for(self, key: str, program: str) -> AbstractAsyncContextManager[rpc.Server]:
+        """Any server can reach any thread's queue, but only the one that holds the thread acts on it at once."""
+        thread = self._roster.threads.get(key)
+        if thread and thread.holder.mode is Mode.SHARED:
+            return rpc.shared(self._home)
+        return rpc.private(self._home, [program if os.access(program, os.X_OK) else "codex"])

@@ -1,0 +1,90 @@
+"""Codex's folder: where it keeps its locks, its socket, its rollouts and its threads' names."""
+
+import os
+import re
+from contextlib import suppress
+from datetime import date, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from xmsg.core.messages import Process
+from xmsg.harnesses.records import rows_from
+from xmsg.system import locks, processes
+
+THREAD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_FIRST_RELEASE = date(2025, 4, 1)
+_DAY = timedelta(days=1)
+
+
+class Lock(NamedTuple):
+    holder: Process
+    taken_at: float  # Codex makes the file anew each time it loads the thread
+
+
+class Home:
+    def __init__(self) -> None:
+        self.path = Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
+        self.locks_folder = self.path / "thread-writer-locks"
+        self.socket = self.path / "app-server-control/app-server-control.sock"
+        self._names: dict[str, str] = {}
+        self._names_version = (0, 0)
+
+    def locks(self) -> dict[str, Lock]:
+        """The loaded threads. A lock file proves nothing unless it is held: kill -9 leaves it behind."""
+        files = (file for file in self.locks_folder.glob("*.lock") if THREAD_ID.fullmatch(file.stem))
+        found = {}
+        for file, pid in locks.holders(files).items():
+            with suppress(OSError):
+                if holder := processes.find(pid):
+                    found[file.stem] = Lock(holder, file.stat().st_mtime)
+        return found
+
+    def name_of(self, thread: str) -> str:
+        """Empty until Codex or the person has named it. Codex then shows the first prompt, which is not ours to."""
+        index = self.path / "session_index.jsonl"
+        with suppress(OSError):
+            stat = index.stat()
+            if (version := (stat.st_size, stat.st_mtime_ns)) != self._names_version:
+                rows = ((row.get("id"), row.get("thread_name")) for row, _ in rows_from(index, 0) if row)
+                self._names = {key: name for key, name in rows if isinstance(key, str) and isinstance(name, str)}
+                self._names_version = version
+        return self._names.get(thread, "")
+
+    def day_folder(self, day: date) -> Path:
+        return self.path / f"sessions/{day:%Y/%m/%d}"
+
+    def rollouts(self, thread: str, since: date | None = None) -> list[Path]:
+        """A thread's rollouts, oldest first: all, or at least those begun on or after `since`.
+
+        It has none until its first turn. Each time the person goes back to an earlier prompt, it goes on in a new file,
+        `rollout-<time>-<thread>_<a rising id>.jsonl`, in the folder of that day.
+        """
+        found: list[Path] = []
+        day = (since or _birthday(thread)) - _DAY  # Codex's time zone may not be ours
+        while day <= date.today() + _DAY:
+            found += _matching(self.day_folder(day), thread)
+            day += _DAY
+        return sorted(found, key=revision)
+
+    def archived_rollouts(self, thread: str) -> list[Path]:
+        return sorted(_matching(self.path / "archived_sessions", thread), key=revision)
+
+
+def revision(rollout: Path) -> str:
+    """What orders one thread's rollouts; empty for its first."""
+    return rollout.stem.partition("_")[2]
+
+
+def _matching(folder: Path, thread: str) -> list[Path]:
+    try:
+        return [folder / name for name in os.listdir(folder) if f"-{thread}" in name and name.endswith(".jsonl")]
+    except OSError:
+        return []
+
+
+def _birthday(thread: str) -> date:
+    """A version 7 UUID starts with the time, which spares a search through all of history."""
+    if thread[14:15] != "7":
+        return _FIRST_RELEASE
+    seconds = int(thread[:13].replace("-", ""), 16) // 1000
+    return max(_FIRST_RELEASE, min(date.today(), date.fromtimestamp(min(seconds, 2**33))))

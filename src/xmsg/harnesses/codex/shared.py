@@ -1,0 +1,126 @@
+"""What Codex's shared server says of the threads that it holds. It alone knows when one waits for an approval."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from xmsg.bus.ports import Unreachable
+from xmsg.core.addresses import Status
+from xmsg.core.errors import quoted
+from xmsg.harnesses.codex import rpc
+from xmsg.harnesses.codex.home import Home
+from xmsg.harnesses.codex.rollout import string
+from xmsg.harnesses.records import dig
+
+_RETRY = 1.0
+_PATIENCE = 5.0
+_NEWS = ("thread/started", "thread/status/changed", "thread/name/updated", "thread/closed")  # sent to every client
+
+
+class View(NamedTuple):
+    status: Status
+    reason: str = ""
+    cwd: str = ""
+    parent: str = ""
+
+
+def view_of(thread: Any) -> View:
+    """Interpret the `thread` that `thread/read` returns."""
+    reason = ""
+    match dig(thread, "status"):
+        case {"type": "idle" | "systemError"}:  # after a failed turn it still takes messages
+            status = Status.IDLE
+        case {"type": "active", "activeFlags": list(flags)} if "waitingOnApproval" in flags:
+            status, reason = Status.WAITING, "an approval"
+        case {"type": "active", "activeFlags": list(flags)} if "waitingOnUserInput" in flags:
+            status, reason = Status.WAITING, "an answer"
+        case {"type": "active"}:
+            status = Status.BUSY
+        case {"type": "notLoaded"}:
+            status, reason = Status.UNREACHABLE, "Codex is loading or closing it"
+        case unknown:
+            status, reason = Status.UNREACHABLE, f"Codex gives a status that xmsg does not know: {quoted(str(unknown))}"
+    return View(status, reason, string(thread, "cwd"), string(thread, "parentThreadId"))
+
+
+class SharedServer:
+    def __init__(self, home: Home, on_change: Callable[[], None]) -> None:
+        self.fault = ""
+        self._home, self._on_change = home, on_change
+        self._views: dict[str, View | None] = {}
+        self._in_use, self._stirred = asyncio.Event(), asyncio.Event()
+        self._looking = asyncio.Lock()  # or an older answer could replace a newer
+
+    def view(self, thread: str) -> View:
+        view = self._views.get(thread) or View(Status.UNREACHABLE, "Codex has not yet said how it is")
+        return view._replace(status=Status.UNREACHABLE, reason=self.fault) if self.fault else view
+
+    def track(self, threads: Collection[str]) -> None:
+        """These are the threads that it holds now. While there are none, it is left alone."""
+        if set(threads) != self._views.keys():
+            self._views = {thread: self._views.get(thread) for thread in threads}
+            self._stirred.set()
+        if threads:
+            self._in_use.set()
+        else:
+            self._in_use.clear()
+            self.fault = ""
+
+    async def refresh(self, threads: Collection[str]) -> None:
+        """Ask now, unless it is known not to answer: then only `keep_up` waits for it."""
+        if not self.fault and (held := [thread for thread in threads if thread in self._views]):
+            await self._look(held)
+
+    async def keep_up(self) -> None:
+        while True:
+            settled = all(self.view(thread).status is not Status.UNREACHABLE for thread in self._views)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stirred.wait(), None if settled else _RETRY)
+            self._stirred.clear()
+            if self._views:
+                await self._look(list(self._views))
+                self._on_change()
+
+    async def listen(self) -> None:
+        while await self._in_use.wait():
+            with suppress(Unreachable, OSError):  # `keep_up` finds out why
+                async with rpc.shared(self._home) as server:
+                    self._stirred.set()
+                    while self._in_use.is_set():
+                        await self._hear(server)
+            self._stirred.set()
+            await asyncio.sleep(_RETRY)
+
+    async def _hear(self, server: rpc.Server) -> None:
+        message = await server.receive()
+        if message.get("method") in _NEWS:
+            self._stirred.set()
+        elif message.get("method") == "turn/started":
+            # Codex subscribes every client to each new subagent, and does not unload a thread that has a subscriber.
+            await server.ask("thread/unsubscribe", threadId=dig(message, "params", "threadId"))
+
+    async def _look(self, threads: Collection[str]) -> None:
+        fault_before = self.fault
+        async with self._looking:
+            if self.fault and not fault_before:  # found out while this call waited its turn
+                return
+            try:
+                async with rpc.shared(self._home) as server:
+                    views = {thread: await _read(server, thread) for thread in threads}
+            except Unreachable as error:
+                self.fault = str(error)
+            except OSError as error:
+                self.fault = f"Codex's shared server does not answer ({error})"
+            else:
+                self.fault = ""
+                self._views = {thread: views.get(thread, view) for thread, view in self._views.items()}
+        if self.fault and not fault_before:
+            self._stirred.set()
+
+
+async def _read(server: rpc.Server, thread: str) -> View:
+    try:
+        return view_of(dig(await server.call("thread/read", _PATIENCE, threadId=thread), "thread"))
+    except rpc.Rejected as error:
+        return View(Status.UNREACHABLE, str(error))
