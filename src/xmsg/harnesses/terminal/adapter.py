@@ -1,0 +1,215 @@
+"""The adapter for agents that are typed into. It has only the sessions that it is told of."""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+
+from xmsg.bus.ports import Adapter, Channel, Evidence, Follower, Host, Identity, Parcel, Receipt, Trace, Unreachable
+from xmsg.core.addresses import Status
+from xmsg.core.errors import Code, Json, Refusal
+from xmsg.core.harness import Harness, Sighting
+from xmsg.core.messages import Offer, Process, Via
+from xmsg.harnesses.terminal import frames, programs, tmux
+from xmsg.harnesses.terminal.keyboard import READY, WORKING, Readiness
+from xmsg.harnesses.terminal.registrations import Folder, Registration
+from xmsg.harnesses.terminal.sessions import RegisteredSession, RunSession, Session
+from xmsg.harnesses.terminal.ticket import Stage, Ticket
+from xmsg.system import processes
+
+TERMINAL = Harness(name="terminal", label="Terminal agent", speaks_as_user=True, keeps_record=False)
+
+
+class TerminalAdapter(Adapter):
+    name = TERMINAL.name
+    harnesses = (TERMINAL,)
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._folder = Folder()
+        self._sessions: dict[Process, Session] = {}
+        for registration in self._folder.load():
+            self._add((RegisteredSession if registration.tty else RunSession)(registration))
+
+    async def run(self) -> None:
+        """There is nothing to watch: `xmsg run` tells of changes, and the courier refreshes while mail waits."""
+        await asyncio.Future()
+
+    async def refresh(self, sighting: Sighting | None = None) -> None:
+        for process in [process for process in self._sessions if not processes.is_alive(process)]:
+            del self._sessions[process]
+            self._folder.forget(process)
+            self._folder.prune(self._host.settings.reply_ttl)
+        await self._look([s for process, s in self._sessions.items() if not sighting or sighting.process == process])
+
+    async def identify(self, evidence: Evidence) -> Identity | None:
+        session = self._calling(evidence)
+        if not session or self._is_known(session):
+            return None
+        self._report()
+        return Identity(self._sighting(session), evidence.depth(session.registration.process))
+
+    async def mark(self, sighting: Sighting, child: str = "") -> str:
+        return ""
+
+    async def offer(self, sighting: Sighting, parcel: Parcel) -> None:
+        session = self._sessions.get(sighting.process)
+        if session:
+            await session.survey()
+        if not session or self._is_known(session):
+            self._report()
+            raise Unreachable("it is no longer a terminal session")
+        ticket = self._folder.ticket(sighting.process, parcel.message_id)
+        try:
+            with ticket.locked():
+                ticket.write(Stage.ISSUED)
+        except OSError as error:
+            raise Unreachable(f"typing cannot begin: {error}") from error
+        await session.type(ticket, parcel.text)
+        self._report()
+        if self._take_back(ticket, sighting.process):
+            raise Unreachable(session.readiness.reason or "it was not ready for typing")
+
+    def follow(self, message_id: str, offer: Offer) -> Follower:
+        if offer.via is not Via.TURN or not offer.process:
+            return _Follower(None, lambda: True)
+        return _Follower(self._folder.ticket(offer.process, message_id), partial(self._is_done, offer.process))
+
+    async def withdraw(self, message_id: str, offer: Offer, sighting: Sighting | None) -> bool:
+        return not offer.process or self._take_back(self._folder.ticket(offer.process, message_id), offer.process)
+
+    async def register(self, evidence: Evidence, fields: Json) -> Json:
+        request = frames.parse(frames.Register, fields)
+        session = self._calling(evidence) or await asyncio.to_thread(_discover, evidence)
+        await session.look(self._host.settings)
+        if self._is_known(session):
+            return {"registered": False, "reason": "xmsg reaches this agent without typing"}
+        session = self._add(session)
+        before = session.registration
+        name = before.name if isinstance(session, RunSession) and before.name else request.name or before.name
+        session.registration = before._replace(name=name, busy=request.status == "busy")
+        self._report()
+        try:
+            self._folder.save(session.registration)
+        except OSError as error:
+            raise Refusal(Code.UNAVAILABLE, f"It cannot be stored: {error}.", "Free some disk space.") from error
+        sighting = self._sighting(session)
+        reason = sighting.reason if sighting.status is Status.UNREACHABLE else ""
+        return {"registered": True, "id": sighting.conversation, "title": sighting.title, "reason": reason}
+
+    async def attach(self, evidence: Evidence, fields: Json, channel: Channel) -> None:
+        hello = frames.parse(frames.Attach, fields)
+        session = self._attaching(evidence, hello)
+        session.channel, update = channel, frames.Update(state=hello.state)
+        try:
+            while True:
+                session.readiness = Readiness(update.state.status, update.state.reason)
+                session.registration = session.registration._replace(prompted=update.state.prompted)
+                with suppress(OSError):  # it attaches again after a restart in any case
+                    self._folder.save(session.registration)
+                await self._look([session])
+                if update.done:
+                    session.done.set()
+                if (frame := await channel.receive()) is None:
+                    return
+                update = frames.parse(frames.Update, frame)
+        finally:
+            if session.channel is channel:
+                session.disconnected()
+                self._report()
+
+    def _attaching(self, evidence: Evidence, hello: frames.Attach) -> RunSession:
+        process, *above = processes.ancestry(hello.pid) or (None,)
+        if not process or not evidence.ancestry or evidence.ancestry[0] not in above:
+            raise Refusal(Code.BAD_REQUEST, "That pid is not of a process that you run.", "Use `xmsg run -- COMMAND`.")
+        if isinstance(session := self._sessions.get(process), RunSession):
+            return session
+        registration = Registration(process, hello.program, hello.name)
+        for quicker in [one for one in self._sessions if process in processes.ancestry(one.pid)]:  # the agent's hook
+            hooked = self._sessions.pop(quicker).registration
+            registration = registration._replace(name=hello.name or hooked.name, busy=hooked.busy)
+            self._folder.forget(quicker)
+        session = self._sessions[process] = RunSession(registration)
+        return session
+
+    def _add(self, session: Session) -> Session:
+        return self._sessions.setdefault(session.registration.process, session)
+
+    def _calling(self, evidence: Evidence) -> Session | None:
+        return next(filter(None, map(self._sessions.get, evidence.ancestry)), None)
+
+    async def _look(self, sessions: Iterable[Session]) -> None:
+        await asyncio.gather(*(session.look(self._host.settings) for session in sessions))
+        self._report()
+
+    def _report(self) -> None:
+        self._host.report([self._sighting(one) for one in self._sessions.values() if not self._is_known(one)])
+
+    def _is_known(self, session: Session) -> bool:
+        """Whether it is another adapter's.
+
+        That adapter may not see it yet, while a trust dialog is up, or may see only the server that holds its
+        conversation. So the program's name counts too.
+        """
+        harnesses = (one for one in self._host.harnesses() if one is not TERMINAL)
+        named = any(not session.programs.isdisjoint(one.programs or (one.name,)) for one in harnesses)
+        return named or any(other.process.pid in session.pids for other in self._host.others())
+
+    def _sighting(self, session: Session) -> Sighting:
+        known = session.registration
+        readiness = WORKING if known.busy and session.readiness == READY else session.readiness
+        return Sighting(
+            harness=TERMINAL,
+            conversation=known.conversation,
+            process=known.process,
+            status=readiness.status,
+            reason=readiness.reason,
+            title=known.name or known.program,
+            cwd=session.cwd,
+            prompted=known.prompted,
+        )
+
+    def _is_done(self, process: Process) -> bool:
+        return not (session := self._sessions.get(process)) or self._sighting(session).status is Status.IDLE
+
+    def _take_back(self, ticket: Ticket, process: Process) -> bool:
+        """True if the message has not been entered and never will be."""
+        try:
+            with ticket.locked():
+                stage = ticket.read()
+                if stage is Stage.TYPING and processes.is_alive(process):
+                    reason = "typing was cut off, and part of the text may be in the receiver's prompt"
+                    self._host.receipt(ticket.message_id, Receipt.REFUSED, reason)
+                    return False
+                if stage is Stage.ISSUED:
+                    ticket.write(Stage.VOID)
+                return stage is not Stage.ENTERED
+        except BlockingIOError:
+            return False
+
+
+class _Follower:
+    def __init__(self, ticket: Ticket | None, is_done: Callable[[], bool]) -> None:
+        self._ticket, self._is_done = ticket, is_done
+
+    async def read(self) -> Trace:
+        with suppress(BlockingIOError):
+            if self._ticket:
+                with self._ticket.locked():
+                    if self._ticket.read() is not Stage.ENTERED:
+                        return Trace()
+            return Trace(seen=True, confirmed=False, ended=self._is_done())
+        return Trace()
+
+
+def _discover(evidence: Evidence) -> Session:
+    agent = programs.agent_above(process.pid for process in evidence.ancestry)
+    with suppress(*programs.GONE):
+        if agent and (process := processes.find(agent.pid)) and (tty := agent.terminal()):
+            program = "".join(programs.names(agent)[-1:])
+            return RegisteredSession(Registration(process, program, tty=tty, pane=tmux.find_pane(agent)))
+    raise Refusal(
+        Code.UNKNOWN_CALLER,
+        "This was not run by an agent in a terminal.",
+        "Run it from the agent's session-start hook, or start the agent with `xmsg run -- COMMAND`.",
+    )

@@ -1,0 +1,118 @@
+"""A terminal session in the daemon: how to tell whether it is ready, and how to have a message typed into it."""
+
+import asyncio
+import os
+import sys
+import time
+from abc import ABC, abstractmethod
+from contextlib import suppress
+
+from xmsg.bus.ports import Channel
+from xmsg.core.addresses import Status
+from xmsg.harnesses.terminal import detached, programs
+from xmsg.harnesses.terminal.keyboard import WORKING, Keyboard, Readiness
+from xmsg.harnesses.terminal.registrations import Registration
+from xmsg.harnesses.terminal.ticket import Stage, Ticket
+from xmsg.settings import Settings
+
+_SURVEY_LASTS = 1.0
+_AWAY = Readiness(Status.UNREACHABLE, "its `xmsg run` is not connected to the daemon")
+_NO_KEYBOARD = Readiness(
+    Status.UNREACHABLE, "it is not in a tmux pane and terminal.tiocsti is off: start it with `xmsg run` or in tmux"
+)
+
+
+class Session(ABC):
+    def __init__(self, registration: Registration) -> None:
+        self.registration = registration
+        self.readiness = WORKING
+        self.cwd = ""
+        self.pids: set[int] = set()  # of the agent and of what it runs in its terminal
+        self.programs: set[str] = set()  # what those go by
+        self._surveyed_at = -_SURVEY_LASTS
+
+    async def look(self, settings: Settings) -> None:
+        if time.monotonic() - self._surveyed_at >= _SURVEY_LASTS:
+            await self.survey()
+
+    async def survey(self) -> None:
+        """Find out what runs in its terminal. This reads the whole process table."""
+        self.pids, self.programs, self.cwd = await asyncio.to_thread(_survey, self.registration.process.pid)
+        self._surveyed_at = time.monotonic()
+
+    @abstractmethod
+    async def type(self, ticket: Ticket, text: str) -> None:
+        """Returns when the typist has finished, or is out of reach."""
+
+
+class RunSession(Session):
+    """Under `xmsg run`, which watches the agent and types."""
+
+    def __init__(self, registration: Registration) -> None:
+        super().__init__(registration)
+        self.readiness = _AWAY
+        self.channel: Channel | None = None
+        self.done = asyncio.Event()
+
+    def disconnected(self) -> None:
+        self.channel, self.readiness = None, _AWAY
+        self.done.set()
+
+    async def type(self, ticket: Ticket, text: str) -> None:
+        if self.channel:
+            self.done.clear()
+            with suppress(ConnectionError):
+                order = {"ticket": str(ticket.file), "message_id": ticket.message_id, "text": text}
+                await self.channel.send({"type": order})
+                await self.done.wait()
+
+
+class RegisteredSession(Session):
+    """In a terminal that xmsg does not own. Nothing tells of its output, so it is looked at when that matters."""
+
+    def __init__(self, registration: Registration) -> None:
+        super().__init__(registration)
+        self._keyboard: Keyboard | None = None
+        self._looking = asyncio.Lock()
+        self._typing = False
+
+    async def look(self, settings: Settings) -> None:
+        await super().look(settings)
+        async with self._looking:
+            if not (self.registration.pane or settings.terminal.tiocsti):
+                self.readiness = _NO_KEYBOARD
+            elif not self._typing:
+                self.readiness = await asyncio.to_thread(self._readiness)
+
+    async def type(self, ticket: Ticket, text: str) -> None:
+        async with self._looking:
+            self.readiness, self._typing = WORKING, True
+        try:
+            typist = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", detached.__name__),
+                stdin=asyncio.subprocess.PIPE,
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},  # Nix sets the path within the program
+                start_new_session=True,
+            )
+            await typist.communicate(detached.order(self.registration, ticket, text))
+            if ticket.read() is Stage.IGNORED and self._keyboard:
+                await asyncio.to_thread(self._readiness)  # what the attempt itself put on the screen is no news
+                self._keyboard.ignored()
+        finally:
+            self._typing = False
+
+    def _readiness(self) -> Readiness:
+        try:
+            self._keyboard = self._keyboard or self.registration.keyboard()
+            return self._keyboard.readiness()
+        except (*programs.GONE, ValueError) as error:
+            return Readiness(Status.UNREACHABLE, f"its terminal cannot be read: {error}")
+
+
+def _survey(pid: int) -> tuple[set[int], set[str], str]:
+    family, names, cwd = programs.family(pid), set(), ""
+    for process in family:
+        with suppress(*programs.GONE):
+            names.update(programs.names(process))
+            cwd = cwd or process.cwd()
+    return {process.pid for process in family}, names, cwd

@@ -1,0 +1,119 @@
+"""The typing procedure: paste the first line, see it echoed, paste the rest, press Enter.
+
+If the agent exits meanwhile, a shell reads whatever is left. So a line break is sent only once the agent has read all
+that came before it: a shell can get one piece at most, and no piece has a line break after its text.
+"""
+
+import re
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from xmsg.harnesses.terminal.keyboard import PASTE_END, PASTE_START, READY, Keyboard
+from xmsg.harnesses.terminal.ticket import Stage, Ticket
+
+ENTER, BACKSPACE = b"\r", b"\x7f"
+
+_FIRST_LINE = re.compile(r"\s*+[^\n]{0,150}")  # agents show a longer paste as a placeholder
+# Whole UTF-8 characters, few enough for the smallest input queue: macOS's 1024 bytes.
+_PIECE = re.compile(rb"(?=.)\n{0,100}[^\n]{0,900}(?![\x80-\xbf])", re.DOTALL)
+_DECORATION = re.compile(r"[\s\u2500-\u259f]")  # what an editor adds when it wraps a line in a box
+_UNFINISHED = re.compile(r"(?:\\|(?<!\S)@\S*)\Z")
+
+_ECHO_PATIENCE = 5.0
+_READ_PATIENCE = 30.0
+_SETTLE, _SETTLE_PATIENCE = 0.25, 5.0  # an Enter right behind a paste is taken for part of it
+
+
+class _Lost(Exception):
+    """The agent has stopped reading its terminal."""
+
+
+def takes_enter(prompt: str) -> bool:
+    """False if an agent may take Enter after this for a new line, or for the choice of a file name."""
+    return not _UNFINISHED.search(prompt[-1000:])
+
+
+def deliver(keyboard: Keyboard, ticket: Ticket, text: str) -> Stage:
+    """Type `text` as one prompt, unless its ticket has been used or taken back. Returns how far it got."""
+    with ticket.locked(wait=True):
+        if ticket.read() is Stage.ISSUED and keyboard.listening() == READY:
+            try:
+                _type(keyboard, ticket, text.replace("\r\n", "\n"))
+            except (_Lost, OSError):
+                _abandon(keyboard)
+        return ticket.read()
+
+
+def _type(keyboard: Keyboard, ticket: Ticket, text: str) -> None:
+    text = text if takes_enter(text) else text + " "
+    first = _FIRST_LINE.findall(text)[0]
+    keyboard.watch()
+    ticket.write(Stage.TYPING)
+    _paste(keyboard, first)
+    if not _is_echoed(keyboard, first, ticket.message_id):
+        _press(keyboard, BACKSPACE * len(first))  # in case it was taken after all, or will be
+        _settle(keyboard)
+        ticket.write(Stage.VOID if keyboard.is_wanted() else Stage.IGNORED)
+        return
+    if rest := text[len(first) :]:
+        _paste(keyboard, rest)
+    _settle(keyboard)
+    _catch_up(keyboard)
+    ticket.write(Stage.ENTERED)  # first, so that a typist who dies here errs on the side of not typing twice
+    try:
+        keyboard.press(ENTER)
+    except OSError:
+        ticket.write(Stage.TYPING)
+
+
+def _paste(keyboard: Keyboard, text: str) -> None:
+    _press(keyboard, PASTE_START, *_PIECE.findall(text.encode(errors="replace")), PASTE_END)
+
+
+def _press(keyboard: Keyboard, *pieces: bytes) -> None:
+    for piece in pieces:
+        _catch_up(keyboard)
+        keyboard.press(piece)
+
+
+def _catch_up(keyboard: Keyboard) -> None:
+    """Wait until all input has been read. That the agent still listens afterwards shows that it was the reader."""
+    _until(lambda: not keyboard.has_unread() or keyboard.listening() != READY, _READ_PATIENCE)
+    if keyboard.has_unread() or keyboard.listening() != READY:
+        raise _Lost
+
+
+def _is_echoed(keyboard: Keyboard, line: str, message_id: str) -> bool:
+    # Either half will do, since a side bar can come between them where the line wraps.
+    sign = _DECORATION.sub("", message_id if message_id in line else line)[-12:]
+    halves = (sign[:6], sign[-6:])
+
+    def echoed() -> bool:
+        _catch_up(keyboard)
+        shown = keyboard.shown()
+        return shown is None or any(half in _DECORATION.sub("", shown) for half in halves)
+
+    return _until(lambda: echoed() or keyboard.is_wanted(), _ECHO_PATIENCE) and echoed()
+
+
+def _settle(keyboard: Keyboard) -> None:
+    _catch_up(keyboard)
+    time.sleep(_SETTLE)
+    _until(lambda: time.monotonic() - keyboard.last_output() >= _SETTLE, _SETTLE_PATIENCE)
+
+
+def _abandon(keyboard: Keyboard) -> None:
+    keyboard.discard_unread()
+    with suppress(OSError):
+        if keyboard.listening() == READY:
+            keyboard.press(PASTE_END)  # or it would take the person's next keys for part of the paste
+
+
+def _until(check: Callable[[], bool], patience: float) -> bool:
+    deadline, pause = time.monotonic() + patience, 0.0005
+    while not check():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(pause := min(pause * 2, 0.05))
+    return True
