@@ -70,7 +70,11 @@ class SharedServer:
     async def refresh(self, threads: Collection[str]) -> None:
         """Ask now, unless it is known not to answer: then only `keep_up` waits for it."""
         if not self.fault and (held := [thread for thread in threads if thread in self._views]):
-            await self._look(held)
+            try:
+                await self._look(held)
+            except asyncio.CancelledError:  # the caller has less patience than it takes to find a fault
+                self._stirred.set()
+                raise
 
     async def keep_up(self) -> None:
         while True:

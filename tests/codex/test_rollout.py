@@ -1,0 +1,217 @@
+"""Reading Codex's rollouts. The rows are shaped as Codex 0.177 writes them."""
+
+import asyncio
+import json
+from datetime import date, timedelta
+
+import pytest
+
+from xmsg.bus.ports import Trace, Unreachable
+from xmsg.core.addresses import Address
+from xmsg.core.messages import Offer, Via
+from xmsg.harnesses.codex.follower import Mark, RolloutFollower
+from xmsg.harnesses.codex.home import Home
+from xmsg.harnesses.codex.rollout import UNKNOWN_FORMAT, Event, Origin, Tail, interpret, read_origin
+
+THREAD = "0199c2f1-0000-7000-8000-000000000001"  # begun on 2025-10-08
+MESSAGE = "m-8f2c41d09a7b"
+
+
+def event(kind, **fields):
+    return {"timestamp": "2025-10-08T12:00:00.000Z", "type": "event_msg", "payload": {"type": kind, **fields}}
+
+
+def started(trigger="queue"):
+    return event("task_started", turn_attribution={"turn_trigger": trigger})
+
+
+def prompt(text, client):
+    item = {"type": "UserMessage", "client_id": client, "content": [{"type": "text", "text": text}]}
+    return event("item_completed", item=item)
+
+
+def complete(answer, **fields):
+    return event("task_complete", last_agent_message=answer, **fields)
+
+
+def result(text):
+    return {"type": "response_item", "payload": {"type": "function_call_output", "output": text}}
+
+
+def meta(**fields):
+    return {"type": "session_meta", "payload": {"id": THREAD, "session_id": THREAD, "cwd": "/a", **fields}}
+
+
+OURS = prompt("the text", f"xmsg:{MESSAGE}")
+ESC = event("turn_aborted", reason="interrupted")
+MALFORMED = [
+    b"",
+    b"not json",
+    b"\xff\xfe\x00",
+    b"[" * 100_000,
+    b'"text"',
+    {},
+    {"type": "event_msg"},
+    {"type": ["event_msg"], "payload": {"type": {}}},
+    {"type": "event_msg", "payload": ["task_started"]},
+    event("item_completed", item=None),
+    event("item_completed", item={"type": "McpToolCall", "result": 5}),
+    event("thread_settings_applied", thread_settings={"cwd": 5}),
+    result({"content": [None]}),
+]
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
+    return Home()
+
+
+def write(home, *rows, revision="", day=None):
+    file = home.day_folder(day or date.today()) / f"rollout-2025-10-08T12-00-00-{THREAD}{revision}.jsonl"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("ab") as record:
+        record.writelines((row if isinstance(row, bytes) else json.dumps(row).encode()) + b"\n" for row in rows)
+    return file
+
+
+def follow(home, file=None, via=Via.TURN):
+    mark = Mark(thread=THREAD, file=file, offset=file.stat().st_size if file else 0, day=date.today())
+    return RolloutFollower(home, MESSAGE, Offer(via, Address(THREAD), mark=mark.model_dump_json()))
+
+
+def read(follower):
+    return asyncio.run(follower.read())
+
+
+def ended(answer):
+    return Trace(seen=True, text="the text", ended=True, answer=answer)
+
+
+@pytest.mark.parametrize(
+    ("rows", "trace"),
+    [
+        ([], Trace()),
+        ([started(), OURS], Trace(seen=True, text="the text")),
+        ([started(), OURS, complete("yes"), started("user"), prompt("hi", "a"), complete("no")], ended("yes")),
+        ([started("user"), prompt("hi", "a"), complete("no"), started(), OURS, complete("yes")], ended("yes")),
+        ([started(), *MALFORMED, OURS, *MALFORMED, complete("yes")], ended("yes")),
+        ([started(), event("user_message", message="the text", client_id=f"xmsg:{MESSAGE}"), ESC], ended(None)),
+        ([started(), OURS, prompt("and my own question", "a"), complete("private")], ended(None)),
+        ([started(), OURS, complete("half", error={"message": "failed"})], ended(None)),
+        ([started(), OURS, complete(["no", "text"])], ended(None)),
+        ([started(), OURS, started("user"), prompt("after a kill", "a"), complete("private")], ended(None)),
+        ([started("user"), prompt(f"what is xmsg:{MESSAGE}?", "a"), result(MESSAGE), complete("no")], Trace()),
+    ],
+)
+def test_what_the_record_says_of_a_message(home, rows, trace):
+    follower = follow(home, write(home, meta()))
+    write(home, *rows)
+    assert read(follower) == trace
+
+
+def test_a_rollout_that_does_not_exist_yet_and_a_row_half_written(home):
+    follower = follow(home)
+    assert read(follower) == Trace()
+    file, row = write(home, meta(), started()), json.dumps(OURS).encode()
+    file.write_bytes(file.read_bytes() + row[:40])
+    assert read(follower) == Trace()
+    write(home, row[40:], complete("yes"))
+    assert read(follower) == ended("yes")
+
+
+def test_it_follows_a_thread_into_its_next_rollout_and_the_archive(home):
+    first = write(home, meta(), day=date(2025, 10, 8))
+    marked = follow(home, first)
+    second = write(home, meta(), started(), OURS, revision="_0199c2f2")
+    later = follow(home, second)
+    write(home, complete("yes"), revision="_0199c2f2")
+    write(home, meta(), started("user"), prompt("hi", "a"), complete("no"), revision="_0199c2f3")
+    assert read(marked) == ended("yes")
+    assert read(later) == Trace()
+
+    archived = follow(home, first)
+    write(home, started(), OURS, complete("kept"), day=date(2025, 10, 8))
+    (home.path / "archived_sessions").mkdir()
+    first.rename(home.path / "archived_sessions" / first.name)
+    assert read(archived) == ended("kept")
+
+
+def test_mail_in_a_tool_result(home):
+    follower = follow(home, write(home, meta()), Via.TOOL)
+    write(home, result("timed out"))
+    assert not read(follower).seen
+    write(home, result([{"type": "input_text", "text": f'{{"message_id": "{MESSAGE}"}}'}]))
+    assert read(follower).seen
+
+
+def test_a_message_in_a_row_of_unknown_shape_is_not_taken_for_lost(home):
+    follower = follow(home, write(home, meta()))
+    write(home, {"type": "prompt_v9", "payload": {"client": f"xmsg:{MESSAGE}"}})
+    with pytest.raises(Unreachable, match="format"):
+        read(follower)
+
+
+def test_a_turn_from_the_queue_with_no_prompt(home):
+    follower = follow(home, write(home, meta()))
+    write(home, started(None), complete(None), started())  # the first is a shell escape
+    read(follower)
+    assert (follower.opening, follower.swallowed) == (True, False)
+    write(home, complete(None))
+    read(follower)
+    assert (follower.opening, follower.swallowed) == (False, True)
+
+
+def test_only_a_typed_prompt_moves_prompted_however_far_back_it_lies(home):
+    def looks():
+        tail.catch_up(home.rollouts(THREAD))
+        (after_restart := Tail()).catch_up(home.rollouts(THREAD))
+        assert after_restart == tail
+        return tail.turn, tail.prompted
+
+    tail = Tail()
+    write(home, meta(), started("user"), prompt("hi", "first"))
+    assert looks() == (Event.TURN_STARTED, "first")
+    write(home, complete("ok"), started(), OURS, *[result("x" * 100_000)] * 50, ESC, *MALFORMED)
+    assert looks() == (Event.TURN_INTERRUPTED, "first")
+    write(home, meta(), started(), revision="_0199c2f2")
+    assert looks() == (Event.TURN_STARTED, "first")
+    write(home, prompt("again", "second"), complete("ok"), revision="_0199c2f2")
+    assert looks() == (Event.TURN_COMPLETED, "second")
+
+
+def test_malformed_rows_mean_nothing():
+    rows = filter(None, map(interpret, (row for row in MALFORMED if isinstance(row, dict))))
+    assert {(row.event, row.text) for row in rows} == {(Event.TOOL_RESULT, "")}
+
+
+@pytest.mark.parametrize(
+    ("rows", "origin"),
+    [
+        ([], None),
+        ([meta(source="cli")], Origin("/a", session=THREAD)),
+        ([meta(source={"subagent": {}}, session_id="P", agent_path="/root/scout")], Origin("/a", True, "P", "scout")),
+        ([meta(source={"subagent": {}}, session_id="P", agent_nickname="Ada")], Origin("/a", True, "P", "Ada")),
+        ([b"\x28\xb5\x2f\xfd"], Origin(fault=UNKNOWN_FORMAT)),
+        ([{"type": "session_meta", "payload": []}], Origin(fault=UNKNOWN_FORMAT)),
+    ],
+)
+def test_the_first_row(home, rows, origin):
+    assert read_origin(write(home, *rows)) == origin
+
+
+def test_rollouts_are_found_whatever_codex_takes_the_date_to_be(home):
+    files = [
+        write(home, day=date(2025, 10, 7)),
+        write(home, revision="_0199c2f2", day=date.today() + timedelta(days=1)),
+        write(home, revision="_0199c2f3", day=date.today()),
+    ]
+    assert home.rollouts(THREAD) == files
+    assert home.rollouts("ffffffff-ffff-7fff-8000-000000000001") == []
+
+
+def test_the_last_name_counts(home):
+    assert home.name_of(THREAD) == ""
+    rows = [{"id": THREAD, "thread_name": name} for name in ("old", "new", None)]
+    (home.path / "session_index.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in [*rows, [], {"id": {}}]))
+    assert home.name_of(THREAD) == "new"

@@ -1,0 +1,109 @@
+"""Running agents' commands, with shell scripts for agents."""
+
+import asyncio
+import os
+import shutil
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+import xmsg
+from tests.rig.world import wait
+from xmsg.core.errors import Refusal
+from xmsg.system import processes
+from xmsg.system.launch import Blocked, Launcher
+
+ODD_WORDS = ["$HOME", "${HOME}", "#{pane_pid}", "it's;", ";", "", "two\nlines", "-x"]
+needs_tmux = pytest.mark.needs("tmux")
+
+
+@pytest.fixture
+def launcher(world):
+    folder = world.root / "a #(touch ran) folder;"
+    folder.mkdir()
+    with mock.patch.dict(os.environ, {**world.env, "INVOCATION_ID": "the daemon's unit"}, clear=True):
+        yield Launcher(folder, f"{world.env['PATH']}:/the/callers")
+
+
+def in_tmux(launcher, *argv, ready=lambda: None):
+    async def run():
+        async def look():
+            return ready()
+
+        pane = await launcher.in_tmux("agent", argv)
+        return pane, await pane.wait(look, {"Trust this": "whether to trust the folder"})
+
+    return asyncio.run(run())
+
+
+@needs_tmux
+def test_words_folder_and_path_reach_the_program_as_they_are(world, launcher):
+    seen = world.root / "seen"
+    world.program("agent", f'printf "%s|" "$PWD" "$PATH" "$INVOCATION_ID" "$@" > {seen}.new; mv {seen}.new {seen}; cat')
+    pane, found = in_tmux(launcher, "agent", *ODD_WORDS, ready=lambda: seen.read_text() if seen.exists() else None)
+
+    assert found.split("|")[:-1] == [str(launcher.cwd), launcher.path, "", *ODD_WORDS]
+    assert os.getpid() not in [process.pid for process in processes.ancestry(pane.process.pid)]
+    world.tmux("send-keys", "-t", f"={pane.session}:", "C-d")
+    wait(lambda: not world.tmux("list-sessions", check=False), what="the session to end with its program")
+
+
+@needs_tmux
+def test_a_dialog_blocks_and_is_not_answered(world, launcher):
+    world.program("agent", "echo 'Trust this folder?'; read answer")
+    pane, found = in_tmux(launcher, "agent")
+    assert found == Blocked(f"it is asking whether to trust the folder; to answer, run: tmux attach -t {pane.session}")
+    assert processes.is_alive(pane.process)
+
+
+@needs_tmux
+def test_a_program_that_ends_at_once_is_refused_with_its_last_words(world, launcher):
+    world.program("agent", "echo 'unknown option --frob' >&2; exit 2")
+    with pytest.raises(Refusal, match="agent did not start: 'unknown option --frob'"):
+        in_tmux(launcher, "agent")
+    assert not world.tmux("list-sessions", check=False)
+
+
+def test_a_missing_program_is_refused(launcher):
+    with pytest.raises(Refusal, match="no program 'no-such-agent'"):
+        asyncio.run(launcher.run(["no-such-agent"]))
+
+
+def test_a_background_command_returns_while_its_service_runs_on(world, launcher):
+    world.program("agent", "sleep 600 & echo $!")
+    assert processes.find(int(asyncio.run(launcher.run(["agent"])).text))
+
+
+@pytest.mark.parametrize(("systemd_run", "scope"), [('shift 5; SCOPE=own exec "$@"', "own"), ("exit 1", "")])
+def test_it_gets_a_scope_of_its_own_where_systemd_gives_one(world, launcher, systemd_run, scope):
+    world.program("systemd-run", systemd_run)
+    assert asyncio.run(launcher.run(["sh", "-c", 'printf "$SCOPE"'])) == (0, scope)
+
+
+DAEMON = """
+import asyncio, pathlib, time
+from xmsg.system.launch import Launcher
+pane = asyncio.run(Launcher(pathlib.Path.home(), "").in_tmux("agent", ["sleep", "600"]))
+pathlib.Path.home().joinpath("pid").write_text(str(pane.process.pid))
+time.sleep(600)
+"""
+
+
+@pytest.mark.root
+@pytest.mark.needs("tmux", "systemd-run", "/usr/bin/python3")
+def test_it_outlives_the_systemd_unit_that_started_it(world):
+    home = world.root / "tester"
+    world.root.chmod(0o755)
+    shutil.copytree(Path(xmsg.__file__).parent, home / "xmsg")
+    (home / "daemon.py").write_text(DAEMON)
+    (units := home / ".config/systemd/user").mkdir(parents=True)
+    (units / "daemon.service").write_text("[Service]\nExecStart=/usr/bin/python3 %h/daemon.py\n")
+    script = """
+        systemctl --user start daemon
+        until [ -s pid ]; do systemctl --user --quiet is-active daemon; sleep 0.1; done
+        systemctl --user stop daemon
+        cat /proc/$(cat pid)/cgroup
+    """
+    user_systemd = Path(__file__).parents[1] / "nix/rig/user-systemd"
+    assert ".scope" in world.run(str(user_systemd), str(home), "sh", "-ec", script)
