@@ -9,6 +9,7 @@ _ADAPTERS = (
     "claude.adapter:ClaudeAdapter",
     "codex.adapter:CodexAdapter",
     "plugin.adapter:PluginAdapter",
+    "antigravity.adapter:AntigravityAdapter",
     "terminal.adapter:TerminalAdapter",
 )
 

@@ -81,13 +81,13 @@ class PluginAdapter(Adapter):
 
     def _report_subagents(self, parent: Sighting, session: Session) -> None:
         """Compared with what the bus has stored, since some may have ended while the daemon was down."""
-        active = {known.id for known in self._host.subagents(parent) if known.active}
+        active = {known.id: known.name for known in self._host.subagents(parent) if known.active}
         for child in session.subagents:
             if child.id not in active:
                 self._host.subagent(parent, SubagentEvent.START, child.id, agent_type=child.type)
-                if child.name:
-                    self._host.subagent(parent, SubagentEvent.BIND, child.id, name=child.name)
-        for ended in active - {child.id for child in session.subagents}:
+            if child.name and child.name != active.get(child.id):
+                self._host.subagent(parent, SubagentEvent.BIND, child.id, name=child.name)
+        for ended in active.keys() - {child.id for child in session.subagents}:
             self._host.subagent(parent, SubagentEvent.STOP, ended)
 
     async def identify(self, evidence: Evidence) -> Identity | None:

@@ -45,7 +45,7 @@ class Records:
         trouble = Unreachable("its plugin is not attached")
         for link in await self._witnesses(mark.harness, offer):
             try:
-                return await link.ask(
+                traced = await link.ask(
                     "trace",
                     Traced,
                     session=offer.holder.name,
@@ -57,6 +57,10 @@ class Records:
                 )
             except Unreachable as error:
                 trouble = error
+            else:
+                if message_id in self.acked and traced.trace().seen:
+                    self.acked.remove(message_id)
+                return traced
         if message_id in self.acked:
             return Traced(state=Progress.SEEN)
         raise trouble

@@ -1,0 +1,141 @@
+"""The live conversations.
+
+The command line locks `presence/<id>.lock` for as long as it has one open. The IDE and the desktop app leave no such
+sign: theirs become known through a hook or a call, and last as long as the process. What cannot be found again after a
+restart, the token above all, is kept in a file that only the user can read.
+"""
+
+import asyncio
+import json
+import logging
+import os
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from xmsg import paths
+from xmsg.core.addresses import NAME, Status
+from xmsg.core.harness import Sighting
+from xmsg.core.messages import Process
+from xmsg.harnesses.antigravity import facts, programs
+from xmsg.harnesses.antigravity.service import Service
+from xmsg.harnesses.antigravity.transcript import Digest, first_sender, transcript
+from xmsg.system import locks, processes
+
+log = logging.getLogger(__name__)
+
+_NO_TOKEN = "it has not run `xmsg register antigravity`, so mail reaches it only at the end of its next turn"
+
+
+class Stop(NamedTuple):
+    """The last Stop hook."""
+
+    offset: int = 0  # the transcript's size then
+    was_cut_short: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Conversation:
+    folder: Path  # `<app>/brain/<id>`
+    process: Process
+    cwd: str = ""
+    title: str = ""
+    is_locked: bool = False
+    service: Service | None = None
+    is_one_shot: bool = False
+    is_busy: bool = False
+    trouble: str = ""  # with its service
+    reminders: int = 0  # to register
+    sent_at: float = field(default_factory=processes.uptime)  # the last daemon may have sent something just now
+    stop: Stop = field(default_factory=Stop)
+    door: asyncio.Future[str] | None = None  # a Stop hook that waits to carry a message in
+    digest: Digest = field(default_factory=Digest)
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    def sighting(self) -> Sighting:
+        self.digest.catch_up(self.folder)
+        reason = self._obstacle()
+        return Sighting(
+            harness=facts.ANTIGRAVITY,
+            conversation=self.id,
+            process=self.process,
+            status=Status.UNREACHABLE if reason else Status.BUSY if self.is_busy else Status.IDLE,
+            reason=reason,
+            title=self.title,
+            cwd=self.cwd,
+            prompted=self.digest.prompted,
+        )
+
+    def _obstacle(self) -> str:
+        if self.is_one_shot:
+            return "it is a one-shot run"
+        if self.is_busy and not self.trouble:
+            return ""
+        if not (self.service or self.door):
+            return _NO_TOKEN
+        if not self.digest.is_legible:  # no delivery could be proved, so each would be repeated
+            return f"xmsg cannot read its transcript, {transcript(self.folder)}"
+        return self.trouble
+
+
+class Conversations(dict[str, Conversation]):
+    def __init__(self) -> None:
+        super().__init__()
+        self._file = Path(paths.state_dir(), "antigravity.json")
+        self._saved = "[]"
+        with suppress(OSError, ValueError, TypeError):
+            self._saved = self._file.read_text()
+            for folder, process, cwd, title, is_locked, service in json.loads(self._saved):
+                known = self.add(Path(folder), Process(*process))
+                known.cwd, known.title, known.is_locked = cwd, title, is_locked
+                known.service = Service(*service) if service else None
+
+    def add(self, folder: Path, process: Process) -> Conversation:
+        """One token serves all the conversations of its process."""
+        service = next((one.service for one in self.of(process) if one.service), None)
+        found = Conversation(folder, process, title=facts.title(folder), service=service)
+        found.is_one_shot = programs.is_one_shot(process)
+        self[found.id] = found
+        return found
+
+    def of(self, process: Process) -> list[Conversation]:
+        return [one for one in self.values() if one.process == process]
+
+    def set_service(self, process: Process, service: Service | None) -> None:
+        for one in self.of(process):
+            one.service, one.trouble, one.reminders = service, "", 0
+
+    def scan(self) -> None:
+        """Bring in what the presence locks say."""
+        files = (
+            file for app in facts.apps() for file in (app / "presence").glob("*.lock") if NAME.fullmatch(file.stem)
+        )
+        held = {file.stem: (file, pid) for file, pid in locks.holders(files).items()}
+        for name, (file, pid) in held.items():
+            known, folder = self.get(name), file.parent.parent / "brain" / name
+            if not (process := processes.find(pid)):
+                continue
+            if not (known and known.process == process):
+                if (parent := held.get(first_sender(folder))) and parent[1] == pid:
+                    continue  # a subagent
+                known = self.add(folder, process)
+            known.is_locked, known.cwd = True, known.cwd or programs.cwd(process)
+        for one in list(self.values()):  # last, so that a new conversation inherits the token of the one it replaces
+            if not processes.is_alive(one.process) or (one.is_locked and one.id not in held):
+                del self[one.id]
+
+    def save(self) -> None:
+        rows = [(str(one.folder), one.process, one.cwd, one.title, one.is_locked, one.service) for one in self.values()]
+        if (text := json.dumps(rows)) == self._saved:
+            return
+        self._saved, draft = text, self._file.with_suffix(".draft")
+        try:
+            with open(draft, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+                file.write(text)
+            draft.replace(self._file)
+        except OSError as error:
+            log.warning("Antigravity's sessions will have to register again after a restart: %s", error)

@@ -1,0 +1,104 @@
+"""A conversation's transcript: one row for each step, `{step_index, source, type, content?, tool_calls?}`.
+
+No row marks the end of a turn. One that runs its course ends with a response that calls no tool; of one that is cut
+short, only the Stop hook tells.
+"""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from xmsg.core.envelope import OPENER
+from xmsg.core.errors import Json
+from xmsg.core.messages import Offer
+from xmsg.harnesses.records import RecordFollower, end_of, rows_backwards, rows_from, text_of
+
+_SENDER = re.compile(r"\[Message\] timestamp=\S+ sender=(\S+)")
+_FRAME = re.compile(rf"{re.escape(OPENER)} · from [^\n]* · (m-[0-9a-f]{{12}})\b")
+_SAVED = "The output was large and was saved to"
+_FIRST_LOOK = 4 * 1024 * 1024  # bytes from the end; a prompt further back no longer matters
+
+
+def transcript(folder: Path) -> Path:
+    """Not `transcript.jsonl`, which shortens long text."""
+    return folder / ".system_generated/logs/transcript_full.jsonl"
+
+
+def first_sender(folder: Path) -> str:
+    """Whose message began the conversation. For a subagent, that is its parent."""
+    with suppress(OSError):
+        row, _ = next(rows_from(transcript(folder), 0), (None, 0))
+        if row and row.get("type") == "SYSTEM_MESSAGE" and (sender := _SENDER.search(text_of(row.get("content")))):
+            return sender[1]
+    return ""
+
+
+def has_finished(folder: Path) -> bool:
+    return _is_answer(next(rows_backwards(transcript(folder)), {}))
+
+
+def _is_answer(row: Json) -> bool:
+    return row.get("type") == "PLANNER_RESPONSE" and not row.get("tool_calls")
+
+
+def _is_typed(row: Json) -> bool:
+    """The prompt with which xmsg starts a session is recorded as the person's, and told apart by its opening."""
+    is_prompt = row.get("source") == "USER_EXPLICIT" and row.get("type") == "USER_INPUT"
+    return is_prompt and not text_of(row.get("content")).startswith(f"<USER_REQUEST>\n{OPENER}")
+
+
+@dataclass(slots=True)
+class Digest:
+    """What a transcript says of its conversation, kept up by reading only what is new."""
+
+    prompted: str = ""
+    is_legible: bool = False
+    offset: int = 0
+
+    def catch_up(self, folder: Path) -> None:
+        file = transcript(folder)
+        if (size := end_of(file)) == self.offset:
+            return
+        if not 0 < self.offset < size:  # the first look, or the person has rewound it
+            self.offset = max(0, size - _FIRST_LOOK)
+        with suppress(OSError):
+            for row, self.offset in rows_from(file, self.offset):  # noqa: B020
+                self._see(row or {})
+
+    def _see(self, row: Json) -> None:
+        self.is_legible = isinstance(row.get("source"), str) and isinstance(row.get("type"), str)
+        if _is_typed(row):
+            self.prompted = f"{row.get('step_index')} {row.get('created_at')}"
+
+
+class TranscriptFollower(RecordFollower):
+    def __init__(self, message_id: str, offer: Offer, folder: Path, offset: int) -> None:
+        super().__init__(message_id, offer, offset)
+        self._folder = folder
+
+    def locate(self) -> Path:
+        return transcript(self._folder)
+
+    def see(self, row: Json) -> None:
+        content = text_of(row.get("content"))
+        if _is_typed(row):
+            self.typed()
+        elif _is_answer(row):
+            self.said(content)
+            self.turn_ended()
+        elif row.get("type") == "MCP_TOOL":
+            self.tool_returned(self._saved_output(row) if _SAVED in content[:200] else content)
+        elif row.get("source") == "SYSTEM" and (frame := _FRAME.search(content)):
+            if frame[1] == self.message_id:
+                self.arrived(content)
+            else:
+                self.turn_ended()
+
+    def _saved_output(self, row: Json) -> str:
+        """The model was told where this is, so mail in it must not come a second time."""
+        step = row.get("step_index")
+        with suppress(OSError):
+            if isinstance(step, int):
+                return (self._folder / f".system_generated/steps/{step}/output.txt").read_text(errors="replace")
+        return ""
