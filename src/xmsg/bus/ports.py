@@ -8,7 +8,7 @@ The life of an offer: the courier calls `refresh`, and if the session is idle, `
 two steps, so `follow` and `withdraw` must work from the stored `Offer` alone.
 """
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -147,6 +147,9 @@ class Host(Protocol):
 
     def subagents(self, parent: Sighting) -> Sequence[Subagent]: ...
 
+    def harnesses(self) -> Sequence[Harness]:
+        """Those of every adapter."""
+
     def others(self) -> Sequence[Sighting]:
         """The live sessions of the other adapters."""
 
@@ -240,4 +243,20 @@ class Peers(Protocol):
         """Take back an open message that may have left this node. True if it will not be delivered."""
 
 
-Job = Callable[[], Awaitable[None]]
+class NoPeers:
+    """A node on its own."""
+
+    def knows(self, node: str) -> bool:
+        return False
+
+    async def listing(self, node: str, parked: bool) -> Listing:
+        return Listing()
+
+    async def resolve(self, target: Target, sender: Address, repository: str) -> Recipient:
+        raise Refusal(Code.NOT_FOUND, f"{target.node} is no peer of this node.", "Add it with `xmsg peer add`.")
+
+    async def answer(self, message: Message) -> str | None:
+        return None
+
+    async def withdraw(self, message: Message) -> bool:
+        return False

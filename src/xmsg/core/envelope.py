@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from xmsg.core import escaping
 from xmsg.core.addresses import Address, Kind
@@ -11,6 +12,16 @@ from xmsg.core.messages import Message, Purpose
 OPENER = "[xmsg"
 _COMMAND = re.compile(r"\s*([/!])")  # at the start of a prompt, a slash command or a shell escape
 _FRAMED = re.compile(r"\[xmsg · from [^\n]*\]\n(.*)\n\[xmsg · ", re.DOTALL)
+
+
+class Reader(NamedTuple):
+    """The session that a message is framed for."""
+
+    address: Address
+    has_tools: bool = True
+    keeps_record: bool = True
+    is_late: bool = False  # the message has waited long enough for its time to matter
+    child_name: str = ""  # of the subagent it was meant for
 
 
 def utc(moment: float) -> str:
@@ -28,23 +39,21 @@ def as_user(body: str) -> str:
     return escaping.escape_at(body, [command.start(1)]) if command else body
 
 
-def frame(
-    message: Message, body: str, *, label: str, here: str, holder: Address, child: str, late: bool, has_tools: bool
-) -> str:
-    """Frame a disarmed text for `holder`. `label` names the sender's harness, `child` the subagent it was meant for."""
+def frame(message: Message, body: str, sender_label: str, here: str, reader: Reader) -> str:
+    """Put the two lines round a disarmed text."""
     sender, meant = message.sender, message.recipient.address
-    parts = [f"from {label}", escaping.plain_title(sender.title), sender.address.at(here), message.id]
+    parts = [f"from {sender_label}", escaping.plain_title(sender.title), sender.address.at(here), message.id]
     if message.purpose is Purpose.REPLY:
         parts.append(f"reply to {message.about}")
-    if late:
+    if reader.is_late:
         parts.append(f"sent {utc(message.sent_at)}")
     if message.audience:
         parts.append("to all" if message.audience == "all" else f"also to {message.audience}")
     if meant.child:
-        parts.append(f"to={meant._replace(child=child or meant.child)} agent_id={meant.child}")
-    elif meant != holder:
+        parts.append(f"to={meant._replace(child=reader.child_name or meant.child)} agent_id={meant.child}")
+    elif meant != reader.address:
         parts.append(f"to={meant}")
-    return f"{OPENER} · {' · '.join(filter(None, parts))}]\n{body}\n{OPENER} · {_advice(message, has_tools)}]"
+    return f"{OPENER} · {' · '.join(filter(None, parts))}]\n{body}\n{OPENER} · {_advice(message, reader)}]"
 
 
 def unframe(seen: str) -> str:
@@ -53,7 +62,7 @@ def unframe(seen: str) -> str:
     return framed[1] if framed else seen
 
 
-def _advice(message: Message, has_tools: bool) -> str:
+def _advice(message: Message, reader: Reader) -> str:
     sender = message.sender
     if message.purpose is Purpose.NOTICE:
         author = "xmsg wrote this, not your user."
@@ -67,6 +76,8 @@ def _advice(message: Message, has_tools: bool) -> str:
         author = "this was sent from your user's command line or HUD, not typed in this session."
     if message.purpose is not Purpose.REQUEST:
         return f"{author} No answer is needed."
-    if has_tools:
+    if reader.has_tools:
         return f"{author} To answer, call the xmsg reply tool with message_id {message.id}."
+    if not reader.keeps_record:
+        return f"{author} To answer, run: xmsg reply {message.id} 'your answer'"
     return f"{author} Just answer here: the sender reads the last answer of this turn."

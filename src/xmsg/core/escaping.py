@@ -26,7 +26,7 @@ _PLAIN = {odd: plain for plain, odds in _LOOK_ALIKES.items() for odd in odds}
 # All but tab and line ends. Beyond C0 and C1: Unicode's own line breaks, and what reorders a line.
 _CONTROL = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]|\r(?!\n)")
 _CONTROL_PICTURES = 0x2400
-_ESCAPED = re.compile(r"\\x[0-9a-f]{2}|\\u[0-9a-f]{4}|[\u2400-\u241f]")
+_ESCAPED = re.compile(r"\\x([0-9a-f]{2})|\\u([0-9a-f]{4})|([\u2400-\u241f])")
 
 
 @lru_cache(maxsize=8192)
@@ -79,7 +79,7 @@ def escape(text: str, openers: tuple[str, ...] = ()) -> str:
 
 def unescape(text: str) -> str:
     """Undo `escape`. Wrong for a text that held such escapes of its own, so check the result."""
-    return _ESCAPED.sub(lambda m: chr(int(m[0][2:], 16) if m[0][0] == "\\" else ord(m[0]) - _CONTROL_PICTURES), text)
+    return _ESCAPED.sub(lambda m: chr(ord(m[3]) - _CONTROL_PICTURES if m[3] else int(m[1] or m[2], 16)), text)
 
 
 def plain_title(title: str, limit: int = 80) -> str:

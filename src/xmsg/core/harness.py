@@ -13,6 +13,8 @@ class Harness:
 
     name: str  # in settings and as a target: "claude"
     label: str  # in frames: "Claude Code"
+    programs: tuple[str, ...] = ()  # what its executable is called, if not by its name
+    keeps_record: bool = True  # False if no answer can be read from it
     frames: tuple[str, ...] = ()  # how its own framing starts: "<system-reminder" (which covers the closing tag too)
     speaks_as_user: bool = False  # its way in can carry text as the person's own words
     max_chars: int = 1_000_000  # the longest framed message that arrives whole

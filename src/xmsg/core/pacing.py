@@ -21,3 +21,6 @@ class Bucket:
 
     def spend(self, tokens: int = 1) -> None:
         self._tokens -= tokens
+
+    def is_full(self, now: float) -> bool:
+        return not self.delay(now) and self._tokens == self.pace.burst

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from xmsg.core.addresses import NAME, Address, Kind, Recipient
+from xmsg.core.addresses import NAME, RESERVED_NAMES, Address, Kind, Recipient
 from xmsg.core.errors import Code, Refusal, quoted
 
 SHORTEST_PREFIX = 6
@@ -27,8 +27,10 @@ def read_target(text: str, here: str, is_peer: Callable[[str], bool]) -> Target:
     head, _, node = word.rpartition("@")
     node = node.strip().lower()
     if head and NAME.fullmatch(node) and (node == here or is_peer(node)):
-        return Target(head.strip(), "" if node == here else node)
-    return Target(word)
+        word, node = head.strip(), "" if node == here else node
+    else:
+        node = ""
+    return Target(word.lower() if word.lower() in RESERVED_NAMES else word, node)
 
 
 def match(word: str, sessions: Iterable[Recipient], sender: Address, repository: str, here: str) -> Recipient | None:

@@ -88,7 +88,7 @@ class RecordFollower(ABC):
 
     async def read(self) -> Trace:
         try:
-            while (file := self.locate()) and self._catch_up(file):
+            while (file := self.locate()) and self._catch_up(file):  # noqa: ASYNC110
                 await asyncio.sleep(0)  # a long record must not hold up other work
         except FileNotFoundError:
             pass
@@ -118,6 +118,10 @@ class RecordFollower(ABC):
     def see(self, row: Json) -> None:
         """Take in the next row, whatever its shape."""
 
+    @property
+    def answer_so_far(self) -> str | None:
+        return None if self._person_typed else self._answer or None
+
     def arrived(self, text: str) -> None:
         """This message entered the conversation as a prompt."""
         if self.offer.via is Via.TURN and not self.trace.seen:
@@ -140,4 +144,4 @@ class RecordFollower(ABC):
     def turn_ended(self) -> None:
         """A turn ended, or the next began."""
         if self.trace.seen:
-            self.trace = self.trace._replace(ended=True, answer=None if self._person_typed else self._answer or None)
+            self.trace = self.trace._replace(ended=True, answer=self.answer_so_far)

@@ -62,7 +62,7 @@ def _holders_portable(files: list[Path]) -> dict[Path, int]:
     import psutil
 
     wanted = {str(file.resolve()): file for file in files}
-    found = {}
+    found: dict[Path, int] = {}
     for process in psutil.process_iter(["uids"]):
         with suppress(psutil.Error):
             if process.info["uids"] and process.info["uids"].real == os.getuid():

@@ -1,0 +1,1 @@
+"""agent.sock and the MCP tools: two thin views of the table in `operations`."""

@@ -1,0 +1,155 @@
+"""What each operation takes. The MCP tools' schemas are made from these, so a description here is read by models."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from xmsg.core.errors import Code, Json, Refusal, quoted
+
+_A_YEAR = 365 * 86400
+
+Short = Annotated[str, Field(max_length=4096)]
+Text = Annotated[str, Field(min_length=0)]  # any constraint makes pydantic refuse half a surrogate pair
+Wait = Annotated[float, Field(ge=0, le=_A_YEAR, description="Seconds to wait, at most 110")]
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, fields: Any) -> Any:
+        return {key: value for key, value in fields.items() if value is not None}
+
+
+A = TypeVar("A", bound=BaseModel)
+
+
+def read(model: type[A], fields: Mapping[str, Any]) -> A:
+    """Raises a Refusal that names each faulty field, and never repeats a value."""
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        faults = {quoted(str(next(iter(one["loc"]), ""))): one["msg"] for one in error.errors()[:8][::-1]}
+        names = ", ".join(field.alias or name for name, field in model.model_fields.items())
+        detail = "; ".join(f"{name}: {fault}" for name, fault in faults.items())
+        raise Refusal(Code.BAD_REQUEST, f"{detail}.", f"Correct it. The fields are: {names or 'none'}.") from None
+
+
+class Surroundings(Arguments):
+    """What a client says of where it runs."""
+
+    env: dict[Short, str] = Field(default_factory=dict)
+    cwd: Short = ""
+
+
+class Header(Arguments):
+    """The fields that any frame may have beside its operation's own."""
+
+    action: Short
+    sender: Short = Field("", alias="from")
+    idempotency_key: Short = ""
+    confirm: Literal["write", "ack", "record"] = "write"
+    as_agent: Short = ""
+    meta: Json = Field(default_factory=dict)
+    context: Surroundings = Field(default_factory=Surroundings)
+
+
+class Nothing(Arguments):
+    pass
+
+
+class List(Arguments):
+    query: Short = Field("", description="Part of a title, address, folder or branch")
+    harness: Short = ""
+    node: Short = ""
+    parked: bool = Field(False, description="Also sessions that have exited")
+
+
+class Send(Arguments):
+    to: Short | Annotated[list[Short], Field(min_length=1, max_length=200)]
+    text: Text
+    wait: Wait = 0
+    fyi: bool = Field(False, description="No answer is needed")
+
+
+class Reply(Arguments):
+    message_id: Short
+    text: Text
+    wait: Wait = 0
+
+
+class Replies(Arguments):
+    message_id: Short
+    wait: Wait = 0
+
+
+class Inbox(Arguments):
+    wait: Wait = 0
+
+
+class Start(Arguments):
+    harness: Short = Field(description="claude, codex, dsh or antigravity")
+    text: Text
+    cwd: Short = Field("", description='Default: your folder. "new" makes an empty one')
+    title: Short = ""
+
+
+class Listen(Arguments):
+    name: Short
+    wait: Wait = 0
+    ack: list[Short] = Field(default_factory=list)
+
+
+class Ack(Arguments):
+    message_ids: list[Short]
+    name: Short = ""
+
+
+class OneMessage(Arguments):
+    message_id: Short
+
+
+class Log(Arguments):
+    limit: int = Field(50, ge=0, le=10_000)
+    text: bool = False
+
+
+class Stop(Arguments):
+    text: Short = ""
+
+
+class Tools(Arguments):
+    reply_only: bool = False
+
+
+class Subagent(Arguments):
+    event: Literal["start", "bind", "stop", "send"]
+    agent_id: Short
+    agent_type: Short = ""
+    name: Short = ""
+    text: Text = ""
+
+
+class Hook(Arguments):
+    harness: Short
+    event: Short = ""
+    payload: Json
+
+
+class Register(Arguments):
+    model_config = ConfigDict(extra="allow")  # the rest is the adapter's
+
+    harness: Short
+
+
+class Attach(Arguments):
+    model_config = ConfigDict(extra="allow")
+
+    adapter: Short = "plugin"
+
+
+class Mcp(Arguments):
+    reply_only: bool = False
+    resumed: bool = False  # the harness has its tools already, from before a restart

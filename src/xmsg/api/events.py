@@ -1,0 +1,77 @@
+"""`events`: a stream of everything that changes, for the HUD and `xmsg log --follow`. It never holds words."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from xmsg.api import arguments, views
+from xmsg.api.calls import Call
+from xmsg.api.oversight import switches
+from xmsg.bus.bus import Bus
+from xmsg.bus.callers import Caller
+from xmsg.bus.directory import located
+from xmsg.core.addresses import Address, Party
+from xmsg.core.errors import Json, Refusal
+from xmsg.core.messages import Message
+from xmsg.core.passes import Pass
+
+_BACKLOG = 5000  # events; a client that falls further behind is cut off, and starts again from `list` and `log`
+
+
+async def events(call: Call, _: arguments.Nothing) -> None:
+    stream = _Stream(call.bus, await call.caller())
+    with ExitStack() as listening:
+        for disconnect in (
+            call.connection.hung_up.connect(stream.end),
+            call.bus.ledger.changed.connect(stream.message),
+            call.bus.sessions.changed.connect(stream.recipient),
+            call.bus.post.refused.connect(stream.refused),
+            call.bus.passes.was_reset.connect(stream.chain),
+            call.bus.ledger.switched.connect(stream.switches),
+            call.bus.context.reconfigured.connect(stream.switches),
+        ):
+            listening.callback(disconnect)
+        await call.connection.send({"status": "ok", **switches(call.bus)})
+        while not call.connection.is_gone and (event := await stream.events.get()):
+            await call.connection.send(event)
+
+
+class _Stream:
+    def __init__(self, bus: Bus, caller: Caller) -> None:
+        self.events: asyncio.Queue[Json | None] = asyncio.Queue()
+        self._bus, self._caller = bus, caller
+
+    def end(self) -> None:
+        self.events.put_nowait(None)
+
+    def message(self, message: Message, before: Message | None) -> None:
+        is_news = not before or (before.state, before.reason) != (message.state, message.reason)
+        if is_news and self._bus.records.is_visible(self._caller, message):
+            self._put("message", {"message": views.record(self._bus, message), "new": before is None})
+
+    def recipient(self, address: Address) -> None:
+        if found := self._bus.directory.lookup(address):
+            # A fork that has exited, or a subagent whose turn is over, is no recipient of its own any more.
+            is_gone = self._bus.directory.taker(address) != address
+            self._put(
+                "recipient", {"recipient": views.watched_recipient(self._bus, *located([found])), "gone": is_gone}
+            )
+
+    def refused(self, sender: Party, recipients: Sequence[Party], refusal: Refusal) -> None:
+        if self._caller.is_user or sender.address == self._caller.address:
+            show = self._bus.context.show
+            ends = {"from": show(sender.address), "to": [show(one.address) for one in recipients]}
+            self._put("refused", {**ends, "error": refusal.code, "detail": refusal.detail, "remedy": refusal.remedy})
+
+    def chain(self, standing: Pass) -> None:
+        self._put("chain", {"chain": standing.chain, "pass": standing.number})
+
+    def switches(self) -> None:
+        self._put("switches", switches(self._bus))
+
+    def _put(self, kind: str, fields: Json) -> None:
+        def put() -> None:
+            if (backlog := self.events.qsize()) <= _BACKLOG:
+                self.events.put_nowait({"event": kind, **fields} if backlog < _BACKLOG else None)
+
+        self._bus.context.store.batch.then(put)

@@ -1,0 +1,103 @@
+"""`mcp`: the rest of the connection is one MCP session, which `xmsg mcp` relays for a harness."""
+
+import asyncio
+import importlib
+import json
+import logging
+from collections.abc import AsyncIterator
+from contextlib import closing, suppress
+from dataclasses import replace
+
+from xmsg.api import arguments, tools
+from xmsg.api.calls import Call, Calls
+from xmsg.api.operations import perform
+from xmsg.bus.relays import Relay
+from xmsg.client.relay import KEY_FIELD
+from xmsg.core.errors import Code, Json, Refusal, quoted
+from xmsg.core.messages import Via
+
+log = logging.getLogger(__name__)
+
+_TOOLS_CHANGED = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
+
+
+async def mcp(call: Call, wanted: arguments.Mcp) -> None:
+    if call.name:
+        with suppress(Refusal):  # the first tool call will say what is wrong with the name
+            await replace(call, over_mcp=True).caller()  # joins, so that others can write to it at once
+    with call.bus.relays.connected(call.evidence.ancestry) as relay, closing(Calls(call.bus, call.connection)) as calls:
+        relay.listed = wanted.resumed
+        await call.connection.send({"status": "ok"})
+        await _Session(call, calls, relay, wanted.reply_only).run()
+
+
+class _Session:
+    """Also the SDK's `Lines`."""
+
+    def __init__(self, opening: Call, calls: Calls, relay: Relay, reply_only: bool) -> None:
+        self._opening, self._bus, self._connection = opening, opening.bus, opening.connection
+        self._calls, self._relay, self._reply_only = calls, relay, reply_only
+
+    async def run(self) -> None:
+        # The import takes a second, which a thread keeps from stalling the hooks.
+        await asyncio.to_thread(importlib.import_module, "xmsg.api.sdk")
+        from xmsg.api import sdk
+
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                announcer = tasks.create_task(self._announce_switch())
+                await sdk.serve(self, tools.INSTRUCTIONS, self._list_tools, self._call_tool)
+                announcer.cancel()
+        except* Exception as errors:  # whatever a client did to its own session, the others go on
+            if not self._connection.is_gone:
+                log.warning("an MCP session ended with %s", type(errors.exceptions[0]).__name__)
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        while line := await self._connection.read_line():
+            yield line.decode(errors="replace")
+
+    async def write(self, text: str) -> None:
+        await self._connection.write(text)
+        self._calls.written(text)
+
+    async def flush(self) -> None:
+        pass
+
+    async def _announce_switch(self) -> None:
+        context, changed = self._bus.context, asyncio.Event()
+        disconnect = context.reconfigured.connect(changed.set)
+        try:
+            while True:
+                was_enabled = context.settings.enabled
+                await changed.wait()
+                changed.clear()
+                if context.settings.enabled != was_enabled:
+                    await self._connection.send(_TOOLS_CHANGED)
+        finally:
+            disconnect()
+
+    def _list_tools(self) -> list[Json]:
+        self._bus.relays.tools_listed(self._relay)
+        return tools.offered(self._bus, reply_only=self._reply_only)
+
+    async def _call_tool(self, name: str, fields: Json, meta: Json) -> Json:
+        evidence = replace(self._opening.evidence, meta=meta, as_agent=str(fields.pop("as_agent", None) or ""))
+        call = replace(self._opening, evidence=evidence, over_mcp=True, via=Via.TOOL, key=str(meta.get(KEY_FIELD, "")))
+        try:
+            self._check(name)
+            with self._calls.running(call):
+                return _result(await perform(call, name, fields) or {})
+        except Refusal as refusal:
+            return {**_result(refusal.frame()), "isError": True}
+
+    def _check(self, name: str) -> None:
+        self._bus.guards.check_switch()
+        if name not in tools.TOOLS:
+            raise Refusal(Code.BAD_REQUEST, f"There is no tool {quoted(name)}.", f"Use {', '.join(tools.TOOLS)}.")
+        if self._reply_only and name not in tools.REPLY_ONLY:
+            raise Refusal(Code.DENIED, "This session may only answer messages.", "Use `reply`, or ask your user.")
+
+
+def _result(fields: Json) -> Json:
+    text = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="replace").decode()
+    return {"content": [{"type": "text", "text": text}], "structuredContent": json.loads(text)}

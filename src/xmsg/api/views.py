@@ -1,0 +1,96 @@
+"""The JSON shapes of results. docs/protocol.md lists them, and client/shapes.py types them."""
+
+from xmsg.bus.bus import Bus
+from xmsg.bus.pickups import Mail
+from xmsg.bus.sending import Sent
+from xmsg.core.addresses import Recipient
+from xmsg.core.envelope import utc
+from xmsg.core.errors import Json
+from xmsg.core.messages import Message, Purpose
+
+
+def optional(**fields: object) -> Json:
+    """Only the fields that say something: a model pays for every word."""
+    return {name: value for name, value in fields.items() if value}
+
+
+def recipient(bus: Bus, one: Recipient) -> Json:
+    return {
+        "address": bus.context.show(one.address),
+        "kind": one.party.kind,
+        "harness": one.party.harness or None,
+        "title": one.party.title,
+        "cwd": one.cwd or None,
+        "branch": one.branch or None,
+        "status": one.status,
+        **optional(reason=one.reason),
+    }
+
+
+def watched_recipient(bus: Bus, one: Recipient) -> Json:
+    """With what only a person watching wants to know."""
+    waiting = bus.context.store.messages.waiting_by_recipient(one.address.queue)
+    queued = sum(count for address, count in waiting.items() if bus.directory.taker(address) == one.address)
+    return {**recipient(bus, one), "repository": one.repository or None, "queued": queued}
+
+
+def sent(bus: Bus, result: Sent) -> Json:
+    entries = []
+    for accepted, to in result.messages:
+        message = bus.context.store.messages.get(accepted.id) or accepted
+        entry = {
+            "message_id": message.id,
+            "address": bus.context.show(to.address),
+            "state": message.state,
+            "recipient_status": to.status,
+            **optional(reason=message.reason or to.reason),
+        }
+        if bus.context.settings.send_as_me and message.sender.is_agent and to.party.in_session:
+            entry["as_user"] = message.as_user
+            if not message.as_user:
+                entry["note"] = "Send as me does not reach this receiver, so the message goes labelled as yours."
+        entries.append(entry)
+    skipped = [{"address": bus.context.show(one.address), "reason": why} for one, why in result.skipped]
+    return {"messages": entries, "replies": [], **optional(skipped=skipped)}
+
+
+def mail(bus: Bus, one: Mail) -> Json:
+    message = one.message
+    return {
+        "message_id": message.id,
+        "from": bus.context.show(message.sender.address),
+        "text": one.text,
+        "sent_at": utc(message.sent_at),
+        "purpose": message.purpose,
+        **optional(from_title=message.sender.title),
+        **_relations(message),
+    }
+
+
+def record(bus: Bus, message: Message) -> Json:
+    """All but the words."""
+    return {
+        "message_id": message.id,
+        "from": bus.context.show(message.sender.address),
+        "to": bus.context.show(message.recipient.address),
+        "purpose": message.purpose,
+        "state": message.state,
+        "reason": message.reason or None,
+        "confirmed": message.confirmed,
+        "fingerprint": message.fingerprint,
+        "sent_at": utc(message.sent_at),
+        "updated_at": utc(message.updated_at),
+        "expires_at": utc(message.expires_at),
+        "from_harness": message.sender.harness or None,
+        "from_title": message.sender.title,
+        "to_harness": message.recipient.harness or None,
+        "to_title": message.recipient.title,
+        "chain": message.chain.chain if message.chain else None,
+        "pass": message.chain.number if message.chain else None,
+        **_relations(message),
+    }
+
+
+def _relations(message: Message) -> Json:
+    name = "reply_to" if message.purpose is Purpose.REPLY else "about"
+    return optional(**{name: message.about}, audience=message.audience)

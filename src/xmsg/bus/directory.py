@@ -1,0 +1,151 @@
+"""Everyone on this node who can be written to, and what `to` means."""
+
+from contextlib import suppress
+
+from xmsg.bus.context import Context
+from xmsg.bus.ports import SubagentEvent
+from xmsg.bus.sessions import Session, Sessions
+from xmsg.core import targets
+from xmsg.core.addresses import NAME, RESERVED_NAMES, USER, Address, Kind, Party, Recipient, Status, parse
+from xmsg.core.errors import Code, Refusal, quoted
+from xmsg.store.names import Child, Known
+from xmsg.system.git import checkout
+
+_MAILBOX_TOUCH = 0.01  # of reply_ttl: how stale a mailbox's last use may get before it is written again
+
+
+class Directory:
+    def __init__(self, context: Context, sessions: Sessions) -> None:
+        self._context, self._names, self._sessions = context, context.store.names, sessions
+
+    def taker(self, address: Address) -> Address:
+        """Who takes mail for `address` now: a subagent only while its turn is active, a fork only while it lives."""
+        if not (session := self._sessions.heir(address)):
+            return address
+        child = self._names.child(address.name, address.child) if address.child else None
+        return child.address if child and child.active else session.address
+
+    def describe(self, party: Party) -> Recipient:
+        """What has become of a party to an earlier message. Leaves out the repository, which takes file reads."""
+        if party.address.node:
+            return Recipient(party, Status.UNREACHABLE, "on another node")
+        if not party.in_session:
+            return Recipient(party, Status.IDLE)
+        if not (session := self._sessions.heir(party.address)):
+            return Recipient(party, Status.PARKED)
+        found = self._of_session(session)
+        if party.kind is Kind.SESSION:
+            return found._replace(party=found.party._replace(address=party.address))
+        is_active = self.taker(party.address).child
+        return found._replace(party=party, status=Status.BUSY if is_active else found.status)
+
+    def locate(self, party: Party) -> Recipient:
+        return located([self.describe(party)])[0]
+
+    def lookup(self, address: Address) -> Recipient | None:
+        """The recipient with this local address, in any letter case."""
+        if address == USER.address:
+            return self.describe(USER)
+        known = self._names.get(address.name)
+        if not known or address.fork > known.highest_fork:
+            return None
+        party = known.party._replace(address=known.party.address._replace(fork=address.fork))
+        if address.child:
+            if not (child := self._names.child(party.address.name, address.child)):
+                return None
+            party = child_party(child, party.harness)
+        found = self.describe(party)
+        return found if found.cwd else found._replace(cwd=known.cwd)
+
+    def resolve(self, word: str, sender: Address, cwd: str) -> Recipient:
+        """The one local recipient that `word` names for a sender in `cwd`. Raises Refusal."""
+        here = self._context.settings.node
+        with suppress(ValueError):
+            address = parse(word.lower())
+            if not address.node and (found := self.lookup(address)):
+                if found.address == sender != USER.address:
+                    raise Refusal(Code.NOT_FOUND, f"{quoted(word)} is you.", "Name someone else; `list` shows them.")
+                return found
+        repository = checkout(cwd).repository
+        if found := targets.match(word, live := self.live(), sender, repository, here):
+            return found
+        if found := targets.match(word, parked := self.parked(), sender, repository, here):
+            return found
+        known = [one for one in (*live, *self.mailboxes(), *parked[:200]) if one.address != sender]
+        raise targets.not_found(word, known, here)
+
+    def live(self) -> list[Recipient]:
+        return located([self._of_session(session) for session in self._sessions])
+
+    def parked(self) -> list[Recipient]:
+        """Most recent first."""
+        known = (one for one in self._names.of_kind(Kind.SESSION) if not self._sessions.forks(one.party.address.name))
+        return located([Recipient(one.party, Status.PARKED, cwd=one.cwd) for one in known])
+
+    def mailboxes(self) -> list[Recipient]:
+        return [Recipient(one.party, Status.IDLE) for one in self._names.of_kind(Kind.MAILBOX)]
+
+    def active_children(self, parent: Recipient) -> list[Recipient]:
+        return [
+            parent._replace(party=child_party(child, parent.party.harness), status=Status.BUSY, reason="")
+            for child in self._names.children(parent.address)
+            if child.active
+        ]
+
+    def listing(self, *, parked: bool) -> list[Recipient]:
+        sessions = [one for session in self.live() for one in (session, *self.active_children(session))]
+        return [*sessions, *self.mailboxes(), *(self.parked() if parked else ())]
+
+    def join(self, name: str, harness: str) -> Party:
+        """The mailbox with this name, made if it is new. With a `harness` it is an agent's, and else a script's."""
+        name = name.strip().lower()
+        known = self._names.get(name) if NAME.fullmatch(name) else None
+        if not NAME.fullmatch(name) or name in RESERVED_NAMES or (known and known.party.kind is not Kind.MAILBOX):
+            raise Refusal(
+                Code.BAD_REQUEST,
+                f"{quoted(name)} cannot be a mailbox's name.",
+                f"Use letters, digits, dots and dashes, and not a session's id or {', '.join(sorted(RESERVED_NAMES))}.",
+            )
+        party = Party(Address(name), Kind.MAILBOX, harness)
+        if not known or known.party != party or self._is_stale(known):
+            self._names.remember(party, "", self._context.clock.now())
+            self._sessions.changed(party.address)
+        return party
+
+    def subagent(
+        self, parent: Session, event: SubagentEvent, agent_id: str, name: str = "", agent_type: str = ""
+    ) -> Child:
+        if not NAME.fullmatch(agent_id):
+            raise Refusal(Code.BAD_REQUEST, f"{quoted(agent_id)} is no agent id.", "Pass the id the harness gave it.")
+        address = parent.address._replace(child=agent_id)
+        before = self._names.child(address.name, agent_id)
+        if not before or before.address.child != agent_id:
+            before = None
+        known = before or Child(address, "", "", active=False)
+        # A name can be bound before a turn starts or after it stops, so it says nothing about the turn.
+        active = known.active if event is SubagentEvent.BIND else event is SubagentEvent.START
+        child = Child(address, name if NAME.fullmatch(name) else known.name, agent_type or known.agent_type, active)
+        if child != before:
+            self._names.save_child(child)
+            self._sessions.changed(address)
+        return child
+
+    def _is_stale(self, known: Known) -> bool:
+        return self._context.clock.now() - known.seen_at > self._context.settings.reply_ttl * _MAILBOX_TOUCH
+
+    def _of_session(self, session: Session) -> Recipient:
+        sighting, settings = session.sighting, self._context.settings
+        status, reason = sighting.status, sighting.reason or sighting.hold
+        if not settings.receives(harness := sighting.harness.name):
+            status, reason = Status.UNREACHABLE, f"`receive.{harness}` is off in xmsg's settings"
+        return Recipient(session.party, status, reason, sighting.cwd)
+
+
+def child_party(child: Child, harness: str) -> Party:
+    return Party(child.address, Kind.SUBAGENT, harness, child.name or child.agent_type)
+
+
+def located(recipients: list[Recipient]) -> list[Recipient]:
+    """With their repositories and branches filled in."""
+    checkouts = {cwd: checkout(cwd) for cwd in {one.cwd for one in recipients}}
+    return [Recipient(one.party, one.status, one.reason, one.cwd, *checkouts[one.cwd]) for one in recipients]

@@ -1,0 +1,153 @@
+"""The live sessions: who holds which address, and so who takes which mail."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from xmsg.bus.context import Context, Signal
+from xmsg.bus.ports import Adapter
+from xmsg.core import claims
+from xmsg.core.addresses import NAME, RESERVED_NAMES, Address, Kind, Party
+from xmsg.core.errors import Refusal
+from xmsg.core.harness import Sighting
+from xmsg.core.messages import Offer, Process
+from xmsg.core.pacing import Bucket
+from xmsg.store.names import Claim
+from xmsg.system import processes
+
+
+@dataclass(slots=True)
+class Session:
+    address: Address
+    adapter: Adapter
+    sighting: Sighting
+    since: float  # when this daemon first saw it, on the steady clock
+    end_watch: Callable[[], None]
+    bucket: Bucket | None = None
+
+    @property
+    def party(self) -> Party:
+        return Party(self.address, Kind.SESSION, self.sighting.harness.name, self.sighting.title)
+
+
+class Sessions:
+    """What is in memory is the truth about who lives. The store keeps claims across restarts, as well as it can."""
+
+    def __init__(self, context: Context) -> None:
+        self.changed: Signal[[Address]] = Signal()  # it came, changed or went
+        self.forked: Signal[[Session, Sequence[Session]]] = Signal()  # a newcomer, and those already there
+        self.prompted: Signal[[Address, str]] = Signal()
+        self._context, self._names = context, context.store.names
+        self._live: dict[str, dict[int, Session]] = {}
+        self._unconfirmed = self._names.claims()  # from before the restart, until their adapter reports
+
+    def __iter__(self) -> Iterator[Session]:
+        return iter([session for forks in self._live.values() for session in forks.values()])
+
+    def forks(self, conversation: str) -> list[Session]:
+        return list(self._live.get(conversation, {}).values())
+
+    def find(self, conversation: str, process: Process | None) -> Session | None:
+        return next((one for one in self.forks(conversation) if one.sighting.process == process), None)
+
+    def holder(self, offer: Offer) -> Session | None:
+        """The very process that was offered a message, if it still has that conversation open."""
+        return self.find(offer.holder.name, offer.process)
+
+    def heir(self, address: Address) -> Session | None:
+        """The session that takes the mail of this address, or of its parent; None if that parks."""
+        forks = {} if address.node else self._live.get(address.name, {})
+        fork = claims.heir(address.fork, forks)
+        return forks[fork] if fork else None
+
+    def report(self, adapter: Adapter, sightings: Sequence[Sighting]) -> None:
+        seen = {(one.conversation, one.process): one for one in sightings if _is_addressable(one)}
+        for session in self:
+            if session.adapter is adapter and (session.address.name, session.sighting.process) not in seen:
+                self._leave(session)
+        claimed = self._confirm_claims(adapter, seen)
+        for key in sorted(seen, key=lambda key: key not in claimed):  # old claims first, so newcomers rise above them
+            sighting = _storable(seen[key])
+            if known := self.find(*key):
+                self._update(known, sighting)
+            elif processes.is_alive(sighting.process):
+                self._arrive(adapter, sighting, claimed.get(key))
+
+    def drop_the_dead(self) -> None:
+        for session in self:
+            self._exited(session.address.name, session.sighting.process)
+
+    def _confirm_claims(
+        self, adapter: Adapter, seen: dict[tuple[str, Process], Sighting]
+    ) -> dict[tuple[str, Process], Address]:
+        mine = [claim for claim in self._unconfirmed if claim.adapter == adapter.name]
+        kept = {}
+        for claim in mine:
+            self._unconfirmed.remove(claim)
+            if (key := (claim.address.name, claim.process)) in seen:
+                kept[key] = claim.address
+            else:
+                with suppress(Refusal):
+                    self._names.release(claim.address, self._context.clock.now())
+        return kept
+
+    def _arrive(self, adapter: Adapter, sighting: Sighting, claimed: Address | None) -> None:
+        name, others = sighting.conversation, self.forks(sighting.conversation)
+        known = self._names.get(name) if others else None
+        fork = claims.claim([other.address.fork for other in others], known.highest_fork if known else 1)
+        end_watch = processes.on_exit(sighting.process, partial(self._exited, name, sighting.process))
+        session = Session(claimed or Address(name, fork), adapter, sighting, self._context.clock.steady(), end_watch)
+        self._live.setdefault(name, {})[session.address.fork] = session
+        with suppress(Refusal):
+            if not claimed:
+                self._names.claim(Claim(session.address, adapter.name, sighting.process))
+            self._remember(session)
+            if others and not claimed:
+                self.forked(session, others)
+            self.prompted(session.address, sighting.prompted)
+        self._tell(session)
+
+    def _update(self, session: Session, sighting: Sighting) -> None:
+        if (before := session.sighting) == sighting:
+            return
+        session.sighting = sighting
+        with suppress(Refusal):
+            if (before.title, before.cwd) != (sighting.title, sighting.cwd):
+                self._remember(session)
+            if before.prompted != sighting.prompted:
+                self.prompted(session.address, sighting.prompted)
+        self._tell(session)
+
+    def _exited(self, conversation: str, process: Process) -> None:
+        if (session := self.find(conversation, process)) and not processes.is_alive(process):
+            self._leave(session)
+
+    def _leave(self, session: Session) -> None:
+        session.end_watch()
+        forks = self._live[session.address.name]
+        del forks[session.address.fork]
+        if not forks:
+            del self._live[session.address.name]
+        with suppress(Refusal):
+            self._names.release(session.address, self._context.clock.now())
+        self._tell(session)
+
+    def _remember(self, session: Session) -> None:
+        self._names.remember(session.party, session.sighting.cwd, self._context.clock.now())
+
+    def _tell(self, session: Session) -> None:
+        with suppress(Refusal):
+            self.changed(session.address)
+
+
+def _is_addressable(sighting: Sighting) -> bool:
+    return bool(NAME.fullmatch(sighting.conversation)) and sighting.conversation.lower() not in RESERVED_NAMES
+
+
+def _storable(sighting: Sighting) -> Sighting:
+    """A title cut in the middle of an emoji holds half a surrogate pair, which is not text."""
+    if sighting.title.isascii() and sighting.cwd.isascii():
+        return sighting
+    title, cwd = (text.encode(errors="replace").decode() for text in (sighting.title, sighting.cwd))
+    return replace(sighting, title=title, cwd=cwd)

@@ -1,0 +1,85 @@
+"""The slow round: expires mail, drops old records, and catches whatever no event told of."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from xmsg.bus.adapters import Adapters
+from xmsg.bus.context import Context
+from xmsg.bus.controls import Controls
+from xmsg.bus.courier import Courier
+from xmsg.bus.guards import Guards
+from xmsg.bus.ledger import Ledger
+from xmsg.bus.sessions import Sessions
+from xmsg.core.errors import Refusal
+from xmsg.core.messages import State
+
+log = logging.getLogger(__name__)
+
+_SHORTEST, _LONGEST = 0.25, 30.0  # seconds between sweeps; a quarter of reply_ttl within these
+_AT_ONCE = 500  # records between breaths
+_JUMP = 60.0  # seconds of disagreement between the two clocks
+
+
+class Sweeper:
+    def __init__(
+        self,
+        context: Context,
+        adapters: Adapters,
+        sessions: Sessions,
+        ledger: Ledger,
+        guards: Guards,
+        courier: Courier,
+        controls: Controls,
+    ) -> None:
+        self._context, self._store, self._adapters, self._sessions = context, context.store, adapters, sessions
+        self._ledger, self._guards, self._courier, self._controls = ledger, guards, courier, controls
+        self._boot = context.clock.now() - context.clock.steady()
+        self._reconfigured = asyncio.Event()
+        context.reconfigured.connect(self._reconfigured.set)
+
+    async def run(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(max(self._context.settings.reply_ttl / 4, _SHORTEST), _LONGEST)):
+                    await self._reconfigured.wait()
+            self._reconfigured.clear()
+            await self._adapters.refresh()
+            await self.sweep()
+
+    async def sweep(self) -> None:
+        try:
+            self._follow_the_clock()
+            self._sessions.drop_the_dead()
+            self._guards.forget_idle_senders()
+            while await self._expire_some():
+                await self._store.batch.stored()
+            horizon = self._context.clock.now() - self._context.settings.reply_ttl
+            self._store.names.forget_before(horizon)
+            self._store.chains.forget_before(horizon)
+            self._courier.wake_all()
+        except Refusal as refusal:
+            log.warning("the sweep is put off: %s", refusal.detail)
+
+    def _follow_the_clock(self) -> None:
+        """Setting the clock must not expire mail, nor keep it for ever: move every deadline along with it."""
+        boot = self._context.clock.now() - self._context.clock.steady()
+        if abs(jump := boot - self._boot) > _JUMP:
+            log.warning("the clock jumped by %d s", jump)
+            self._store.messages.shift_expiry(jump)
+            self._store.names.shift_times(jump)
+            self._store.chains.shift_times(jump)
+        self._boot = boot
+
+    async def _expire_some(self) -> bool:
+        """True if there may be more."""
+        due = self._store.messages.due(self._context.clock.now(), _AT_ONCE)
+        offered = [message for message in due if message.is_open and message.offer]
+        for message in due:
+            if not message.is_open:
+                self._store.messages.drop(message)
+            elif not message.offer:
+                self._ledger.move(message.id, State.EXPIRED, "it was not taken within `reply_ttl`")
+        for message in offered:
+            await self._controls.end(message, State.EXPIRED, "it was not shown within `reply_ttl`")
+        return len(due) == _AT_ONCE > len(offered)

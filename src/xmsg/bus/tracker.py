@@ -1,0 +1,162 @@
+"""Follows each offer through the receiver's record: to its arrival and the end of its turn, or to proof of its loss."""
+
+import asyncio
+import logging
+from dataclasses import dataclass
+
+from xmsg.bus.adapters import Adapters
+from xmsg.bus.context import Context
+from xmsg.bus.directory import Directory
+from xmsg.bus.ledger import Ledger
+from xmsg.bus.pickups import Pickups
+from xmsg.bus.ports import Adapter, Follower, Receipt, Trace, Unreachable
+from xmsg.bus.sessions import Session, Sessions
+from xmsg.core.addresses import Status
+from xmsg.core.messages import Message, Offer, Purpose, State, Turn, Via
+from xmsg.system import processes
+
+log = logging.getLogger(__name__)
+
+GRACE = 1.5  # seconds by which a live harness's record may lag behind what the harness did; 0.1 is usual
+_PAUSES = (1, 2, 4, 24)  # after each drop, before the next offer. They outlast Claude Code's 30 s duplicate filter
+
+
+@dataclass(slots=True)
+class _Track:
+    attempt: int
+    follower: Follower
+    over_since: float | None = None
+
+
+class Tracker:
+    def __init__(
+        self,
+        context: Context,
+        adapters: Adapters,
+        sessions: Sessions,
+        directory: Directory,
+        ledger: Ledger,
+        pickups: Pickups,
+    ) -> None:
+        self._context, self._adapters, self._sessions = context, adapters, sessions
+        self._directory, self._ledger, self._pickups = directory, ledger, pickups
+        self._tracks: dict[str, _Track] = {}
+        self._drops: dict[str, tuple[int, float]] = {}  # how many, and when to offer again
+        ledger.changed.connect(self._forget_finished)
+
+    def pause(self, message: Message) -> float:
+        """How much longer a dropped message should rest."""
+        _, until = self._drops.get(message.id, (0, 0))
+        return max(0, until - self._context.clock.steady())
+
+    def receipt(self, message_id: str, receipt: Receipt, reason: str, attempt: int | None) -> None:
+        message = self._context.store.messages.get(message_id)
+        if not (message and message.is_open and message.offer) or attempt not in (None, message.attempts):
+            return
+        match receipt:
+            case Receipt.HELD:
+                self._ledger.move(message_id, State.HELD, reason)
+            case Receipt.RELEASED:
+                self._ledger.move(message_id, State.OFFERED)
+            case Receipt.DROPPED:
+                self._dropped(message, reason or "the harness dropped it")
+            case Receipt.REFUSED:
+                self._ledger.move(message_id, State.FAILED, reason or "the receiver refused it")
+
+    async def check(self, message: Message) -> None:
+        """Take one look at a message that is offered, or whose turn runs."""
+        offer = message.offer
+        if not offer or (offer.via is not Via.TURN and self._pickups.is_in_call(message)):
+            return
+        if offer.via in (Via.ACK, Via.WRITE):  # its call is over, but the disk was too full to note how
+            self._ledger.requeue(message)
+            return
+        session = self._sessions.holder(offer)
+        over_for = self._over_for(message, offer, session)  # before the read, so that the record is the later word
+        try:
+            trace = await self._track(message).follower.read()
+        except Unreachable:
+            if not message.is_open and not _lives(offer):
+                self._ledger.amend(message.id, turn=Turn.ENDED)
+            return
+        if trace.seen or not message.is_open:
+            self._arrived(message, trace, is_over=over_for >= GRACE)
+        elif offer.via is Via.TOOL:
+            if over_for >= GRACE:
+                self._ledger.requeue(message)
+        elif not session:
+            if await self.take_back(message):
+                self._ledger.requeue(message)
+        elif over_for >= session.sighting.harness.patience and not session.sighting.hold:
+            self._track(message).over_since = None
+            if await self.take_back(message):
+                self._dropped(message, "the harness took it but never showed it")
+
+    async def take_back(self, message: Message) -> bool:
+        """True if an offered turn is sure not to have arrived, and never to arrive."""
+        offer = message.offer
+        if not offer or offer.via is not Via.TURN:
+            return False
+        session, follower = self._sessions.holder(offer), self._track(message).follower
+        try:
+            if (await follower.read()).seen:
+                return False
+            if not await self._adapter(offer).withdraw(message.id, offer, session.sighting if session else None):
+                return False
+            if _lives(offer):
+                await asyncio.sleep(GRACE)
+            return not (await follower.read()).seen
+        except Unreachable:
+            return False
+
+    def _over_for(self, message: Message, offer: Offer, session: Session | None) -> float:
+        """For how long the holder has been done with whatever turn could have shown the message."""
+        if not _lives(offer):
+            return float("inf")
+        track, now = self._track(message), self._context.clock.steady()
+        if offer.holder.child:
+            is_over = self._directory.taker(offer.holder) != offer.holder
+        else:
+            is_over = not session or session.sighting.status is Status.IDLE
+        track.over_since = (track.over_since or now) if is_over else None
+        return now - (track.over_since or now)
+
+    def _arrived(self, message: Message, trace: Trace, *, is_over: bool) -> None:
+        assert message.offer
+        if message.is_open:
+            turn = Turn.RUNNING if message.offer.via is Via.TURN else Turn.NONE
+            self._ledger.move(message.id, State.DELIVERED, confirmed=trace.confirmed, turn=turn)
+        if message.offer.via is Via.TURN and (trace.ended or is_over):
+            has_answer = trace.answer and message.purpose is Purpose.REQUEST
+            # A request with a reply is answered already, so the move is refused and the turn merely ends.
+            if not (has_answer and self._ledger.move(message.id, State.ANSWERED, turn=Turn.ANSWERED)):
+                self._ledger.amend(message.id, turn=Turn.ENDED)
+
+    def _dropped(self, message: Message, reason: str) -> None:
+        drops, _ = self._drops.get(message.id, (0, 0))
+        log.info("%s was dropped: %s", message.id, reason)
+        if drops == len(_PAUSES):
+            self._ledger.move(message.id, State.FAILED, f"{reason}, {drops + 1} times")
+        elif self._ledger.requeue(message, reason):
+            self._drops[message.id] = drops + 1, self._context.clock.steady() + _PAUSES[drops]
+
+    def _track(self, message: Message) -> _Track:
+        assert message.offer
+        track = self._tracks.get(message.id)
+        if not track or track.attempt != message.attempts:
+            follower = self._adapter(message.offer).follow(message.id, message.offer)
+            track = self._tracks[message.id] = _Track(message.attempts, follower)
+        return track
+
+    def _adapter(self, offer: Offer) -> Adapter:
+        return self._adapters.named(offer.adapter)
+
+    def _forget_finished(self, message: Message, _before: Message | None) -> None:
+        if not message.is_open:
+            self._drops.pop(message.id, None)
+        if not message.offer or not (message.is_open or message.turn is Turn.RUNNING):
+            self._tracks.pop(message.id, None)
+
+
+def _lives(offer: Offer) -> bool:
+    return bool(offer.process and processes.is_alive(offer.process))

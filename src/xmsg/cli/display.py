@@ -1,0 +1,201 @@
+"""Results, for people. Whatever an agent wrote is escaped on its way to the terminal."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from xmsg.core.escaping import escape
+
+if TYPE_CHECKING:
+    from xmsg.client import shapes
+
+_COLOURS = {
+    **dict.fromkeys(("idle", "delivered", "answered"), "green"),
+    **dict.fromkeys(("busy", "queued", "offered"), "cyan"),
+    **dict.fromkeys(("waiting", "held"), "yellow"),
+    **dict.fromkeys(("unreachable", "failed", "expired"), "red"),
+    **dict.fromkeys(("parked", "cancelled"), "dim"),
+}
+_ENDINGS = {
+    "timeout": "No answer yet.",
+    "turn_ended": "The receiver's turn ended with no answer.",
+    "deadlock": "The receiver is waiting for you, so waiting for it would never end.",
+    "held": "The message is held until a person acts.",
+    "exited": "The receiver is not running. It gets waiting mail when it is resumed.",
+    "failed": "The message was not delivered.",
+    "stopped": "Agent traffic is stopped.",
+}
+
+
+def line(text: str) -> str:
+    return " ".join(escape(text).split())
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """The first column is for copying, so it is never cut or wrapped."""
+    cells = [[line(cell) for cell in row] for row in rows]
+    if not sys.stdout.isatty():
+        widths = [max(map(len, column)) for column in zip(headings, *cells, strict=True)]
+        for row in (headings, *cells):
+            print("  ".join(map(str.ljust, row, widths)).rstrip())
+        return
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    whole = {0, *(index for index, heading in enumerate(headings) if heading in ("STATUS", "STATE"))}
+    columns = (Column(name, no_wrap=index in whole, overflow="fold") for index, name in enumerate(headings))
+    grid = Table(*columns, box=None, pad_edge=False)
+    for row in cells:
+        grid.add_row(*(Text(cell, _COLOURS.get(cell, "") if index in whole else "") for index, cell in enumerate(row)))
+    Console().print(grid)
+
+
+def listing(result: shapes.Listing) -> None:
+    recipients = result["recipients"]
+    if recipients:
+        table(
+            ("ADDRESS", "HARNESS", "STATUS", "TITLE", "FOLDER"),
+            (
+                (one["address"], one["harness"] or one["kind"], one["status"], one["title"], _place(one))
+                for one in recipients
+            ),
+        )
+    else:
+        print("Nobody is there. Open an agent session; if one is open, run `xmsg doctor`.")
+    for one in recipients:
+        if reason := one.get("reason"):
+            print(line(f"{one['title'] or one['address']} is {one['status']}: {reason}"))
+    if silent := result.get("silent"):
+        print(f"No answer from: {', '.join(silent)}")
+
+
+def identity(one: shapes.Identity) -> None:
+    row = one["address"], one["harness"] or one["kind"], one["title"], _place(one)
+    table(("ADDRESS", "HARNESS", "TITLE", "FOLDER"), [row])
+
+
+def sent(result: shapes.Sent) -> None:
+    if result.get("stopped"):
+        print("Agent traffic is stopped. Run `xmsg resume` to let it go on.")
+    for one in result["messages"]:
+        remarks = "; ".join(filter(None, (one["recipient_status"], one.get("reason"), one.get("note"))))
+        print(f"{one['message_id']}  {one['state']}  for {one['address']} ({line(remarks)})")
+    for skipped in result.get("skipped", ()):
+        print(line(f"skipped {skipped['address']}: {skipped['reason']}"))
+    _answers(result["replies"])
+    if not result["replies"] and (ending := _ENDINGS.get(result.get("ended", ""))):
+        print(f"{ending} Look again with: xmsg replies {result['messages'][0]['message_id']}")
+
+
+def started(result: shapes.Started) -> None:
+    sent(result)
+    if blocked := result.get("blocked"):
+        print(line(f"It cannot take the message yet: {blocked}"))
+    print(f"Open it with: {line(result['attach'])}")
+
+
+def replies(result: shapes.Replies) -> None:
+    print(line(": ".join(filter(None, (result["state"], result.get("reason"))))))
+    _answers(result["replies"])
+    if not result["replies"]:
+        print(_ENDINGS.get(result.get("ended", "timeout"), ""))
+
+
+def inbox(result: shapes.Inbox) -> None:
+    for one in result["messages"]:
+        title = f" ({line(one['from_title'])})" if "from_title" in one else ""
+        _letter(f"{one['message_id']} from {one['from']}{title}, {_local(one['sent_at'])}", one["text"])
+    if not result["messages"]:
+        print(f"No mail for {result['address']}.")
+    elif result["left"]:
+        print(f"{result['left']} more are waiting.")
+
+
+def record(one: shapes.Record) -> None:
+    fields = {
+        "message": f"{one['message_id']} ({one['purpose']})",
+        "from": f"{one['from']} {one['from_title']}",
+        "to": f"{one['to']} {one['to_title']}",
+        "reply to": one.get("reply_to"),
+        "state": one["state"] + (" (unconfirmed)" if one["state"] == "delivered" and not one["confirmed"] else ""),
+        "reason": one["reason"],
+        "pass": one["pass"],
+        "sent": _local(one["sent_at"]),
+        "updated": _local(one["updated_at"]),
+        "fingerprint": one["fingerprint"],
+    }
+    for name, value in fields.items():
+        if value:
+            print(f"{name:<12}{line(str(value))}")
+    if "text" in one:
+        _letter("", one["text"])
+
+
+def log(result: shapes.Log) -> None:
+    messages = result["messages"]
+    if not messages:
+        print("No messages yet.")
+    elif "text" in messages[0]:
+        for one in messages:
+            log_entry(one)
+    else:
+        table(("MESSAGE", "SENT", "STATE", "FROM", "TO", "REASON"), map(_log_row, messages))
+
+
+def log_entry(one: shapes.Record) -> None:
+    message_id, when, state, sender, recipient, reason = _log_row(one)
+    heading = line(f"{message_id} {when} {state} {sender} -> {recipient} {reason}")
+    if "text" in one:
+        _letter(heading, one["text"])
+    else:
+        print(heading)
+
+
+def switches(result: shapes.Switches) -> None:
+    if not result["enabled"]:
+        print("xmsg is switched off (`enabled = false`).")
+    elif result["stopped"]:
+        print(f"Agent traffic is stopped, by {result['stopped_by']}. Run `xmsg resume` to let it go on.")
+    else:
+        print("Agent traffic is running.")
+
+
+def status(result: shapes.DaemonStatus) -> None:
+    print(f"xmsg {result['version']} serves {result['node']} on {result['socket']} (pid {result['pid']}).")
+    switches(result)
+    print(f"Live sessions: {len(result['sessions'])}")
+    for fault in filter(None, (result["settings_fault"], *result["faults"].values())):
+        print(line(fault))
+
+
+def _log_row(one: shapes.Record) -> tuple[str, ...]:
+    ends = one["from_title"] or one["from"], one["to_title"] or one["to"]
+    return one["message_id"], _local(one["sent_at"]), one["state"], *ends, one["reason"] or ""
+
+
+def _answers(answers: Iterable[shapes.Answer]) -> None:
+    for one in answers:
+        how = "the answer of its turn" if one["source"] == "transcript" else one["message_id"]
+        _letter(f"{one['from']}, {how}", one["text"])
+
+
+def _letter(heading: str, text: str | None) -> None:
+    """Indented, so that no line of it can pass for a heading."""
+    body = "(the words are erased)" if text is None else escape(text)
+    print(heading, *(f"    {one}".rstrip() for one in body.splitlines()), "", sep="\n")
+
+
+def _place(one: shapes.Identity) -> str:
+    folder, home = one["cwd"] or "", os.path.expanduser("~")
+    if f"{folder}/".startswith(f"{home}/"):
+        folder = f"~{folder.removeprefix(home)}"
+    return f"{folder} ({one['branch']})" if one["branch"] else folder
+
+
+def _local(utc: str) -> str:
+    return datetime.fromisoformat(utc).astimezone().strftime("%b %d %H:%M:%S")

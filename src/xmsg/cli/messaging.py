@@ -1,0 +1,106 @@
+"""The commands that send and read messages."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from xmsg.cli import display
+from xmsg.cli.common import AsJson, File, From, Key, MessageId, Text, To, Wait, ask, print_json, read_text, refusals
+from xmsg.client.calls import Client
+
+app = typer.Typer()
+
+
+@app.command("list")
+def list_(
+    query: Annotated[str, typer.Argument(metavar="[QUERY]", help="Part of a title, address, folder or branch.")] = "",
+    harness: Annotated[str, typer.Option(help="Only this harness's sessions.")] = "",
+    node: Annotated[str, typer.Option(help="Only this machine's.")] = "",
+    parked: Annotated[bool, typer.Option("--parked", help="Also sessions that have exited.")] = False,
+    name: From = "",
+    as_json: AsJson = False,
+) -> None:
+    """Show who can be written to."""
+    ask(lambda client: client.list(query, harness=harness, node=node, parked=parked), display.listing, as_json, name)
+
+
+@app.command()
+def whoami(name: From = "", as_json: AsJson = False) -> None:
+    """Show who xmsg takes you for."""
+    ask(Client.whoami, display.identity, as_json, name)
+
+
+@app.command()
+def send(
+    to: To,
+    text: Text = None,
+    file: File = None,
+    wait: Wait = 0,
+    fyi: Annotated[bool, typer.Option("--fyi", help="Say that no answer is needed.")] = False,
+    name: From = "",
+    key: Key = "",
+    as_json: AsJson = False,
+) -> None:
+    """Send a message. It is stored before this returns."""
+    targets = [word for word in to.split(",") if word.strip()] or [to]
+    with refusals(as_json):
+        words = read_text(text, file)
+    ask(lambda client: client.send(targets, words, wait=wait, fyi=fyi, key=key), display.sent, as_json, name)
+
+
+@app.command()
+def reply(
+    message_id: MessageId,
+    text: Text = None,
+    file: File = None,
+    wait: Wait = 0,
+    fyi: Annotated[bool, typer.Option("--fyi", hidden=True)] = False,  # a reply always says so
+    name: From = "",
+    key: Key = "",
+    as_json: AsJson = False,
+) -> None:
+    """Answer a message."""
+    with refusals(as_json):
+        words = read_text(text, file)
+    ask(lambda client: client.reply(message_id, words, wait=wait, key=key), display.sent, as_json, name)
+
+
+@app.command()
+def replies(message_id: MessageId, wait: Wait = 0, name: From = "", as_json: AsJson = False) -> None:
+    """Read the answers to a message that you sent."""
+    ask(lambda client: client.replies(message_id, wait=wait), display.replies, as_json, name)
+
+
+@app.command()
+def inbox(wait: Wait = 0, name: From = "", as_json: AsJson = False) -> None:
+    """Take your waiting mail."""
+    ask(lambda client: client.inbox(wait=wait), display.inbox, as_json, name)
+
+
+@app.command()
+def listen(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The mailbox's name.")], as_json: AsJson = False
+) -> None:
+    """Join as a mailbox, and print each message as a line of JSON."""
+    with refusals(as_json), Client() as client:
+        for message in client.listen(name):
+            print_json(message)
+
+
+@app.command()
+def start(
+    harness: Annotated[str, typer.Argument(metavar="HARNESS", help="claude, codex, dsh or antigravity.")],
+    text: Text = None,
+    file: File = None,
+    cwd: Annotated[str, typer.Option(help='Its folder. Default: this one. "new" makes an empty one.')] = "",
+    title: Annotated[str, typer.Option(help="Its title.")] = "",
+    name: From = "",
+    key: Key = "",
+    as_json: AsJson = False,
+) -> None:
+    """Open a new session, with the text as its first message."""
+    with refusals(as_json):
+        words = read_text(text, file)
+    folder = cwd if cwd == "new" else os.path.abspath(os.path.expanduser(cwd))
+    ask(lambda client: client.start(harness, words, cwd=folder, title=title, key=key), display.started, as_json, name)

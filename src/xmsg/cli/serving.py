@@ -1,0 +1,49 @@
+"""The commands that services and harnesses run."""
+
+from typing import Annotated
+
+import typer
+
+from xmsg.cli.common import AsJson, refusals
+
+app = typer.Typer()
+register_app = typer.Typer()
+
+
+@app.command()
+def serve(
+    sessions_dir: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DIR", help="Where Claude Code registers its sessions. Repeat it, or separate with `:`."),
+    ] = None,
+    reply_ttl: Annotated[
+        str | None, typer.Option(metavar="TIME", help="How long mail waits and records are kept: 90, 10m, 7d.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the daemon in the foreground."""
+    from xmsg import daemon
+
+    flags = {"sessions_dir": sessions_dir and ":".join(sessions_dir), "reply_ttl": reply_ttl}
+    with refusals(as_json):
+        daemon.serve({name: value for name, value in flags.items() if value})
+
+
+@app.command()
+def mcp(
+    reply_only: Annotated[bool, typer.Option("--reply-only", help="Offer only `reply` and `replies`.")] = False,
+    name: Annotated[str, typer.Option(help="Join as this mailbox, for a client that xmsg does not know.")] = "",
+) -> None:
+    """Serve the tools over MCP, on standard input and output."""
+    from xmsg.client import relay
+
+    relay.run(name, reply_only)
+
+
+@register_app.command()
+def claude(
+    hook: Annotated[bool, typer.Option("--hook", help="Handle the hook event on standard input.")] = False,
+) -> None:
+    """Claude Code's hooks, which give its subagents addresses."""
+    # The right form never gets here: `__main__` runs it without loading the parser.
+    raise typer.BadParameter("Claude Code runs this as `xmsg register claude --hook`; `xmsg install` sets that up")

@@ -1,0 +1,206 @@
+"""`xmsg.Client`: the daemon's operations as Python methods."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import closing, contextmanager, suppress
+
+from xmsg.client.connection import Connection
+from xmsg.client.context import surroundings
+from xmsg.client.errors import NoDaemon, Refused, no_daemon
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import builtins
+    from collections.abc import Iterator, Sequence
+    from typing import Any, Self
+
+    from xmsg.client import shapes
+
+__all__ = ["Client", "NoDaemon", "Refused"]
+
+_RESTART_PATIENCE = 15.0  # seconds for a daemon that died in mid-call to come back
+_ANSWER_PATIENCE = 120.0  # seconds beyond a call's own wait; `start` is the slowest
+_ATTEMPTS = 20
+_LISTEN_WAIT = 3600
+
+
+class Client:
+    """A blocking client for one thread. Its methods raise `Refused`, or `NoDaemon`, which is a kind of that.
+
+    Outside any agent it is `user`, or with a `name` that mailbox; within an agent's session it is that agent. A call
+    that a daemon's restart cuts off is made again, and takes effect once.
+    """
+
+    def __init__(self, name: str = "", *, socket: str | None = None, autostart: bool = True) -> None:
+        self._name, self._socket, self._autostart = name, socket, autostart
+        self._connection: Connection | None = None
+        self._unacked: list[str] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def list(self, query: str = "", *, harness: str = "", node: str = "", parked: bool = False) -> shapes.Listing:
+        result: shapes.Listing = self.call("list", query=query, harness=harness, node=node, parked=parked)
+        return result
+
+    def whoami(self) -> shapes.Identity:
+        result: shapes.Identity = self.call("whoami")
+        return result
+
+    def send(
+        self, to: str | Sequence[str], text: str, *, wait: float = 0, fyi: bool = False, key: str = ""
+    ) -> shapes.Sent:
+        """Returns once the message is stored, or with `wait` seconds, once that wait has ended."""
+        targets = to if isinstance(to, str) else [*to]
+        result: shapes.Sent = self._take("send", "replies", key, to=targets, text=text, wait=wait, fyi=fyi)
+        return result
+
+    def reply(self, message_id: str, text: str, *, wait: float = 0, key: str = "") -> shapes.Sent:
+        result: shapes.Sent = self._take("reply", "replies", key, message_id=message_id, text=text, wait=wait)
+        return result
+
+    def replies(self, message_id: str, *, wait: float = 0) -> shapes.Replies:
+        result: shapes.Replies = self._take("replies", "replies", message_id=message_id, wait=wait)
+        return result
+
+    def inbox(self, *, wait: float = 0) -> shapes.Inbox:
+        result: shapes.Inbox = self._take("inbox", "messages", wait=wait)
+        return result
+
+    def start(self, harness: str, text: str, *, cwd: str = "", title: str = "", key: str = "") -> shapes.Started:
+        result: shapes.Started = self._take("start", "replies", key, harness=harness, text=text, cwd=cwd, title=title)
+        return result
+
+    def show(self, message_id: str) -> shapes.Record:
+        result: shapes.Record = self.call("show", message_id=message_id)
+        return result
+
+    def cancel(self, message_id: str) -> shapes.Record:
+        result: shapes.Record = self.call("cancel", message_id=message_id)
+        return result
+
+    def log(self, *, limit: int = 50, text: bool = False) -> shapes.Log:
+        result: shapes.Log = self.call("log", limit=limit, text=text)
+        return result
+
+    def stop(self) -> shapes.Switches:
+        result: shapes.Switches = self.call("stop")
+        return result
+
+    def resume(self) -> shapes.Switches:
+        result: shapes.Switches = self.call("resume")
+        return result
+
+    def status(self) -> shapes.DaemonStatus:
+        result: shapes.DaemonStatus = self.call("status")
+        return result
+
+    def listen(self, name: str) -> Iterator[shapes.Mail]:
+        """Join as a mailbox and yield its mail for ever. A message is acked when the next is asked for."""
+        done: builtins.list[str] = []
+        try:
+            while True:
+                result = self.call("listen", name=name, wait=_LISTEN_WAIT, ack=done, confirm="ack")
+                done = []
+                for message in result["messages"]:
+                    yield message
+                    done.append(message["message_id"])
+                if result["ended"] == "stopped":
+                    time.sleep(1)
+        finally:
+            if done:
+                with suppress(Refused), Client(socket=self._socket, autostart=False) as last:
+                    last.call("ack", name=name, message_ids=done)
+            self.close()
+
+    def events(self) -> Iterator[dict[str, Any]]:
+        """Yield the `switches` event, then every change, until the daemon goes."""
+        with closing(Connection.open(autostart=self._autostart, socket=self._socket)) as stream, suppress(OSError):
+            stream.send(self._frame("events", {}))
+            yield {"event": "switches", **_unwrap(stream.receive())}
+            while True:
+                yield stream.receive()
+
+    @contextmanager
+    def acking_afterwards(self) -> Iterator[None]:
+        """Mail taken within this block counts as delivered only if the block ends without an error."""
+        unacked: builtins.list[str] = []
+        self._unacked = unacked
+        try:
+            yield
+        except BaseException:
+            self.close()  # which puts it back in the queue
+            raise
+        finally:
+            self._unacked = None
+        if unacked:
+            self.call("ack", message_ids=unacked)
+
+    def call(self, action: str, **fields: Any) -> Any:
+        """Any operation of docs/protocol.md. Returns the answer without its `status`."""
+        frame, began = self._frame(action, fields), time.monotonic()
+        for _ in range(_ATTEMPTS):
+            try:
+                return _unwrap(self._exchange(frame))
+            except TimeoutError:
+                break
+            except OSError:
+                self._reconnect()
+                if fields.get("wait"):
+                    frame["wait"] = max(0.001, fields["wait"] - (time.monotonic() - began))
+        raise no_daemon("The daemon does not answer.", "Restart it; its log and `xmsg doctor` say more.")
+
+    def _reconnect(self) -> None:
+        deadline = time.monotonic() + _RESTART_PATIENCE
+        while not self._connection:
+            time.sleep(0.1)
+            try:
+                self._connect()
+            except NoDaemon:
+                if time.monotonic() > deadline:
+                    raise
+
+    def _connect(self) -> Connection:
+        self._connection = self._connection or Connection.open(autostart=self._autostart, socket=self._socket)
+        return self._connection
+
+    def _take(self, action: str, mail_field: str, key: str = "", **fields: Any) -> Any:
+        result = self.call(action, **fields, idempotency_key=key or os.urandom(12).hex(), confirm="ack")
+        taken = [message["message_id"] for message in result[mail_field]]
+        if self._unacked is not None:
+            self._unacked += taken
+        elif taken:
+            self.call("ack", message_ids=taken)
+        return result
+
+    def _frame(self, action: str, fields: dict[str, Any]) -> dict[str, Any]:
+        return {"action": action, "from": self._name, "context": surroundings(), **fields}
+
+    def _exchange(self, frame: dict[str, Any]) -> dict[str, Any]:
+        connection = self._connect()
+        try:
+            wait = frame.get("wait")
+            is_sane = isinstance(wait, int | float) and 0 < wait < 1e9  # the daemon names what is wrong with others
+            connection.socket.settimeout(_ANSWER_PATIENCE + (frame["wait"] if is_sane else 0))
+            connection.send(frame)
+            return connection.receive()
+        except BaseException:
+            self.close()  # or a late answer would be taken for the next call's
+            raise
+
+
+def _unwrap(answer: dict[str, Any]) -> dict[str, Any]:
+    if answer["status"] != "ok":
+        raise Refused(answer)
+    del answer["status"]
+    return answer

@@ -1,0 +1,27 @@
+"""What a client raises."""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class Refused(Exception):
+    """The daemon said no. `frame` is the whole error object."""
+
+    def __init__(self, frame: "dict[str, Any]") -> None:
+        self.frame = frame
+        self.code: str = frame["error"]
+        self.detail: str = frame["detail"]
+        self.remedy: str = frame["remedy"]
+        super().__init__(frame)
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.detail} {self.remedy}"
+
+
+class NoDaemon(Refused):
+    """No daemon could be reached, or started."""
+
+
+def no_daemon(detail: str, remedy: str, **extra: str) -> NoDaemon:
+    return NoDaemon({"status": "error", "error": "unavailable", "detail": detail, "remedy": remedy, **extra})

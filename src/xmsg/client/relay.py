@@ -1,0 +1,201 @@
+"""`xmsg mcp`: carries MCP between a harness's pipes and the daemon, where the SDK runs once for all sessions.
+
+It understands only enough to hide a restart of the daemon. It repeats the handshake on each new connection, and makes
+each call in flight again under the same idempotency key.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import time
+
+from xmsg.client.connection import Connection
+from xmsg.client.context import surroundings
+from xmsg.client.errors import NoDaemon, Refused, no_daemon
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Frame = dict[str, Any]
+
+KEY_FIELD = "xmsg/idempotencyKey"
+
+_LONGEST_LINE = 7 * 1024 * 1024  # under the daemon's limit, with room for what is added here
+_RETRY, _IDLE_RETRY = 0.1, 0.5  # seconds between tries to connect, with and without a request waiting
+_PATIENCE = 10.0  # for how long a request waits for a daemon
+_LONGEST_WAIT = 110
+_HANDSHAKE_ID = "xmsg/handshake"
+_PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD, _INTERNAL_ERROR = -32700, -32600, -32601, -32603
+
+
+class Relay:
+    def __init__(self, name: str, reply_only: bool) -> None:
+        self._opening = {"action": "mcp", "from": name, "reply_only": reply_only, "context": surroundings()}
+        self._daemon: Connection | None = None
+        self._handshake: Frame | None = None  # the harness's `initialize`, once it has been answered
+        self._pending: dict[str | int, tuple[Frame, float]] = {}  # requests, and when they came
+        self._missed_since = 0.0
+        self._input = bytearray()
+        self._is_skipping = False
+
+    def run(self) -> None:
+        """Until the harness closes its end, or dies."""
+        while True:
+            retry = _RETRY if self._pending else _IDLE_RETRY
+            watched = [0, self._daemon.fileno()] if self._daemon else [0]
+            ready = select.select(watched, [], [], None if self._daemon else retry)[0]
+            if 0 in ready:
+                if not (data := os.read(0, 1 << 18)):
+                    return
+                self._read_harness(data)
+            elif ready:
+                self._read_daemon()
+            if not self._daemon:
+                self._connect()
+
+    def _read_harness(self, data: bytes) -> None:
+        *ends, rest = data.split(b"\n")
+        for end in ends:
+            line, self._input = self._input + end, bytearray()
+            if not self._is_skipping and line.strip():
+                self._from_harness(line)
+            self._is_skipping = False
+        if not self._is_skipping:
+            self._input += rest
+        if len(self._input) > _LONGEST_LINE:
+            _fail(None, _INVALID_REQUEST, "too_large: the request is too long. Put the text in a file; send its path.")
+            self._input, self._is_skipping = bytearray(), True
+
+    def _from_harness(self, line: bytearray) -> None:
+        try:
+            frame = json.loads(line)
+        except (ValueError, RecursionError):
+            return _fail(None, _PARSE_ERROR, "The line is not JSON.")
+        request_id = frame.get("id") if isinstance(frame, dict) else None
+        if not isinstance(frame, dict) or not isinstance(request_id, str | int | None):
+            return _fail(None, _INVALID_REQUEST, "The line is no JSON-RPC message.")
+        method, params = frame.get("method"), frame.get("params")
+        if method == "server/discover":  # the harness falls back to `initialize`, which both SDK majors speak
+            return _fail(request_id, _NO_SUCH_METHOD, "Use initialize.")
+        if isinstance(params, dict) and method == "tools/call":
+            meta = params.get("_meta")
+            params["_meta"] = {**(meta if isinstance(meta, dict) else {}), KEY_FIELD: os.urandom(12).hex()}
+        if isinstance(params, dict) and method == "notifications/cancelled":
+            self._pending = {key: value for key, value in self._pending.items() if key != params.get("requestId")}
+        if request_id is not None and method:
+            if not _is_text(frame):  # the SDK would drop it unanswered
+                detail = "The request holds half a surrogate pair, or is nested too deeply."
+                refusal = {"status": "error", "error": "bad_request", "detail": detail, "remedy": "Send plain text."}
+                return _refuse(frame, Refused(refusal))
+            if not self._pending:
+                self._missed_since = time.monotonic()
+            self._pending[request_id] = frame, time.monotonic()
+        return self._to_daemon(frame)
+
+    def _to_daemon(self, frame: Frame) -> None:
+        try:
+            if self._daemon:
+                self._daemon.send(frame)
+        except OSError:
+            self._hang_up()
+
+    def _read_daemon(self) -> None:
+        assert self._daemon
+        try:
+            self._daemon.fill()
+        except OSError:
+            return self._hang_up()
+        while line := self._daemon.buffered_line():
+            frame = json.loads(line)
+            if "method" in frame:
+                _write(line)
+            elif answered := self._pending.pop(frame.get("id"), None):  # else it was cancelled, or is the handshake
+                if answered[0]["method"] == "initialize":
+                    self._handshake = answered[0]
+                _write(line)
+        return None
+
+    def _hang_up(self) -> None:
+        if self._daemon:
+            self._daemon.close()
+        self._daemon, self._missed_since = None, time.monotonic()
+
+    def _connect(self) -> None:
+        try:
+            # With nothing to ask, it only looks: someone may have stopped the daemon on purpose.
+            self._daemon = daemon = Connection.open(autostart=bool(self._pending))
+            daemon.send({**self._opening, "resumed": bool(self._handshake)})
+            if (answer := daemon.receive())["status"] != "ok":
+                raise NoDaemon(answer)
+            if self._handshake:
+                daemon.send({**self._handshake, "id": _HANDSHAKE_ID})
+                daemon.receive()
+                daemon.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
+            for frame, since in self._pending.values():
+                daemon.send(_with_less_wait(frame, time.monotonic() - since))
+        except (OSError, NoDaemon) as error:
+            self._give_up_if_late(error)
+
+    def _give_up_if_late(self, error: Exception) -> None:
+        since = self._missed_since
+        self._hang_up()
+        self._missed_since = since
+        if time.monotonic() - since > _PATIENCE:
+            refused = error if isinstance(error, Refused) else no_daemon("The daemon hung up.", "Run `xmsg doctor`.")
+            for frame, _ in self._pending.values():
+                _refuse(frame, refused)
+            self._pending.clear()
+
+
+def _is_text(frame: Frame) -> bool:
+    try:
+        json.dumps(frame, ensure_ascii=False).encode()
+    except (UnicodeError, RecursionError):
+        return False
+    return _is_shallow(frame, 100)
+
+
+def _is_shallow(value: object, depth: int) -> bool:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return all(depth and _is_shallow(item, depth - 1) for item in inner)
+
+
+def _with_less_wait(frame: Frame, spent: float) -> Frame:
+    """A call that is made again must still end before the harness tires of it."""
+    try:
+        arguments = frame["params"]["arguments"]
+        if not (wait := min(arguments["wait"], _LONGEST_WAIT)) > 0:
+            return frame
+    except (KeyError, TypeError):
+        return frame
+    return {**frame, "params": {**frame["params"], "arguments": {**arguments, "wait": max(0.001, wait - spent)}}}
+
+
+def _refuse(request: Frame, refused: Refused) -> None:
+    if request["method"] != "tools/call":
+        return _fail(request["id"], _INTERNAL_ERROR, str(refused))
+    content = [{"type": "text", "text": json.dumps(refused.frame)}]
+    return _answer(request["id"], result={"content": content, "structuredContent": refused.frame, "isError": True})
+
+
+def _fail(request_id: object, code: int, message: str) -> None:
+    _answer(request_id, error={"code": code, "message": message})
+
+
+def _answer(request_id: object, **fields: object) -> None:
+    _write(json.dumps({"jsonrpc": "2.0", "id": request_id, **fields}).encode() + b"\n")
+
+
+def _write(line: bytes) -> None:
+    try:
+        while line:
+            line = line[os.write(1, line) :]
+    except BrokenPipeError:
+        raise SystemExit(0) from None
+
+
+def run(name: str = "", reply_only: bool = False) -> None:
+    Relay(name, reply_only or os.environ.get("XMSG_REPLY_ONLY", "").lower() in ("1", "true", "yes")).run()

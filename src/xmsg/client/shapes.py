@@ -1,0 +1,135 @@
+"""The results of `Client`'s calls, which are the JSON of docs/protocol.md."""
+
+from typing import NotRequired, TypedDict
+
+
+class Identity(TypedDict):
+    address: str
+    kind: str
+    harness: str | None
+    title: str
+    cwd: str | None
+    branch: str | None
+
+
+class Recipient(Identity):
+    status: str
+    reason: NotRequired[str]
+    repository: NotRequired[str | None]
+    queued: NotRequired[int]
+
+
+class Listing(TypedDict):
+    you: str | None
+    recipients: list[Recipient]
+    silent: NotRequired[list[str]]
+
+
+class Accepted(TypedDict):
+    message_id: str
+    address: str
+    state: str
+    recipient_status: str
+    reason: NotRequired[str]
+    ended: NotRequired[str]
+    as_user: NotRequired[bool]
+    note: NotRequired[str]
+
+
+Answer = TypedDict("Answer", {"message_id": str, "from": str, "text": str | None, "source": str})
+
+
+class Skipped(TypedDict):
+    address: str
+    reason: str
+
+
+class Sent(TypedDict):
+    messages: list[Accepted]
+    replies: list[Answer]
+    ended: NotRequired[str]
+    skipped: NotRequired[list[Skipped]]
+    stopped: NotRequired[bool]
+    note: NotRequired[str]
+
+
+class Started(Sent):
+    attach: str
+    blocked: NotRequired[str]
+
+
+class Replies(TypedDict):
+    state: str
+    replies: list[Answer]
+    ended: NotRequired[str]
+    reason: NotRequired[str]
+    note: NotRequired[str]
+
+
+_From = TypedDict("_From", {"from": str})
+_Pass = TypedDict("_Pass", {"pass": int | None})
+
+
+class _Message(_From):
+    message_id: str
+    purpose: str
+    sent_at: str
+    reply_to: NotRequired[str]
+    about: NotRequired[str]
+    audience: NotRequired[str]
+
+
+class Mail(_Message):
+    text: str
+    from_title: NotRequired[str]
+
+
+class Inbox(TypedDict):
+    address: str
+    messages: list[Mail]
+    left: int
+    ended: NotRequired[str]
+
+
+class Record(_Message, _Pass):
+    to: str
+    state: str
+    reason: str | None
+    confirmed: bool
+    fingerprint: str
+    updated_at: str
+    expires_at: str
+    from_harness: str | None
+    from_title: str
+    to_harness: str | None
+    to_title: str
+    chain: str | None
+    text: NotRequired[str | None]
+
+
+class Log(TypedDict):
+    messages: list[Record]
+    chains: dict[str, int]
+
+
+class Switches(TypedDict):
+    node: str
+    enabled: bool
+    stopped: bool
+    stopped_by: str | None
+    passes: int
+    settings_fault: str | None
+
+
+class Session(Recipient):
+    has_tools: bool
+    held: list[str]
+
+
+class DaemonStatus(Switches):
+    version: str
+    pid: int
+    socket: str
+    database: str
+    faults: dict[str, str]
+    sessions: list[Session]

@@ -1,0 +1,89 @@
+"""`xmsg serve`: settings in, parts wired together, every task owned."""
+
+import asyncio
+import logging
+import resource
+import signal
+import socket
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from xmsg import __version__, paths
+from xmsg.api import listener
+from xmsg.api.server import Server
+from xmsg.bus.bus import Bus
+from xmsg.bus.context import Context
+from xmsg.core.errors import Refusal
+from xmsg.harnesses import registry
+from xmsg.settings import Settings, reading
+from xmsg.store import Store
+
+log = logging.getLogger(__name__)
+
+_OPEN_FILES = 10240  # two for each session; macOS allows 256 by default, and no more than this
+
+
+def serve(flags: Mapping[str, Any]) -> None:
+    """Run until SIGTERM or SIGINT. `flags` are settings from the command line. Raises Refusal if it cannot start."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("xmsg").setLevel(logging.INFO)
+    logging.getLogger().handlers[0].addFilter(lambda record: record.name != "root")  # mcp 1.x logs bad requests there
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(_OPEN_FILES, hard % 2**63)), hard))
+    settings = reading.load(flags)
+    with listener.listening() as (listening, path):
+        asyncio.run(_run(settings, flags, listening, path))
+
+
+async def _run(settings: Settings, flags: Mapping[str, Any], listening: socket.socket, path: str) -> None:
+    finished = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, finished.set)
+    store = Store(Path(paths.database_file()))
+    with closing(store.database):
+        bus = Bus(Context(store, settings, socket=path), registry.factories())
+        _follow_settings(bus, flags)
+        _finish_with_socket(bus, path, finished)
+        with suppress(Refusal):  # on a full disk, serve what can be served
+            await bus.recover()
+        log.info("xmsg %s serves %s on %s", __version__, settings.node, path)
+        async with asyncio.TaskGroup() as tasks:
+            parts = [tasks.create_task(part) for part in (bus.run(), Server(bus, {}).run(listening))]
+            await finished.wait()
+            for part in parts:
+                part.cancel()
+    log.info("stopped")
+
+
+def _follow_settings(bus: Bus, flags: Mapping[str, Any]) -> None:
+    context = bus.context
+
+    def reload() -> None:
+        before = context.settings, context.settings_fault
+        try:
+            context.settings, context.settings_fault = reading.load(flags), ""
+        except Refusal as refusal:
+            context.settings_fault = refusal.detail
+        if (context.settings, context.settings_fault) != before:
+            log.info("%s", f"{context.settings_fault} The old ones stay." if context.settings_fault else "new settings")
+            with suppress(Refusal):
+                context.reconfigured()
+
+    # Both ends of a link: Home Manager replaces the link, and an editor writes to what it points at.
+    for folder in {folder for file in reading.files() for folder in (file.parent, file.resolve().parent)}:
+        bus.watcher.watch(folder, reload)
+
+
+def _finish_with_socket(bus: Bus, path: str, finished: asyncio.Event) -> None:
+    """A daemon that nobody can reach would only keep the lock from one that they can."""
+    ours = listener.identity(path)
+
+    def check() -> None:
+        if listener.identity(path) != ours:
+            log.warning("%s was removed or replaced", path)
+            finished.set()
+
+    bus.watcher.watch(Path(path), check)

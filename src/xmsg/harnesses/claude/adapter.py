@@ -1,0 +1,181 @@
+"""The adapter for Claude Code."""
+
+import asyncio
+import logging
+import re
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import closing, suppress
+
+from xmsg.bus.ports import Adapter, Evidence, Follower, Host, Identity, Launch, Parcel, Started, Unreachable
+from xmsg.core.addresses import NAME
+from xmsg.core.errors import Json, Refusal
+from xmsg.core.harness import Sighting
+from xmsg.core.messages import Offer, Process
+from xmsg.harnesses.claude import inbox, receipts, start
+from xmsg.harnesses.claude.facts import CLAUDE
+from xmsg.harnesses.claude.hooks import Hooks
+from xmsg.harnesses.claude.inbox import Inboxes, Incoming
+from xmsg.harnesses.claude.sightings import Window, Windows
+from xmsg.harnesses.claude.transcript import Mark, TranscriptFollower
+from xmsg.harnesses.records import dig, end_of
+from xmsg.system import processes
+
+log = logging.getLogger(__name__)
+
+_SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_PROBE_PATIENCE = 3.0  # seconds; an idle session answers in under one
+_TRANSCRIPT_PATIENCE = 3.0  # seconds after a turn by which a transcript exists, if the session keeps one
+
+
+class ClaudeAdapter(Adapter):
+    name = "claude"
+    harnesses = (CLAUDE,)
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._hooks = Hooks(host)
+        self._windows = Windows(host, self._window_changed)
+        self._inboxes = Inboxes(self._frame_came)
+        self._chores: asyncio.Queue[Incoming | str] = asyncio.Queue()  # native replies, and inboxes to listen beside
+        self._probes: dict[Process, tuple[str, asyncio.Event]] = {}
+
+    async def run(self) -> None:
+        with closing(self._inboxes):
+            while True:
+                chore = await self._chores.get()
+                await (self._inboxes.listen_beside(chore) if isinstance(chore, str) else self._take_reply(chore))
+
+    async def refresh(self, sighting: Sighting | None = None) -> None:
+        await self._windows.look([sighting.process.pid] if sighting else None)
+
+    async def identify(self, evidence: Evidence) -> Identity | None:
+        await self._windows.look([process.pid for process in evidence.ancestry])
+        for depth, process in enumerate(evidence.ancestry):
+            if window := self._windows.by_process.get(process):
+                return self._identity(window, depth, evidence.as_agent)
+            if self._windows.has_unread_entry(process):
+                return Identity(None, depth)
+        # The socket variable names one process and survives `/clear`. The id is shared by forks, and goes stale.
+        socket, conversation = (evidence.env.get(f"CLAUDE_CODE_{name}") for name in ("MESSAGING_SOCKET", "SESSION_ID"))
+        if not (socket or conversation):
+            return None
+        await self._windows.look()
+        windows = self._windows.by_process.values()
+        found = [one for one in windows if socket and one.entry.messaging_socket_path == socket]
+        found = found or [one for one in windows if one.entry.session_id == conversation]
+        return self._identity(found[0], None, evidence.as_agent) if len(found) == 1 else Identity(None, None)
+
+    async def mark(self, sighting: Sighting, child: str = "") -> str:
+        window = self._window(sighting)
+        return str(Mark(end_of(window.transcript(child)), window.entry.status_updated_at or 0, window.home))
+
+    async def offer(self, sighting: Sighting, parcel: Parcel) -> None:
+        try:
+            await self._inboxes.deliver(self._inbox(sighting), sighting.conversation, parcel)
+        except Unreachable:
+            self._windows.doubt_socket(sighting.process)
+            raise
+
+    def follow(self, message_id: str, offer: Offer) -> Follower:
+        def has_run_a_turn(mark: Mark) -> bool:
+            window = self._windows.by_process.get(offer.process) if offer.process else None
+            if not window or window.entry.session_id != offer.holder.name or window.entry.status != "idle":
+                return False
+            return mark.status_at < (window.entry.status_updated_at or 0) < (time.time() - _TRANSCRIPT_PATIENCE) * 1000
+
+        return TranscriptFollower(message_id, offer, has_run_a_turn)
+
+    async def withdraw(self, message_id: str, offer: Offer, sighting: Sighting | None) -> bool:
+        """Nothing can be taken out of its queue, but that dies with the process, and is empty when it is idle.
+
+        The registry also says `idle` of a suspended process, so only its own answer to a frame proves it.
+        """
+        if not sighting:
+            return True
+        if self._window(sighting).entry.status not in ("idle", "shell"):
+            return False
+        if sighting.process not in self._probes:  # each one shows on the person's screen, so one at a time
+            probe_id = str(uuid.uuid4())
+            await self._inboxes.control(self._inbox(sighting), "notify_when_idle", msg_id=probe_id)
+            self._probes[sighting.process] = probe_id, asyncio.Event()
+        _, answered = self._probes[sighting.process]
+        with suppress(TimeoutError):
+            await asyncio.wait_for(answered.wait(), _PROBE_PATIENCE)
+        return answered.is_set()
+
+    async def hook(self, evidence: Evidence, event: str, payload: Json) -> Json:
+        await self._windows.look([process.pid for process in evidence.ancestry])
+        windows = self._windows.by_process
+        nearest_first = [windows[process] for process in evidence.ancestry if process in windows] or windows.values()
+        window = next((one for one in nearest_first if one.entry.session_id == payload.get("session_id")), None)
+        return await self._hooks.handle(
+            window.sighting if window else None, window.transcript() if window else None, payload
+        )
+
+    async def start(self, launch: Launch) -> Started:
+        async def live() -> Sequence[Sighting]:
+            await self._windows.look()
+            return [window.sighting for window in self._windows.by_process.values()]
+
+        return await start.start(launch, CLAUDE, live)
+
+    def _identity(self, window: Window, depth: int | None, as_agent: str) -> Identity:
+        """Without the hook, `as_agent` is whatever the model wrote, so it counts only if it names a real subagent."""
+        if as_agent in ("", window.entry.session_id) or _SESSION_ID.fullmatch(as_agent):
+            return Identity(window.sighting, depth)
+        is_real = any(child.id == as_agent for child in self._host.subagents(window.sighting)) or (
+            NAME.fullmatch(as_agent) and end_of(window.transcript(as_agent))
+        )
+        return Identity(window.sighting, depth, as_agent) if is_real else Identity(None, depth)
+
+    def _window(self, sighting: Sighting) -> Window:
+        window = self._windows.by_process.get(sighting.process)
+        if not window or window.entry.session_id != sighting.conversation:
+            raise Unreachable("the session has ended")
+        return window
+
+    def _inbox(self, sighting: Sighting) -> str:
+        if not (path := self._window(sighting).entry.messaging_socket_path):
+            raise Unreachable("it has no inbox socket")
+        return path
+
+    def _window_changed(self, window: Window) -> None:
+        if path := window.entry.messaging_socket_path:  # at once: receipts may be due for the last daemon's offers
+            self._chores.put_nowait(path)
+        if window.entry.status == "idle":
+            self._hooks.end_finished(window.sighting, window.transcript())
+
+    def _frame_came(self, incoming: Incoming) -> None:
+        frame = incoming.frame
+        if frame.get("type") == "user":
+            self._chores.put_nowait(incoming)
+        elif frame.get("action") == "peer_message_status":
+            for receipt in receipts.read(frame):
+                self._host.receipt(*receipt)
+        elif frame.get("action") == "peer_idle_notice":
+            for process, (probe_id, answered) in list(self._probes.items()):
+                if probe_id == frame.get("orig_msg_id"):
+                    answered.set()
+                    del self._probes[process]
+
+    async def _take_reply(self, incoming: Incoming) -> None:
+        """A model that answers with the native SendMessage to our `from` address has replied."""
+        await self._windows.look([incoming.pid])
+        process, content = processes.find(incoming.pid), dig(incoming.frame, "message", "content")
+        if not (process and (window := self._windows.by_process.get(process)) and isinstance(content, str)):
+            return
+        try:
+            await self._host.reply(window.sighting, inbox.unwrap(content).encode(errors="replace").decode())
+        except Refusal as refusal:
+            log.info("a native reply from %s was refused: %s", window.entry.session_id, refusal.code)
+            with suppress(Unreachable):
+                await self._inboxes.control(
+                    self._inbox(window.sighting),
+                    "peer_message_status",
+                    status="expired",
+                    status_detail="refused",
+                    reason=f"{refusal.detail} {refusal.remedy}",
+                    orig_msg_id=str(incoming.frame.get("msg_id")),
+                )

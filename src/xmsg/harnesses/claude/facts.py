@@ -1,0 +1,24 @@
+"""What the bus needs to know of Claude Code. Observed at 2.1.358."""
+
+from xmsg.core.harness import Harness
+from xmsg.core.pacing import Pace
+
+CLAUDE = Harness(
+    name="claude",
+    label="Claude Code",
+    frames=(
+        "<cross-session-message",
+        "<system-reminder",
+        "<task-notification",
+        "<teammate-message",
+        "<command-name",
+        "<command-message",
+        "<local-command-",
+        "<bash-input",
+        "<user-prompt-submit-hook",
+        "<function_results",
+    ),
+    max_chars=1_000_000,  # at about 1,048,576 it closes the connection and says nothing
+    result_chars=120_000,  # 150,000 pass, given the tools' `anthropic/maxResultSizeChars`
+    pace=Pace(burst=28, per_second=1 / 2.1),  # it drops what goes beyond 30, and then beyond one every two seconds
+)

@@ -1,0 +1,115 @@
+"""Claude Code's inbox socket, and the socket of our own on which it answers.
+
+Nothing comes back on the connection that carries a frame, and an ordinary delivery gets no receipt at all. Holds, drops
+and native replies come on a new connection to the frame's `from`, but only if that lies beside the session's socket.
+"""
+
+import asyncio
+import hashlib
+import json
+import os
+import re
+import socket
+import uuid
+from collections.abc import Callable
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+from xmsg import paths
+from xmsg.bus.ports import Parcel, Unreachable
+from xmsg.client import sockets
+from xmsg.core.errors import Json
+from xmsg.harnesses.claude import ids
+from xmsg.harnesses.records import parse_row
+from xmsg.system import credentials
+
+_LONGEST_FRAME = 8 * 1024 * 1024
+_ENVELOPE = re.compile(r"<cross-session-message[^>]*>\n?(.*?)\n?</cross-session-message>\s*", re.DOTALL)
+
+
+class Incoming(NamedTuple):
+    pid: int
+    frame: Json
+
+
+def fault(path: str) -> str:
+    """Why nothing can be posted to this socket; empty if it can. Some sessions register one and never bind it."""
+    try:
+        sockets.connect(path, timeout=0).close()
+    except BlockingIOError:
+        pass
+    except (OSError, ValueError) as error:
+        return f"its inbox socket takes no connection ({getattr(error, 'strerror', None) or error})"
+    return ""
+
+
+def unwrap(content: str) -> str:
+    """The words of a native SendMessage."""
+    return match[1] if (match := _ENVELOPE.fullmatch(content)) else content
+
+
+class Inboxes:
+    def __init__(self, on_frame: Callable[[Incoming], None]) -> None:
+        self._on_frame = on_frame
+        self._name = f"xmsg-{hashlib.sha256(os.fsencode(paths.state_dir())).hexdigest()[:6]}.sock"  # one a daemon
+        self._servers: dict[str, asyncio.AbstractServer] = {}
+        self._binding = asyncio.Lock()
+
+    async def deliver(self, inbox: str, conversation: str, parcel: Parcel) -> None:
+        """No `from-mode` is claimed, so the receiver's own rule on holding messages applies."""
+        sender, name = await self.listen_beside(inbox), parcel.sender.replace('"', "'")
+        content = f'<cross-session-message from="{sender}" from-name="{name}">\n{parcel.text}\n</cross-session-message>'
+        frame = {
+            "type": "user",
+            "msg_id": ids.to_uuid(parcel.message_id, parcel.attempt),
+            "priority": "later",  # should a turn have begun just now, wait for its end
+            "session_id": conversation,  # and after a `/clear` just now, drop it
+            "message": {"role": "user", "content": content},
+        }
+        await self._post(inbox, frame)
+
+    async def control(self, inbox: str, action: str, **fields: str) -> None:
+        await self._post(inbox, {"type": "control", "action": action, "msg_id": str(uuid.uuid4()), **fields})
+
+    async def listen_beside(self, inbox: str) -> str:
+        """Returns our `from` address for this session."""
+        path = os.path.join(os.path.dirname(inbox), self._name)
+        async with self._binding:
+            if path not in self._servers or not os.path.exists(path):
+                self._stop_listening(path)
+                listener = socket.socket(socket.AF_UNIX)
+                try:
+                    sockets.with_short_path(path, listener.bind)
+                    os.chmod(path, 0o600)
+                    self._servers[path] = await asyncio.start_server(self._receive, sock=listener, limit=_LONGEST_FRAME)
+                except (OSError, ValueError):  # no receipts, then; the transcript still tells of arrivals
+                    listener.close()
+        return f"uds:{path}"
+
+    def close(self) -> None:
+        for path in list(self._servers):
+            self._stop_listening(path)
+
+    async def _post(self, inbox: str, frame: Json) -> None:
+        line = json.dumps({"msgV": 1, "from": await self.listen_beside(inbox), **frame}, ensure_ascii=False) + "\n"
+        try:
+            connection = socket.socket(fileno=sockets.connect(inbox, timeout=0).detach())
+            with connection:
+                connection.setblocking(False)
+                async with asyncio.timeout(10):
+                    await asyncio.get_running_loop().sock_sendall(connection, line.encode(errors="replace"))
+        except OSError as error:  # part of a line is no frame, so nothing was handed over
+            raise Unreachable(f"its inbox socket failed ({error.strerror or 'timed out'})") from error
+
+    async def _receive(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError, ValueError, asyncio.CancelledError):
+            pid = credentials.peer_pid(writer)
+            while pid is not None and (line := await reader.readline()):
+                if frame := parse_row(line):
+                    self._on_frame(Incoming(pid, frame))
+
+    def _stop_listening(self, path: str) -> None:
+        if server := self._servers.pop(path, None):
+            server.close()
+        with suppress(OSError, ValueError):
+            os.unlink(path)

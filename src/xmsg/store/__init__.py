@@ -1,0 +1,36 @@
+"""All SQL. One `Store` holds a table class for each subject, over one `Database`."""
+
+import hmac
+import secrets
+from pathlib import Path
+
+from xmsg.store.chains import Chains
+from xmsg.store.database import Batch, Database
+from xmsg.store.messages import Messages
+from xmsg.store.names import Names
+
+
+class Store:
+    def __init__(self, file: Path) -> None:
+        self.database = Database(file)
+        self.messages = Messages(self.database)
+        self.names = Names(self.database)
+        self.chains = Chains(self.database)
+        if not (key := self.fact("fingerprint_key")):
+            self.set_fact("fingerprint_key", key := secrets.token_hex(32))
+        self._fingerprint_key = key.encode()
+
+    @property
+    def batch(self) -> Batch:
+        """The transaction that holds this event-loop turn's writes."""
+        return self.database.batch
+
+    def fact(self, name: str) -> str:
+        return self.database.value("SELECT value FROM facts WHERE name = ?", name) or ""
+
+    def set_fact(self, name: str, value: str) -> None:
+        self.database.write("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, value)
+
+    def fingerprint(self, text: str) -> str:
+        """Keyed, so that a fingerprint seen in a log cannot be checked against guesses."""
+        return hmac.digest(self._fingerprint_key, text.encode(errors="replace"), "sha256")[:16].hex()

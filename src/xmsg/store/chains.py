@@ -1,0 +1,68 @@
+"""Chains of passes, and what began each agent's turn. The rule is in core/passes.py."""
+
+from typing import NamedTuple
+
+from xmsg.core.addresses import Address
+from xmsg.core.passes import Pass
+from xmsg.store.database import Database
+
+
+class Origin(NamedTuple):
+    """What began an agent's present turn."""
+
+    chain: Pass
+    message_id: str = ""  # the last message that began a turn of it
+    prompted: str = ""  # the last prompt that the person typed in it
+
+
+class Chains:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def origin(self, address: Address) -> Origin | None:
+        row = self._db.row("SELECT chain, epoch, pass, message_id, prompted FROM turns WHERE address = ?", str(address))
+        return Origin(Pass(*row[:3]), *row[3:]) if row else None
+
+    def set_origin(self, address: Address, origin: Origin) -> None:
+        sql = "INSERT OR REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?, ?)"
+        self._db.write(sql, str(address), address.name, origin.prompted, origin.message_id, *origin.chain)
+
+    def standing(self, chain: str) -> Pass | None:
+        """The chain's epoch, and its highest pass in that epoch."""
+        row = self._db.row("SELECT id, epoch, passes FROM chains WHERE id = ?", chain)
+        return Pass(*row) if row else None
+
+    def between(self, chain: str, one: Address, other: Address) -> Pass | None:
+        sql = "SELECT chain, epoch, pass FROM chain_pairs WHERE chain = ? AND one = ? AND other = ?"
+        return Pass(*row) if (row := self._db.row(sql, chain, *_pair(one, other))) else None
+
+    def record(self, passed: Pass, one: Address, other: Address, now: float) -> None:
+        """Passes from other nodes may come out of order, so the later epoch and then the higher number wins."""
+        self._db.write(
+            """INSERT INTO chains VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET
+               passes = iif((?2, ?3) > (epoch, passes), ?3, passes), epoch = max(epoch, ?2), used_at = ?4""",
+            *(*passed, now),
+        )
+        self._db.write(
+            """INSERT INTO chain_pairs VALUES (?1, ?4, ?5, ?2, ?3)
+               ON CONFLICT DO UPDATE SET epoch = ?2, pass = ?3 WHERE (?2, ?3) > (epoch, pass)""",
+            *(*passed, *_pair(one, other)),
+        )
+        self._db.write("INSERT OR IGNORE INTO chain_members VALUES (?1, ?2), (?1, ?3)", passed.chain, one[0], other[0])
+
+    def reset(self, member: str | None) -> list[Pass]:
+        """Start a new epoch in every chain that this conversation took part in, or in all of them."""
+        among = "" if member is None else "AND id IN (SELECT chain FROM chain_members WHERE name = ?)"
+        sql = f"UPDATE chains SET epoch = epoch + 1, passes = 0 WHERE passes > 0 {among} RETURNING id, epoch"
+        return [Pass(*row) for row in self._db.write(sql, *filter(None, [member])).fetchall()]
+
+    def shift_times(self, seconds: float) -> None:
+        self._db.write("UPDATE chains SET used_at = used_at + ?", seconds)
+
+    def forget_before(self, moment: float) -> None:
+        if self._db.row("SELECT 1 FROM chains WHERE used_at < ?", moment):
+            self._db.write("DELETE FROM chains WHERE used_at < ?", moment)
+
+
+def _pair(one: Address, other: Address) -> list[str]:
+    return sorted((str(one), str(other)))

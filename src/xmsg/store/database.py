@@ -1,0 +1,166 @@
+"""The SQLite connection, with group commit.
+
+Everything written in one turn of the event loop is one transaction, a `Batch`, committed at the start of the next.
+So code that writes without awaiting in between is atomic, and many senders share one fsync. To know that its writes
+are on disk, code takes `Database.batch` before it next awaits, and awaits `stored()`.
+"""
+
+import asyncio
+import logging
+import os
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from xmsg.core.errors import Code, Refusal
+from xmsg.store import schema
+
+log = logging.getLogger(__name__)
+
+Row = Sequence[Any]
+PAGE_SIZE = 4096
+_SCRUB_AFTER = 3.0  # seconds; gathers many erasures into one checkpoint
+_BUSY_TIMEOUT = 0.25  # only an outside reader can keep us waiting, and the whole daemon waits meanwhile
+_PRAGMAS = f"""
+    PRAGMA page_size = {PAGE_SIZE}; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
+    PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
+"""
+
+
+class Batch:
+    def __init__(self) -> None:
+        self._over = asyncio.Event()
+        self._failure: Refusal | None = None
+        self._callbacks: list[Callable[[], None]] = []
+
+    async def stored(self) -> None:
+        """Raises a Refusal if the batch was rolled back."""
+        await self._over.wait()
+        if self._failure:
+            raise self._failure
+
+    def then(self, callback: Callable[[], None]) -> None:
+        """Call back once the batch is on disk, and never if it fails."""
+        if not self._over.is_set():
+            self._callbacks.append(callback)
+        elif not self._failure:
+            callback()
+
+    def end(self, failure: Refusal | None = None) -> None:
+        self._failure = failure
+        self._over.set()
+        for callback in self._callbacks:
+            self.then(callback)
+
+
+class Database:
+    def __init__(self, file: Path, migrations: Path = schema.MIGRATIONS) -> None:
+        """Opens or makes the file. Raises a Refusal, and leaves the file as it is, if it cannot be used."""
+        self.file = file
+        self._settled = self.batch = Batch()
+        self._settled.end()
+        self._scrubbing: asyncio.TimerHandle | None = None
+        try:
+            os.close(os.open(file, os.O_RDWR | os.O_CREAT, 0o600))
+            self._connection = sqlite3.connect(file, isolation_level=None, timeout=_BUSY_TIMEOUT)
+        except (OSError, sqlite3.Error) as error:
+            raise self._refusal(error) from error
+        try:
+            scripts = schema.steps(migrations)
+            version = schema.check(self._connection, max(scripts))
+            self._connection.executescript(_PRAGMAS)
+            schema.migrate(self._connection, version, scripts)
+        except (sqlite3.Error, schema.WrongFormat) as error:
+            self._connection.close()
+            raise self._refusal(error) from error
+        self._scrub()  # a killed daemon may have left erased words in the WAL
+
+    def rows(self, sql: str, *values: object) -> Iterator[Row]:
+        """Reads lazily, so finish or drop the iterator before writing to the same table."""
+        try:
+            with closing(self._connection.execute(sql, values)) as cursor:
+                yield from cursor
+        except sqlite3.Error as error:
+            raise self._refusal(error) from error
+
+    def row(self, sql: str, *values: object) -> Row | None:
+        try:
+            found: Row | None = self._connection.execute(sql, values).fetchone()
+        except sqlite3.Error as error:
+            raise self._refusal(error) from error
+        return found
+
+    def value(self, sql: str, *values: object) -> Any:
+        return found[0] if (found := self.row(sql, *values)) else None
+
+    def write(self, sql: str, *values: object) -> sqlite3.Cursor:
+        """A write that fails takes its whole batch with it, since SQLite may have rolled that back already."""
+        try:
+            if self.batch is self._settled:
+                self._connection.execute("BEGIN IMMEDIATE")
+                self.batch = Batch()
+                asyncio.get_running_loop().call_soon(self._commit)
+            return self._connection.execute(sql, values)
+        except sqlite3.Error as error:
+            raise self._roll_back(error) from error
+
+    def scrub_soon(self) -> None:
+        """See that what was just deleted also leaves the WAL."""
+        if not self._scrubbing:
+            self._scrubbing = asyncio.get_running_loop().call_later(_SCRUB_AFTER, self._scrub_until_done)
+
+    def close(self) -> None:
+        self._commit()
+        if self._scrubbing:
+            self._scrubbing.cancel()
+        self._scrub()
+        self._connection.close()
+
+    def _commit(self) -> None:
+        if (batch := self.batch) is self._settled:
+            return
+        try:
+            self._connection.execute("COMMIT")
+        except sqlite3.Error as error:
+            self._roll_back(error)
+        else:
+            self.batch = self._settled
+            batch.end()
+
+    def _roll_back(self, error: sqlite3.Error) -> Refusal:
+        refusal = self._refusal(error)
+        log.error("%s", refusal.detail)
+        with suppress(sqlite3.Error):
+            self._connection.rollback()
+        if (batch := self.batch) is not self._settled:
+            self.batch = self._settled
+            batch.end(refusal)
+        self.scrub_soon()  # on a full disk, emptying the WAL may make room
+        return refusal
+
+    def _scrub_until_done(self) -> None:
+        self._scrubbing = None
+        self._commit()
+        if not self._scrub():
+            self.scrub_soon()
+
+    def _scrub(self) -> bool:
+        with suppress(sqlite3.Error):
+            ((busy, _, _),) = self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return not busy
+        return False
+
+    def _refusal(self, error: Exception) -> Refusal:
+        aside = "stop xmsg and move the file aside; xmsg then starts a new one"
+        if isinstance(error, schema.WrongFormat):
+            return Refusal(Code.UNAVAILABLE, f"{self.file} {error}.", f"Upgrade xmsg, or {aside}.")
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            remedy = f"It is kept as it is. Restore it from a backup, or {aside}."
+            return Refusal(Code.UNAVAILABLE, f"{self.file} is damaged: {error}.", remedy)
+        remedy = (
+            "Free some disk space, or make the file and its folder writable, then try again. Accepted mail is safe."
+        )
+        return Refusal(Code.UNAVAILABLE, f"{self.file} cannot be written: {error}.", remedy)

@@ -1,0 +1,148 @@
+"""Messages and their words."""
+
+from collections.abc import Iterator
+
+from xmsg.core.addresses import Address, Kind, Party, parse
+from xmsg.core.messages import Message, Offer, Process, Purpose, State, Turn, Via
+from xmsg.core.passes import Pass
+from xmsg.store.database import PAGE_SIZE, Database, Row
+
+_FIXED = (
+    "id, purpose, sender, sender_kind, sender_harness, sender_title, fingerprint, sent_at, about, audience,"
+    " chain, epoch, pass"
+)
+_CHANGING = (
+    "recipient, recipient_kind, recipient_harness, recipient_title, as_user, state, reason, confirmed, attempts, turn,"
+    " updated_at, expires_at, offer_via, offer_holder, offer_adapter, offer_pid, offer_start, offer_mark, offer_call"
+)
+_SELECT = f"SELECT seq, {_FIXED}, {_CHANGING} FROM messages"
+_INSERT = f"INSERT INTO messages (queue, idempotency_key, {_FIXED}, {_CHANGING}) VALUES ({', '.join('?' * 34)})"
+_UPDATE = f"UPDATE messages SET (queue, {_CHANGING}) = ({', '.join('?' * 20)}) WHERE seq = ?"
+
+# Spelt exactly as in the partial indexes, or SQLite will not use them.
+_OPEN = "state IN ('queued', 'held', 'offered')"
+_FOLLOWED = "(turn = 'running' OR (offer_via IS NOT NULL AND state IN ('held', 'offered')))"
+
+
+class Messages:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def add(self, message: Message, text: str, *, erasable: bool, key: str = "") -> None:
+        queue = message.recipient.address.queue
+        message.seq = self._db.write(_INSERT, queue, key or None, *_fixed(message), *_changing(message)).lastrowid or 0
+        # When SQLite rebalances a table it leaves stale copies of rows, which secure_delete misses. It never copies
+        # overflow pages, so a page of padding in front keeps the words where a delete is sure to zero them.
+        self._db.write("INSERT INTO texts VALUES (?, zeroblob(?), ?)", message.seq, PAGE_SIZE * erasable, text)
+
+    def save(self, message: Message) -> None:
+        self._db.write(_UPDATE, message.recipient.address.queue, *_changing(message), message.seq)
+
+    def erase(self, message: Message) -> None:
+        if self._db.write("DELETE FROM texts WHERE seq = ?", message.seq).rowcount:
+            self._db.scrub_soon()
+
+    def drop(self, message: Message) -> None:
+        self.erase(message)
+        self._db.write("DELETE FROM messages WHERE seq = ?", message.seq)
+
+    def shift_expiry(self, seconds: float) -> None:
+        self._db.write("UPDATE messages SET expires_at = expires_at + ?", seconds)
+
+    def get(self, message_id: str) -> Message | None:
+        return _message(row) if (row := self._db.row(f"{_SELECT} WHERE id = ?", message_id)) else None
+
+    def text(self, message: Message) -> str | None:
+        text: str | None = self._db.value("SELECT text FROM texts WHERE seq = ?", message.seq)
+        return text
+
+    def open_in(self, queue: str) -> Iterator[Message]:
+        """Oldest first, and lazily: see `Database.rows`."""
+        return self._find(f"queue = ? AND {_OPEN} ORDER BY seq", queue)
+
+    def open_from(self, sender: Address, queue: str) -> Iterator[Message]:
+        return self._find(f"queue = ? AND {_OPEN} AND +sender = ? ORDER BY seq", queue, str(sender))
+
+    def count_open(self, queue: str) -> int:
+        return int(self._db.value(f"SELECT count(*) FROM messages WHERE queue = ? AND {_OPEN}", queue))
+
+    def waiting_by_recipient(self, queue: str) -> dict[Address, int]:
+        sql = f"SELECT recipient, count(*) FROM messages WHERE queue = ? AND {_OPEN} AND offer_via IS NULL GROUP BY 1"
+        return {parse(recipient): count for recipient, count in self._db.rows(sql, queue)}
+
+    def followed(self, queue: str) -> list[Message]:
+        """Those handed over but not yet seen, and those whose turn still runs."""
+        return list(self._find(f"queue = ? AND {_FOLLOWED} ORDER BY seq", queue))
+
+    def active_queues(self) -> set[str]:
+        sql = f"SELECT queue FROM messages WHERE {_OPEN} UNION SELECT queue FROM messages WHERE {_FOLLOWED}"
+        return {queue for (queue,) in self._db.rows(sql)}
+
+    def replies(self, message: Message) -> list[Message]:
+        """Leaves out what the sender itself added by replying to its own message."""
+        where = "about = ? AND purpose = 'reply' AND recipient = ? ORDER BY seq"
+        return list(self._find(where, message.id, str(message.sender.address)))
+
+    def notices(self, message: Message) -> list[Message]:
+        return list(self._find("about = ? AND purpose = 'notice' ORDER BY seq", message.id))
+
+    def with_key(self, sender: Address, key: str) -> list[Message]:
+        return list(self._find("sender = ? AND idempotency_key = ? ORDER BY seq", str(sender), key))
+
+    def due(self, now: float, limit: int) -> list[Message]:
+        return list(self._find("expires_at <= ? ORDER BY expires_at LIMIT ?", now, limit))
+
+    def latest(self, limit: int, name: str = "") -> list[Message]:
+        """The last messages, oldest first; with `name`, only those to or from that conversation or mailbox."""
+        involves = "?1 = '' OR queue = ?1 OR sender = ?1 OR substr(sender, 1, length(?1) + 1) IN (?1 || '~', ?1 || '/')"
+        return list(self._find(f"{involves} ORDER BY seq DESC LIMIT ?2", name, limit))[::-1]
+
+    def _find(self, where: str, *values: object) -> Iterator[Message]:
+        return map(_message, self._db.rows(f"{_SELECT} WHERE {where}", *values))
+
+
+def _party(party: Party) -> Row:
+    return str(party.address), party.kind, party.harness, party.title
+
+
+def _fixed(m: Message) -> Row:
+    chain = m.chain or (None, None, None)
+    return m.id, m.purpose, *_party(m.sender), m.fingerprint, m.sent_at, m.about or None, m.audience, *chain
+
+
+def _changing(m: Message) -> Row:
+    offer: Row = (None,) * 7
+    if o := m.offer:
+        offer = (o.via, str(o.holder), o.adapter, *(o.process or (None, None)), o.mark, o.call)
+    progress = m.as_user, m.state, m.reason, m.confirmed, m.attempts, m.turn, m.updated_at, m.expires_at
+    return *_party(m.recipient), *progress, *offer
+
+
+def _message(row: Row) -> Message:
+    seq, message_id, purpose, sender, sender_kind, *sender_names, fingerprint, sent_at, about, audience = row[:11]
+    chain, epoch, number, recipient, recipient_kind, *recipient_names = row[11:18]
+    as_user, state, reason, confirmed, attempts, turn, updated_at, expires_at = row[18:26]
+    via, holder, adapter, pid, start, mark, call = row[26:]
+    return Message(
+        seq=seq,
+        id=message_id,
+        purpose=Purpose(purpose),
+        sender=Party(parse(sender), Kind(sender_kind), *sender_names),
+        recipient=Party(parse(recipient), Kind(recipient_kind), *recipient_names),
+        fingerprint=fingerprint,
+        sent_at=sent_at,
+        updated_at=updated_at,
+        expires_at=expires_at,
+        about=about or "",
+        audience=audience,
+        chain=Pass(chain, epoch, number) if chain else None,
+        as_user=bool(as_user),
+        state=State(state),
+        reason=reason,
+        confirmed=bool(confirmed),
+        attempts=attempts,
+        turn=Turn(turn),
+        offer=Offer(Via(via), parse(holder), adapter, Process(pid, start) if pid else None, mark, call)
+        if via
+        else None,
+    )

@@ -1,0 +1,109 @@
+"""Who can be written to: conversations and mailboxes, with their claims, subagents and starts."""
+
+from typing import NamedTuple
+
+from xmsg.core.addresses import Address, Kind, Party
+from xmsg.core.messages import Process
+from xmsg.store.database import Database, Row
+
+_SELECT = "SELECT name, kind, harness, title, cwd, seen_at, highest_fork FROM names"
+
+
+class Known(NamedTuple):
+    party: Party
+    cwd: str
+    seen_at: float
+    highest_fork: int
+
+
+class Claim(NamedTuple):
+    address: Address
+    adapter: str
+    process: Process
+
+
+class Child(NamedTuple):
+    address: Address  # under its id, and under the fork that it last ran in
+    name: str
+    agent_type: str
+    active: bool
+
+
+class Names:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def get(self, name: str) -> Known | None:
+        """Ignores case."""
+        return _known(row) if (row := self._db.row(f"{_SELECT} WHERE name = ?", name)) else None
+
+    def of_kind(self, kind: Kind) -> list[Known]:
+        return [_known(row) for row in self._db.rows(f"{_SELECT} WHERE kind = ? ORDER BY seen_at DESC", kind)]
+
+    def remember(self, party: Party, cwd: str, now: float) -> None:
+        self._db.write(
+            """INSERT INTO names VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE SET
+               (kind, harness, title, cwd, seen_at, highest_fork) = (?2, ?3, ?4, ?5, ?6, max(highest_fork, ?7))""",
+            *(party.address.name, party.kind, party.harness, party.title, cwd, now, party.address.fork),
+        )
+
+    def shift_times(self, seconds: float) -> None:
+        self._db.write("UPDATE names SET seen_at = seen_at + ?", seconds)
+
+    def forget_before(self, moment: float) -> None:
+        """Drop every name last seen before then, unless it is live."""
+        stale = """SELECT name FROM names WHERE kind IN ('session', 'mailbox') AND seen_at < ?
+                   AND name NOT IN (SELECT conversation FROM instance_claims)"""
+        if self._db.row(stale, moment):
+            for table, column in (("subagents", "conversation"), ("starts", "conversation"), ("turns", "name")):
+                self._db.write(f"DELETE FROM {table} WHERE {column} IN ({stale})", moment)
+            self._db.write(f"DELETE FROM names WHERE name IN ({stale})", moment)
+
+    def claims(self) -> list[Claim]:
+        rows = self._db.rows("SELECT conversation, fork, adapter, pid, start FROM instance_claims")
+        return [Claim(Address(name, fork), adapter, Process(pid, start)) for name, fork, adapter, pid, start in rows]
+
+    def claim(self, claim: Claim) -> None:
+        sql = "INSERT OR REPLACE INTO instance_claims VALUES (?, ?, ?, ?, ?)"
+        self._db.write(sql, claim.address.name, claim.address.fork, claim.adapter, *claim.process)
+
+    def release(self, address: Address, now: float) -> None:
+        where = "WHERE conversation = ? AND fork = ?"
+        self._db.write(f"DELETE FROM instance_claims {where}", address.name, address.fork)
+        self._db.write(f"UPDATE subagents SET active = 0 {where}", address.name, address.fork)
+        self._db.write("UPDATE names SET seen_at = ? WHERE name = ?", now, address.name)
+
+    def child(self, conversation: str, id_or_name: str) -> Child | None:
+        where = "conversation = ?1 AND (id = ?2 COLLATE NOCASE OR name = ?2 COLLATE NOCASE) ORDER BY id != ?2"
+        return next(iter(self._children(where, conversation, id_or_name)), None)
+
+    def children(self, parent: Address) -> list[Child]:
+        return self._children("conversation = ? AND fork = ?", parent.name, parent.fork)
+
+    def save_child(self, child: Child) -> None:
+        """A name belongs to the last subagent that was given it."""
+        name, fork, agent_id, _ = child.address
+        if child.name:
+            sql = "UPDATE subagents SET name = '' WHERE conversation = ? AND name = ? COLLATE NOCASE"
+            self._db.write(sql, name, child.name)
+        self._db.write("INSERT OR REPLACE INTO subagents VALUES (?, ?, ?, ?, ?, ?)", name, agent_id, fork, *child[1:])
+
+    def add_start(self, conversation: str, attach: str, process: Process | None) -> None:
+        sql = "INSERT OR REPLACE INTO starts VALUES (?, ?, ?, ?)"
+        self._db.write(sql, conversation, attach, *(process or (None, None)))
+
+    def starts(self) -> dict[str, Process | None]:
+        rows = self._db.rows("SELECT conversation, pid, start FROM starts")
+        return {conversation: Process(pid, start) if pid else None for conversation, pid, start in rows}
+
+    def attach_command(self, conversation: str) -> str:
+        return self._db.value("SELECT attach FROM starts WHERE conversation = ?", conversation) or ""
+
+    def _children(self, where: str, *values: object) -> list[Child]:
+        sql = f"SELECT conversation, fork, id, name, agent_type, active FROM subagents WHERE {where}"
+        return [Child(Address(*row[:3]), row[3], row[4], bool(row[5])) for row in self._db.rows(sql, *values)]
+
+
+def _known(row: Row) -> Known:
+    name, kind, harness, title, cwd, seen_at, highest_fork = row
+    return Known(Party(Address(name), Kind(kind), harness, title), cwd, seen_at, highest_fork)
