@@ -72,6 +72,7 @@ class Bus:
 
     async def recover(self) -> None:
         """Catch up with what happened while no daemon ran. Comes before the first call is served."""
+        self.sessions.drop_the_dead()
         await self.adapters.refresh()
         self.pickups.recover()
         self.context.reconfigured()
@@ -79,5 +80,5 @@ class Bus:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for part in (self.watcher, self.adapters, self.courier, self.doorbell, self.sweeper):
+            for part in (self.watcher, self.sessions, self.adapters, self.courier, self.doorbell, self.sweeper):
                 tasks.create_task(part.run())

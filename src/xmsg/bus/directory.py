@@ -32,6 +32,8 @@ class Directory:
         if not party.in_session:
             return Recipient(party, Status.IDLE)
         if not (session := self._sessions.heir(party.address)):
+            if self._sessions.is_expected(party.address):
+                return Recipient(party, Status.UNREACHABLE, "it has not been seen since the daemon restarted")
             return Recipient(party, Status.PARKED)
         found = self._of_session(session)
         if party.kind is Kind.SESSION:

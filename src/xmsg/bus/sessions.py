@@ -1,5 +1,6 @@
 """The live sessions: who holds which address, and so who takes which mail."""
 
+import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,6 +16,8 @@ from xmsg.core.messages import Offer, Process
 from xmsg.core.pacing import Bucket
 from xmsg.store.names import Claim
 from xmsg.system import processes
+
+_TIME_TO_REAPPEAR = 5.0  # seconds after a restart
 
 
 @dataclass(slots=True)
@@ -40,7 +43,7 @@ class Sessions:
         self.prompted: Signal[[Address, str]] = Signal()
         self._context, self._names = context, context.store.names
         self._live: dict[str, dict[int, Session]] = {}
-        self._unconfirmed = self._names.claims()  # from before the restart, until their adapter reports
+        self._expected = {(claim.address.name, claim.process): claim for claim in self._names.claims()}
 
     def __iter__(self) -> Iterator[Session]:
         return iter([session for forks in self._live.values() for session in forks.values()])
@@ -59,43 +62,49 @@ class Sessions:
         """The session that takes the mail of this address, or of its parent; None if that parks."""
         forks = {} if address.node else self._live.get(address.name, {})
         fork = claims.heir(address.fork, forks)
-        return forks[fork] if fork else None
+        return forks[fork] if fork and not self.is_expected(address) else None
 
     def report(self, adapter: Adapter, sightings: Sequence[Sighting]) -> None:
         seen = {(one.conversation, one.process): one for one in sightings if _is_addressable(one)}
         for session in self:
             if session.adapter is adapter and (session.address.name, session.sighting.process) not in seen:
                 self._leave(session)
-        claimed = self._confirm_claims(adapter, seen)
-        for key in sorted(seen, key=lambda key: key not in claimed):  # old claims first, so newcomers rise above them
-            sighting = _storable(seen[key])
+        reporting = {process for _, process in seen}
+        for key, claim in list(self._expected.items()):
+            if claim.adapter == adapter.name and key not in seen and claim.process in reporting:
+                self._give_up(key)  # its process has moved to another conversation
+        for key, sighting in sorted(seen.items(), key=lambda item: item[0] not in self._expected):  # newcomers last
             if known := self.find(*key):
-                self._update(known, sighting)
+                self._update(known, _storable(sighting))
             elif processes.is_alive(sighting.process):
-                self._arrive(adapter, sighting, claimed.get(key))
+                self._arrive(adapter, _storable(sighting))
+
+    def is_expected(self, address: Address) -> bool:
+        """It was live before the restart, and its adapter may yet report it: a plugin takes a moment to reconnect."""
+        return any(claim.address == address.parent for claim in self._expected.values())
 
     def drop_the_dead(self) -> None:
         for session in self:
             self._exited(session.address.name, session.sighting.process)
+        for key, claim in list(self._expected.items()):
+            if not processes.is_alive(claim.process):
+                self._give_up(key)
 
-    def _confirm_claims(
-        self, adapter: Adapter, seen: dict[tuple[str, Process], Sighting]
-    ) -> dict[tuple[str, Process], Address]:
-        mine = [claim for claim in self._unconfirmed if claim.adapter == adapter.name]
-        kept = {}
-        for claim in mine:
-            self._unconfirmed.remove(claim)
-            if (key := (claim.address.name, claim.process)) in seen:
-                kept[key] = claim.address
-            else:
-                with suppress(Refusal):
-                    self._names.release(claim.address, self._context.clock.now())
-        return kept
+    async def run(self) -> None:
+        await asyncio.sleep(_TIME_TO_REAPPEAR)
+        for key in list(self._expected):
+            self._give_up(key)
 
-    def _arrive(self, adapter: Adapter, sighting: Sighting, claimed: Address | None) -> None:
+    def _give_up(self, key: tuple[str, Process]) -> None:
+        self._release(self._expected.pop(key).address)
+
+    def _arrive(self, adapter: Adapter, sighting: Sighting) -> None:
         name, others = sighting.conversation, self.forks(sighting.conversation)
-        known = self._names.get(name) if others else None
-        fork = claims.claim([other.address.fork for other in others], known.highest_fork if known else 1)
+        claimed = claim.address if (claim := self._expected.pop((name, sighting.process), None)) else None
+        expected = (claim.address for claim in self._expected.values() if claim.address.name == name)
+        taken = [address.fork for address in (*(other.address for other in others), *expected)]
+        known = self._names.get(name) if taken else None
+        fork = claims.claim(taken, known.highest_fork if known else 1)
         end_watch = processes.on_exit(sighting.process, partial(self._exited, name, sighting.process))
         session = Session(claimed or Address(name, fork), adapter, sighting, self._context.clock.steady(), end_watch)
         self._live.setdefault(name, {})[session.address.fork] = session
@@ -106,7 +115,7 @@ class Sessions:
             if others and not claimed:
                 self.forked(session, others)
             self.prompted(session.address, sighting.prompted)
-        self._tell(session)
+        self._tell(session.address)
 
     def _update(self, session: Session, sighting: Sighting) -> None:
         if (before := session.sighting) == sighting:
@@ -117,7 +126,7 @@ class Sessions:
                 self._remember(session)
             if before.prompted != sighting.prompted:
                 self.prompted(session.address, sighting.prompted)
-        self._tell(session)
+        self._tell(session.address)
 
     def _exited(self, conversation: str, process: Process) -> None:
         if (session := self.find(conversation, process)) and not processes.is_alive(process):
@@ -129,16 +138,19 @@ class Sessions:
         del forks[session.address.fork]
         if not forks:
             del self._live[session.address.name]
+        self._release(session.address)
+
+    def _release(self, address: Address) -> None:
         with suppress(Refusal):
-            self._names.release(session.address, self._context.clock.now())
-        self._tell(session)
+            self._names.release(address, self._context.clock.now())
+        self._tell(address)
 
     def _remember(self, session: Session) -> None:
         self._names.remember(session.party, session.sighting.cwd, self._context.clock.now())
 
-    def _tell(self, session: Session) -> None:
+    def _tell(self, address: Address) -> None:
         with suppress(Refusal):
-            self.changed(session.address)
+            self.changed(address)
 
 
 def _is_addressable(sighting: Sighting) -> bool:

@@ -22,13 +22,19 @@ def run(harness: str, event: str, without_daemon: "Callable[[bytes], bytes]") ->
     """Never returns. `without_daemon` makes the output for a payload that no daemon answered."""
     _signal.signal(_signal.SIGALRM, lambda *_: os._exit(0))
     _signal.setitimer(_signal.ITIMER_REAL, _WHOLE_RUN)
+    output = b"{}"
     try:
         with open(0, "rb") as stdin:
             payload = stdin.read(_LONGEST_PAYLOAD)
         output = _ask(harness, event, payload) or without_daemon(payload)
-        if output not in (b"", b"{}"):
-            with open(1, "wb") as stdout:
-                stdout.write(output + b"\n")
+    finally:
+        _finish(output)
+
+
+def _finish(output: bytes) -> None:
+    try:
+        with open(1, "wb") as stdout:
+            stdout.write(output + b"\n")
     finally:
         os._exit(0)
 
