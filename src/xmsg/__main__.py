@@ -14,9 +14,18 @@ def main() -> None:
         case ["mcp", "--name", name]:
             _run_relay(name)
         case _:
-            from xmsg.cli import main
+            _run_command()
 
-            main.run()
+
+def _run_command() -> None:
+    import gc
+
+    gc.disable()  # imports make no garbage, yet looking for it, also at exit, is a fifth of a short command's time
+    from xmsg.cli import main
+
+    gc.freeze()
+    gc.enable()
+    main.run()
 
 
 def _run_relay(name: str = "", reply_only: bool = False) -> None:

@@ -1,1 +1,1 @@
-"""The command line. Every module here is imported on every command, so each loads what it runs only when it runs."""
+"""The command line. `--help` imports every module here, so each loads what it runs only when it runs."""

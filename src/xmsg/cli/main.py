@@ -1,27 +1,50 @@
-"""All the commands, as one application."""
+"""All the commands, as one application.
+
+Importing typer takes six starts of Python, and building every command takes three more. So when the first argument
+names a command, only that one is loaded and built.
+"""
 
 import io
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from xmsg import __version__
-from xmsg.cli import messaging, oversight, register_antigravity, serving, setup, terminal
 
-app = typer.Typer(
-    name="xmsg",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-register = typer.Typer(no_args_is_help=True, help="Make an agent known to xmsg. Hooks run these.")
+# Each module's `app` holds these commands. Help shows them in this order, under these headings.
+_MODULES = {
+    "messaging": ("Messages", ("list", "whoami", "send", "reply", "replies", "inbox", "listen", "start")),
+    "oversight": ("Watching and stopping", ("show", "log", "cancel", "stop", "resume", "status")),
+    "setup": ("Setting up", ("install", "uninstall", "doctor")),
+    "terminal": ("Setting up", ("run",)),
+    "serving": ("For services and harnesses", ("serve", "mcp")),
+    "register": ("For services and harnesses", ("register",)),
+}
 
-for commands in (messaging.app, oversight.app, setup.app, terminal.app, serving.app):
-    app.add_typer(commands)
-for commands in (serving.register_app, register_antigravity.app, terminal.register_app):
-    register.add_typer(commands)
-app.add_typer(register, name="register")
+
+def build(only: str = "") -> typer.Typer:
+    """The application, with `only` this command if there is one by that name."""
+    app = typer.Typer(
+        name="xmsg",
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        callback=_xmsg,
+    )
+    wanted = {module: entry for module, entry in _MODULES.items() if only in entry[1]}
+    for module, (heading, _) in (wanted or _MODULES).items():
+        part: typer.Typer = import_module(f"{__package__}.{module}").app
+        for command in part.registered_commands:
+            command.rich_help_panel = heading
+            name = command.name or getattr(command.callback, "__name__", "")
+            if not wanted or name == only:
+                app.registered_commands.append(command)
+        for group in part.registered_groups:
+            group.rich_help_panel = heading
+            app.registered_groups.append(group)
+    return app
 
 
 def _print_version(is_wanted: bool) -> None:
@@ -30,7 +53,6 @@ def _print_version(is_wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _xmsg(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
@@ -40,4 +62,4 @@ def _xmsg(
 def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that is not UTF-8 must not lose a message
-    app(prog_name="xmsg")
+    build(only="".join(sys.argv[1:2]))(prog_name="xmsg")

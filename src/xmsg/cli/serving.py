@@ -7,7 +7,6 @@ import typer
 from xmsg.cli.common import AsJson, refusals
 
 app = typer.Typer()
-register_app = typer.Typer()
 
 
 @app.command()
@@ -38,12 +37,3 @@ def mcp(
     from xmsg.client import relay
 
     relay.run(name, reply_only)
-
-
-@register_app.command()
-def claude(
-    hook: Annotated[bool, typer.Option("--hook", help="Handle the hook event on standard input.")] = False,
-) -> None:
-    """Claude Code's hooks, which give its subagents addresses."""
-    # The right form never gets here: `__main__` runs it without loading the parser.
-    raise typer.BadParameter("Claude Code runs this as `xmsg register claude --hook`; `xmsg install` sets that up")
