@@ -1,15 +1,15 @@
 """install, uninstall and doctor. Every command imports this file, so what they run is imported only when they do."""
 
-import json
 import os
 import textwrap
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from xmsg import paths
+from xmsg.cli.common import REFUSED, AsJson, print_json, refusals
+from xmsg.cli.display import line, table
 from xmsg.core.errors import Code, Refusal
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ Harnesses = Annotated[
     typer.Argument(metavar="[HARNESS]...", help="By default, all that are found.", autocompletion=_harness_names),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command()
@@ -51,14 +50,15 @@ def install(
     """Give each harness xmsg's tools, skill, permission rules and hooks."""
     from xmsg.install import Installer, choices
 
-    def run() -> "list[Change]":
+    with refusals(as_json):
         chosen = choices.named(harnesses or []) or choices.found()
         choices.check_pieces(skip or [], chosen)
         program = choices.command(command)
         installers = [Installer(harness, os.environ, Path(paths.state_dir()), dry_run) for harness in chosen]
-        return [change for installer in installers for change in installer.install(program, reply_only, skip or [])]
-
-    _report(run, "add this to", "Sessions that are already open get the tools when restarted.", dry_run, as_json)
+        changes = [change for installer in installers for change in installer.install(program, reply_only, skip or [])]
+        _report(
+            changes, "add this to", "Sessions that are already open get the tools when restarted.", dry_run, as_json
+        )
 
 
 @app.command()
@@ -66,40 +66,57 @@ def uninstall(harnesses: Harnesses = None, dry_run: DryRun = False, as_json: AsJ
     """Take back what install added. Messages and settings stay."""
     from xmsg.install import Installer, choices, descriptions
 
-    def run() -> "list[Change]":
+    with refusals(as_json):
         chosen = choices.named(harnesses or []) or descriptions().values()
         installers = [Installer(harness, os.environ, Path(paths.state_dir()), dry_run) for harness in chosen]
-        return [change for installer in installers for change in installer.uninstall()]
+        changes = [change for installer in installers for change in installer.uninstall()]
+        _report(
+            changes,
+            "remove this from",
+            "Sessions that are already open keep the tools until they end.",
+            dry_run,
+            as_json,
+        )
 
-    _report(run, "remove this from", "Sessions that are already open keep the tools until they end.", dry_run, as_json)
+
+@app.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Check the settings, the daemon, each harness and each session, and say how to fix what is wrong."""
+    from xmsg.doctor import examine
+
+    checks = list(examine())
+    is_well = all(check.ok for check in checks)
+    if as_json:
+        print_json({"ok": is_well, "checks": [{**check._asdict(), "ok": check.ok} for check in checks]})
+    else:
+        for check in checks:
+            mark = typer.style("ok   ", fg="green") if check.ok else typer.style("FAULT", fg="red")
+            typer.echo(f"{mark} {check.subject}: {line(check.detail)}")
+            if check.fix:
+                typer.echo(f"      {line(check.fix)}")
+    raise typer.Exit(0 if is_well else REFUSED)
 
 
-def _report(run: "Callable[[], list[Change]]", by_hand: str, afterwards: str, dry_run: bool, as_json: bool) -> None:
+def _report(changes: "list[Change]", by_hand: str, afterwards: str, dry_run: bool, as_json: bool) -> None:
     from xmsg.install import Outcome
 
-    try:
-        changes = run()
-    except Refusal as refusal:
-        typer.echo(json.dumps(refusal.frame()) if as_json else f"{refusal.detail} {refusal.remedy}", err=not as_json)
-        raise typer.Exit(1) from None
     stuck = [change for change in changes if change.outcome is Outcome.LEFT_ALONE]
     result = {"dry_run": dry_run, "changes": [vars(change) | {"file": str(change.file)} for change in changes]}
     if not as_json:
-        shown = [change for change in changes if change.outcome is not Outcome.UNCHANGED]
-        for change in shown:
-            why = f": {change.reason}" if change.reason else ""
-            outcome = change.outcome.replace("_", " ")
-            typer.echo(f"{change.harness:<12} {change.piece:<12} {outcome:<10} {change.file}{why}")
+        if shown := [change for change in changes if change.outcome is not Outcome.UNCHANGED]:
+            table(("HARNESS", "PIECE", "OUTCOME", "FILE"), map(_row, shown))
         for change in stuck:
-            typer.echo(f"\nBy hand, {by_hand} {change.file}:\n\n{textwrap.indent(change.snippet or '', '    ')}")
+            print(f"\nBy hand, {by_hand} {change.file}:\n\n{textwrap.indent(change.snippet or '', '    ')}")
         if dry_run:
-            typer.echo("This was a dry run: nothing was changed.")
+            print("This was a dry run: nothing was changed.")
         elif not stuck:
-            typer.echo(afterwards if any(not change.reason for change in shown) else "Nothing to change.")
-    elif stuck:
+            print(afterwards if any(change.outcome is not Outcome.KEPT for change in shown) else "Nothing to change.")
+    if stuck:
         detail = " ".join(dict.fromkeys(f"{change.file} was left alone: {change.reason}." for change in stuck))
-        remedy = "Mend the file and run this again, or edit it by hand: each change that was left has its `snippet`."
-        typer.echo(json.dumps(Refusal(Code.CONFLICT, detail, remedy, **result).frame()))
-    else:
-        typer.echo(json.dumps(result))
-    raise typer.Exit(1 if stuck else 0)
+        raise Refusal(Code.CONFLICT, detail, "Mend the file and run this again, or edit it by hand.", **result)
+    if as_json:
+        print_json(result)
+
+
+def _row(change: "Change") -> tuple[str, ...]:
+    return change.harness, change.piece, change.outcome, ": ".join(filter(None, (str(change.file), change.reason)))

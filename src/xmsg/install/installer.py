@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
+from xmsg.core.errors import Code, Refusal
 from xmsg.install import formats, fragment, template
 from xmsg.install.description import Description, Piece
 from xmsg.install.errors import LeftAlone
@@ -45,7 +46,8 @@ class Installer:
         self.harness = harness
         self._env = env
         self._dry_run = dry_run
-        self._receipt_path = Receipt.path(state, harness.name, harness.root(env))
+        self.root = harness.root(env)
+        self._receipt_path = Receipt.path(state, harness.name, self.root)
         self.receipt = Receipt.load(self._receipt_path)
 
     def path(self, piece: Piece) -> Path:
@@ -158,7 +160,11 @@ class Installer:
             with suppress(OSError):
                 path.rmdir()  # only if it is an empty folder
         self.receipt.created = [path for path in self.receipt.created if self.receipt.pieces and path.exists()]
-        self.receipt.save(self._receipt_path)
+        try:
+            self.receipt.save(self._receipt_path)
+        except OSError as error:
+            remedy = "Make that folder writable, or choose another with XMSG_STATE_DIR."
+            raise Refusal(Code.UNAVAILABLE, f"The receipt cannot be saved: {error}.", remedy) from error
 
 
 def _check_ours(text: str | None, copies: list[JsonValue]) -> None:

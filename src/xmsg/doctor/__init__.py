@@ -1,0 +1,31 @@
+"""`xmsg doctor`: checks the settings, the daemon, each harness's wiring and each session, and changes none of them."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from xmsg import paths, settings
+from xmsg.core.errors import Refusal
+from xmsg.doctor import daemon, wiring
+from xmsg.doctor.check import Check
+from xmsg.install import Installer, descriptions
+
+__all__ = ["Check", "examine"]
+
+
+def examine() -> Iterator[Check]:
+    try:
+        chosen = settings.load()
+        yield Check("settings", paths.config_file() if os.path.exists(paths.config_file()) else "no file of your own")
+    except Refusal as refusal:
+        chosen = settings.Settings()
+        yield Check("settings", refusal.detail, refusal.remedy)
+
+    present = [harness for harness in descriptions().values() if harness.is_present(os.environ)]
+    for harness in present:
+        installer = Installer(harness, os.environ, Path(paths.state_dir()), dry_run=True)
+        yield from wiring.examine(installer, is_wanted=chosen.receives(harness.name))
+    if not present:
+        yield Check("harnesses", f"none of {', '.join(descriptions())} was found")
+
+    yield from daemon.examine(chosen)

@@ -1,0 +1,149 @@
+"""Each fault is found, has a fix beside it, and is gone once that fix is applied."""
+
+import json
+import re
+import shlex
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.rig import standin_claude
+from tests.rig.node import only
+from tests.rig.world import wait
+from xmsg.doctor import daemon
+from xmsg.install import descriptions
+from xmsg.settings import Settings
+
+ONLY_XMSG = {"PATH": str(Path(sys.executable).parent)}
+
+
+def faults(node):
+    done = node.run("doctor", "--json", env=ONLY_XMSG)
+    report = json.loads(done.stdout)
+    found = [check for check in report["checks"] if not check["ok"]]
+    assert all(check["fix"] for check in found)
+    assert (done.returncode, report["ok"]) == ((1, False) if found else (0, True))
+    return found
+
+
+def apply(node, fault):
+    node.world.run(*shlex.split(re.search("`(.+?)`", fault["fix"])[1]))
+
+
+def test_a_healthy_machine(node):
+    node.run("install", *descriptions())
+    standin_claude.start(node, "Review")
+    standin_claude.start(node, "Batch", entry={"entrypoint": "sdk-cli"})
+    done = node.run("doctor")
+    assert done.returncode == 0, done.stdout
+    assert "claude: server, rules, hooks, skill" in done.stdout
+    assert "claude 'Review' is idle" in done.stdout
+    assert "claude 'Batch' is unreachable" in done.stdout
+
+
+def test_a_harness_without_xmsg_is_a_fault_unless_it_is_left_out(world, node):
+    (world.home / ".codex").mkdir()
+    assert only(faults(node))["detail"] == "xmsg is not installed in it"
+    node.configure(receive={"codex": False})
+    assert faults(node) == []
+
+
+def test_a_missing_hook(world, node):
+    node.run("install", "claude")
+    path = world.home / ".claude/settings.json"
+    path.write_text(path.read_text().replace("SubagentStop", "Stop"))
+    fault = only(faults(node))
+    assert fault["detail"] == "it lacks its hooks"
+    apply(node, fault)
+    assert faults(node) == []
+
+
+def test_paths_that_are_gone(world, node):
+    (old := world.work / "it's old/xmsg").parent.mkdir()
+    old.symlink_to(Path(sys.executable).with_name("xmsg"))
+    node.run("install", *descriptions(), "--command", str(old))
+    assert faults(node) == []
+    old.unlink()
+    found = faults(node)
+    assert {fault["subject"] for fault in found} == descriptions().keys()
+    assert all(f"names {old}, which is gone" in fault["detail"] for fault in found)
+    node.run("install", *descriptions())
+    assert faults(node) == []
+
+
+def test_a_piece_provided_elsewhere_is_not_asked_for(node):
+    node.run("install", "claude", "--skip", "server")
+    assert faults(node) == []
+
+
+@pytest.mark.parametrize(
+    ("extra", "words"),
+    [
+        ('"crossSessionInbound": "hold"', ["holds or refuses"]),
+        ('"disableAllHooks": true', ["disableAllHooks"]),
+        ('"permissions": {"defaultMode": "bypassPermissions"}', ["bypasses permissions"]),
+        ('"permissions": {"defaultMode": "bypassPermissions"}, "crossSessionInbound": "accept"', []),
+        ("broken", ["not valid JSON"]),
+    ],
+)
+def test_settings_of_the_harness_that_get_in_the_way(world, node, extra, words):
+    (world.home / ".claude").mkdir(exist_ok=True)
+    (world.home / ".claude/settings.json").write_text(f"{{{extra}}}")
+    node.run("install", "claude")
+    for fault, word in zip(faults(node), words, strict=True):
+        assert word in fault["detail"]
+
+
+def test_no_daemon_and_bad_settings(cold_node):
+    cold_node.configure(pases=3)
+    settings, absent = faults(cold_node)
+    assert (settings["subject"], absent["subject"]) == ("settings", "daemon")
+    assert "`pases`" in settings["detail"]
+    assert "xmsg serve" in absent["fix"]
+
+
+def test_a_stopped_daemon_and_an_open_socket(node):
+    node.call("stop")
+    node.socket.chmod(0o666)
+    found = faults(node)
+    assert [fault["subject"] for fault in found] == ["daemon", "socket"]
+    for fault in found:
+        apply(node, fault)
+    assert faults(node) == []
+
+
+def test_sessions_that_cannot_take_mail_or_hold_it(node):
+    node.run("install", "claude")
+    bare = standin_claude.start(node, "Bare", entry={"messagingSocketPath": None})
+    careful = standin_claude.start(node, "Careful")
+    careful.inbound("hold")
+    node.wait_state(node.send("careful", "hello"), "held")
+    found = {fault["subject"]: fault["detail"] for fault in faults(node)}
+    assert found.keys() == {bare.address, careful.address}
+    assert "no inbox socket" in found[bare.address]
+    assert "crossSessionInbound" in found[careful.address]
+    careful.release()
+    bare.kill()
+    wait(lambda: not faults(node))
+
+
+@pytest.fixture
+def examine(node, monkeypatch):
+    """The daemon's checks, in this process."""
+    monkeypatch.setenv("XMSG_SOCKET", str(node.socket))
+    monkeypatch.setenv("XMSG_STATE_DIR", str(node.state))
+    monkeypatch.setenv("XMSG_CONFIG", str(node.config))
+    return lambda: [check for check in daemon.examine(Settings()) if not check.ok]
+
+
+def test_a_daemon_of_another_version(node, examine, monkeypatch):
+    monkeypatch.setattr(daemon, "__version__", "99")
+    assert f"`kill {node.process.pid}`" in only(examine()).fix
+
+
+def test_a_frozen_daemon(node, examine, monkeypatch):
+    monkeypatch.setattr(daemon, "PATIENCE", 0.1)
+    node.process.send_signal(signal.SIGSTOP)
+    assert f"`kill -9 {node.process.pid}`" in only(examine()).fix
