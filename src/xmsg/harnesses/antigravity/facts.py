@@ -9,6 +9,7 @@ from xmsg.core.harness import Harness
 ANTIGRAVITY = Harness(
     name="antigravity",
     label="Antigravity",
+    programs=("agy",),
     frames=("<SYSTEM_MESSAGE", "<USER_REQUEST", "<ADDITIONAL_METADATA", "<EPHEMERAL_MESSAGE", "[Message] timestamp"),
     result_chars=3500,  # a result of more than 4 KB goes to a file, and the model gets only its name
 )

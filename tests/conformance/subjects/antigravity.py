@@ -1,0 +1,22 @@
+from tests.conformance.subject import EVERYTHING, Promise, ScriptedAgent, Subject
+from tests.rig import standin_agy
+
+TITLE = "Fix the login"
+
+
+class AgyAgent(ScriptedAgent):
+    def resume(self):
+        """A new process has a new token, which it can hand over only in a turn."""
+        super().resume()
+        self.session.type("carry on")
+
+
+class StandInAntigravity(Subject):
+    harness = "antigravity"
+    promises = EVERYTHING & ~Promise.DRAFTS  # it has no prompt to type into
+
+    def install(self):
+        standin_agy.install(self.node)
+
+    def start(self):
+        return AgyAgent(standin_agy.start(self.node, "--title", TITLE), TITLE)
