@@ -20,7 +20,8 @@ class Arguments(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _null_is_absent(cls, fields: Any) -> Any:
-        return {key: value for key, value in fields.items() if value is not None}
+        is_object = isinstance(fields, dict)
+        return {key: value for key, value in fields.items() if value is not None} if is_object else fields
 
 
 A = TypeVar("A", bound=BaseModel)
@@ -114,6 +115,7 @@ class OneMessage(Arguments):
 class Log(Arguments):
     limit: int = Field(50, ge=0, le=10_000)
     text: bool = False
+    waiting: bool = False  # only the mail that waits for the caller
 
 
 class Stop(Arguments):

@@ -29,6 +29,8 @@ class Call:
         return await self.bus.callers.identify(self.evidence, name=self.name, over_mcp=self.over_mcp)
 
     async def pick_up(self, caller: Caller) -> Pickup:
+        if caller.session:
+            await self.bus.tracker.confirm_results(caller.address.queue)
         self.pickup = await self.bus.pickups.open(caller, self.via, self.key)
         if self.connection.is_gone:
             self.bus.pickups.abandon(self.pickup)

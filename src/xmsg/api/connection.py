@@ -55,6 +55,8 @@ class Connection:
             frame = json.loads(line)
         except RecursionError:
             raise Refusal(Code.BAD_REQUEST, "The JSON is nested too deeply.", _ONE_LINE) from None
+        except MemoryError:
+            raise Refusal(Code.TOO_LARGE, "The JSON needs more memory than the daemon has.", _ONE_LINE) from None
         except ValueError as error:
             raise Refusal(Code.BAD_REQUEST, f"The line is not JSON in UTF-8: {error}.", _ONE_LINE) from None
         if not isinstance(frame, dict):

@@ -48,14 +48,17 @@ class _Stream:
         is_news = not before or (before.state, before.reason) != (message.state, message.reason)
         if is_news and self._bus.records.is_visible(self._caller, message):
             self._put("message", {"message": views.record(self._bus, message), "new": before is None})
+        if self._caller.is_user and message.is_waiting != bool(before and before.is_waiting):
+            self.recipient(self._bus.directory.taker(message.recipient.address))  # its `queued` has changed
 
     def recipient(self, address: Address) -> None:
-        if found := self._bus.directory.lookup(address):
-            # A fork that has exited, or a subagent whose turn is over, is no recipient of its own any more.
-            is_gone = self._bus.directory.taker(address) != address
-            self._put(
-                "recipient", {"recipient": views.watched_recipient(self._bus, *located([found])), "gone": is_gone}
-            )
+        if not address.node and (found := self._bus.directory.lookup(address)):
+            # A fork that has exited, or a subagent whose turn is over, is gone: another takes its mail.
+            taker = self._bus.directory.taker(address)
+            view = views.watched_recipient(self._bus, *located([found]))
+            self._put("recipient", {"recipient": view, "gone": taker != address})
+            if taker != address:
+                self.recipient(taker)
 
     def refused(self, sender: Party, recipients: Sequence[Party], refusal: Refusal) -> None:
         if self._caller.is_user or sender.address == self._caller.address:

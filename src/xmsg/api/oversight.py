@@ -1,6 +1,7 @@
 """The operations for people and their tools: looking, stopping, cancelling."""
 
 import os
+from itertools import islice
 
 from xmsg import __version__
 from xmsg.api import arguments, views
@@ -24,7 +25,11 @@ async def show(call: Call, wanted: arguments.OneMessage) -> Json:
 
 async def log(call: Call, wanted: arguments.Log) -> Json:
     bus, caller = call.bus, await call.caller()
-    messages = bus.context.store.messages.latest(wanted.limit, "" if caller.is_user else caller.address.queue)
+    stored, queue = bus.context.store.messages, caller.address.queue
+    if wanted.waiting:
+        messages = list(islice(stored.open_in(queue), wanted.limit))
+    else:
+        messages = stored.latest(wanted.limit, "" if caller.is_user else queue)
     records = [views.record(bus, message) for message in messages]
     if wanted.text:
         for message, record in zip(messages, records, strict=True):

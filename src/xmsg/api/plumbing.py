@@ -13,6 +13,7 @@ async def listen(call: Call, wanted: arguments.Listen) -> Json:
     """`inbox` for a mailbox, whoever runs it. Acking in the same call makes one round trip a message."""
     caller = call.bus.callers.mailbox(wanted.name)
     call.bus.pickups.ack(caller, wanted.ack)
+    await call.bus.context.store.batch.stored()
     return await take_mail(call, caller, wanted.wait)
 
 

@@ -50,7 +50,15 @@ class Context:
     clock: Clock = field(default_factory=Clock)
     socket: str = ""
     settings_fault: str = ""  # why the file on disk is not the settings in force
+    boot: float = field(init=False)  # the time at which the steady clock read zero
     reconfigured: Signal[[]] = field(default_factory=Signal)
+
+    def __post_init__(self) -> None:
+        self.boot = self.clock.now() - self.clock.steady()
+
+    def calendar(self) -> float:
+        """The time for deadlines. It follows a jump of the clock only once the sweep has moved the stored ones."""
+        return self.boot + self.clock.steady()
 
     def show(self, address: Address) -> str:
         return address.at(self.settings.node)

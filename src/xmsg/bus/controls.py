@@ -75,5 +75,5 @@ class Controls:
             return True
         with suppress(TimeoutError):
             async with asyncio.timeout(_RECALL_TIMEOUT):
-                return bool(await self.courier.recall(message))
+                return await self.courier.recall(message)
         return False

@@ -58,7 +58,6 @@ class Courier:
         context.reconfigured.connect(self.wake_all)
 
     async def run(self) -> None:
-        self.wake_all()
         async with asyncio.TaskGroup() as tasks:
             while True:
                 tasks.create_task(self._tend(await self._new.get()))
@@ -74,17 +73,16 @@ class Courier:
             if not queue.startswith("@"):
                 self.wake(queue)
 
-    async def recall(self, message: Message) -> Message | None:
-        """Bring an open message back into xmsg's hands alone. None if it is too late for that."""
+    async def recall(self, message: Message) -> bool:
+        """Bring an open message back into xmsg's hands alone. False if it is too late for that."""
         queue = message.recipient.address.queue
         self.wake(queue)
         async with self._rounds[queue].hands:
             fresh = self._messages.get(message.id)
-            if not (fresh and fresh.is_open):
-                return None
-            if fresh.is_waiting:
-                return fresh
-            return self._ledger.requeue(fresh) if await self._tracker.take_back(fresh) else None
+            if fresh and fresh.is_open and fresh.offer and await self._tracker.take_back(fresh):
+                self._ledger.requeue(fresh)
+            fresh = self._messages.get(message.id)  # a waiting call may have taken it at once
+            return bool(fresh and fresh.is_waiting)
 
     async def catch_up(self, message: Message) -> None:
         """Read the receiver's record now rather than at the next look, unless a look is under way."""

@@ -110,7 +110,7 @@ class Directory:
             )
         party = Party(Address(name), Kind.MAILBOX, harness)
         if not known or known.party != party or self._is_stale(known):
-            self._names.remember(party, "", self._context.clock.now())
+            self._names.remember(party, "", self._context.calendar())
             self._sessions.changed(party.address)
         return party
 
@@ -133,7 +133,7 @@ class Directory:
         return child
 
     def _is_stale(self, known: Known) -> bool:
-        return self._context.clock.now() - known.seen_at > self._context.settings.reply_ttl * _MAILBOX_TOUCH
+        return self._context.calendar() - known.seen_at > self._context.settings.reply_ttl * _MAILBOX_TOUCH
 
     def _of_session(self, session: Session) -> Recipient:
         sighting, settings = session.sighting, self._context.settings

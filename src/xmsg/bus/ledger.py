@@ -20,7 +20,7 @@ class Ledger:
         self._context, self._sessions, self._messages = context, sessions, context.store.messages
         self._holds: dict[str, list[str]] = {}
         sessions.changed.connect(lambda address: self._session_changed(address.name))
-        context.reconfigured.connect(self._review_all)
+        context.reconfigured.connect(self.review_all)
 
     @property
     def stopped_by(self) -> str:
@@ -29,21 +29,20 @@ class Ledger:
     def set_stopped_by(self, address: str) -> None:
         """Stop, or with an empty address resume."""
         self._context.store.set_fact("stopped_by", address)
-        self._review_all()
+        self.review_all()
         self.switched()
 
     def draft(self, purpose: Purpose, sender: Party, recipient: Party, text: str, **fields: Any) -> Message:
         while self._messages.get(message_id := f"m-{secrets.token_hex(6)}"):
             pass  # among a million records, 48 bits do collide now and then
-        now = self._context.clock.now()
         return Message(
             id=message_id,
             purpose=purpose,
             sender=sender,
             recipient=recipient,
             fingerprint=self._context.store.fingerprint(text),
-            sent_at=now,
-            expires_at=now + self._context.settings.reply_ttl,
+            sent_at=self._context.clock.now(),
+            expires_at=self._context.calendar() + self._context.settings.reply_ttl,
             **fields,
         )
 
@@ -106,7 +105,7 @@ class Ledger:
             began_turn = original.is_open and original.offer and original.offer.via is Via.TURN
             self.move(original.id, State.ANSWERED, confirmed=True, turn=Turn.RUNNING if began_turn else original.turn)
 
-    def _review_all(self) -> None:
+    def review_all(self) -> None:
         for queue in self._context.store.messages.active_queues():
             if not queue.startswith("@"):  # an outbox shows the state at the far end
                 self.review(queue)
@@ -130,7 +129,7 @@ class Ledger:
         settings, now = self._context.settings, self._context.clock.now()
         after = replace(before, updated_at=now, **changes)
         if before.is_open and not after.is_open:
-            after.expires_at = now + settings.reply_ttl
+            after.expires_at = self._context.calendar() + settings.reply_ttl
             if after.state in FINAL:
                 after.offer = None
             if self._is_erasable(after) and not settings.keep_text:

@@ -49,7 +49,7 @@ class Passes:
         if not before:
             if message.chain and message.purpose is not Purpose.NOTICE:
                 ends = message.sender.address, message.recipient.address
-                self._chains.record(message.chain, *ends, self._context.clock.now())
+                self._chains.record(message.chain, *ends, self._context.calendar())
         elif _begins_turn(message, before):
             self._begin_turn(message)
 

@@ -74,7 +74,7 @@ class Pickups:
             is_free = message.state is State.QUEUED or _is_repeat(pickup, message)
             if is_free and message.sender.address not in blocked and (mail := self._fit(pickup, message, chosen)):
                 chosen.append(mail)
-            elif not self.was_shown(pickup, message):
+            else:  # it may yet come back to the queue
                 blocked.add(message.sender.address)
         return [self._offer(pickup, mail) for mail in chosen]
 

@@ -90,6 +90,14 @@ class Sessions:
             if not processes.is_alive(claim.process):
                 self._give_up(key)
 
+    def store_again(self) -> None:
+        live = [Claim(session.address, session.adapter.name, session.sighting.process) for session in self]
+        for claim in set(self._names.claims()) - {*live, *self._expected.values()}:
+            self._names.release(claim.address, self._context.calendar())
+        for claim, session in zip(live, self, strict=True):
+            self._names.claim(claim)
+            self._remember(session)
+
     async def run(self) -> None:
         await asyncio.sleep(_TIME_TO_REAPPEAR)
         for key in list(self._expected):
@@ -142,11 +150,11 @@ class Sessions:
 
     def _release(self, address: Address) -> None:
         with suppress(Refusal):
-            self._names.release(address, self._context.clock.now())
+            self._names.release(address, self._context.calendar())
         self._tell(address)
 
     def _remember(self, session: Session) -> None:
-        self._names.remember(session.party, session.sighting.cwd, self._context.clock.now())
+        self._names.remember(session.party, session.sighting.cwd, self._context.calendar())
 
     def _tell(self, address: Address) -> None:
         with suppress(Refusal):

@@ -55,7 +55,7 @@ class Starter:
             self._under_way -= 1
         party = Party(Address(started.conversation), Kind.SESSION, harness, title)
         if not self.sessions.forks(started.conversation):
-            names.remember(party, str(folder), self.context.clock.now())
+            names.remember(party, str(folder), self.context.calendar())
         names.add_start(started.conversation, started.attach, started.process)
         return Opened(await self.post.send(letter, [party]), started.attach, started.blocked)
 

@@ -34,7 +34,7 @@ class Sweeper:
     ) -> None:
         self._context, self._store, self._adapters, self._sessions = context, context.store, adapters, sessions
         self._ledger, self._guards, self._courier, self._controls = ledger, guards, courier, controls
-        self._boot = context.clock.now() - context.clock.steady()
+        self._mended = 0
         self._reconfigured = asyncio.Event()
         context.reconfigured.connect(self._reconfigured.set)
 
@@ -49,36 +49,51 @@ class Sweeper:
 
     async def sweep(self) -> None:
         try:
-            self._follow_the_clock()
+            await self._follow_the_clock()
+            await self._mend()
             self._sessions.drop_the_dead()
             self._guards.forget_idle_senders()
             while await self._expire_some():
                 await self._store.batch.stored()
-            horizon = self._context.clock.now() - self._context.settings.reply_ttl
+            horizon = self._context.calendar() - self._context.settings.reply_ttl
             self._store.names.forget_before(horizon)
             self._store.chains.forget_before(horizon)
             self._courier.wake_all()
         except Refusal as refusal:
             log.warning("the sweep is put off: %s", refusal.detail)
 
-    def _follow_the_clock(self) -> None:
+    async def _follow_the_clock(self) -> None:
         """Setting the clock must not expire mail, nor keep it for ever: move every deadline along with it."""
-        boot = self._context.clock.now() - self._context.clock.steady()
-        if abs(jump := boot - self._boot) > _JUMP:
-            log.warning("the clock jumped by %d s", jump)
-            self._store.messages.shift_expiry(jump)
-            self._store.names.shift_times(jump)
-            self._store.chains.shift_times(jump)
-        self._boot = boot
+        jump = self._context.clock.now() - self._context.calendar()
+        if abs(jump) < _JUMP:
+            return
+        log.warning("the clock jumped by %d s", jump)
+        self._store.messages.shift_expiry(jump)
+        self._store.names.shift_times(jump)
+        self._store.chains.shift_times(jump)
+        self._context.boot += jump
+        try:
+            await self._store.batch.stored()
+        except Refusal:
+            self._context.boot -= jump
+            raise
+
+    async def _mend(self) -> None:
+        """Write again what memory knows and a failed commit lost."""
+        if (rollbacks := self._store.database.rollbacks) != self._mended:
+            self._sessions.store_again()
+            self._ledger.review_all()
+            await self._store.batch.stored()
+            self._mended = rollbacks
 
     async def _expire_some(self) -> bool:
         """True if there may be more."""
-        due = self._store.messages.due(self._context.clock.now(), _AT_ONCE)
+        due = self._store.messages.due(self._context.calendar(), _AT_ONCE)
         offered = [message for message in due if message.is_open and message.offer]
         for message in due:
             if not message.is_open:
                 self._store.messages.drop(message)
-            elif not message.offer:
+            elif (fresh := self._store.messages.get(message.id)) and fresh.is_waiting:  # a wait may have taken it
                 self._ledger.move(message.id, State.EXPIRED, "it was not taken within `reply_ttl`")
         for message in offered:
             await self._controls.end(message, State.EXPIRED, "it was not shown within `reply_ttl`")

@@ -92,6 +92,12 @@ class Tracker:
             if await self.take_back(message):
                 self._dropped(message, "the harness took it but never showed it")
 
+    async def confirm_results(self, queue: str) -> None:
+        """Look now for earlier tool results in the record, since later mail waits behind them."""
+        for message in self._context.store.messages.followed(queue):
+            if message.is_open and message.offer and message.offer.via is Via.TOOL:
+                await self.check(message)
+
     async def take_back(self, message: Message) -> bool:
         """True if an offered turn is sure not to have arrived, and never to arrive."""
         offer = message.offer

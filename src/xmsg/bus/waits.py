@@ -16,7 +16,7 @@ from xmsg.bus.ledger import Ledger
 from xmsg.bus.pickups import Pickup, Pickups
 from xmsg.bus.sessions import Sessions
 from xmsg.core.addresses import USER, Address, Status
-from xmsg.core.messages import FINAL, Ended, Message, State, Turn, Via
+from xmsg.core.messages import FINAL, Ended, Message, State, Turn
 
 _MOST_TELLING_FIRST = (
     *(Ended.STOPPED, Ended.TIMEOUT, Ended.DEADLOCK, Ended.HELD, Ended.FAILED, Ended.EXITED),
@@ -99,7 +99,7 @@ class Waits:
         for wait in tuple(self._waits.get(message.sender.address.queue, ())):
             if message.id in (wait.pending or ()):
                 self._look(wait)
-        if not message.offer or message.offer.via is Via.TURN:  # it can be taken, or no longer stands in the way
+        if message.is_waiting or not message.is_open:  # it can be taken, or no longer stands in the way
             for wait in tuple(self._waits.get(message.recipient.address.queue, ())):
                 self._look(wait)
 

@@ -23,5 +23,9 @@ class NoDaemon(Refused):
     """No daemon could be reached, or started."""
 
 
+def refused(code: str, detail: str, remedy: str) -> Refused:
+    return Refused({"status": "error", "error": code, "detail": detail, "remedy": remedy})
+
+
 def no_daemon(detail: str, remedy: str, **extra: str) -> NoDaemon:
-    return NoDaemon({"status": "error", "error": "unavailable", "detail": detail, "remedy": remedy, **extra})
+    return NoDaemon({**refused("unavailable", detail, remedy).frame, **extra})

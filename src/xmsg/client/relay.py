@@ -13,7 +13,7 @@ import time
 
 from xmsg.client.connection import Connection
 from xmsg.client.context import surroundings
-from xmsg.client.errors import NoDaemon, Refused, no_daemon
+from xmsg.client.errors import NoDaemon, Refused, no_daemon, refused
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ KEY_FIELD = "xmsg/idempotencyKey"
 _LONGEST_LINE = 7 * 1024 * 1024  # under the daemon's limit, with room for what is added here
 _RETRY, _IDLE_RETRY = 0.1, 0.5  # seconds between tries to connect, with and without a request waiting
 _PATIENCE = 10.0  # for how long a request waits for a daemon
+_DEEPEST = 100
 _LONGEST_WAIT = 110
 _HANDSHAKE_ID = "xmsg/handshake"
 _PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD, _INTERNAL_ERROR = -32700, -32600, -32601, -32603
@@ -85,11 +86,9 @@ class Relay:
             params["_meta"] = {**(meta if isinstance(meta, dict) else {}), KEY_FIELD: os.urandom(12).hex()}
         if isinstance(params, dict) and method == "notifications/cancelled":
             self._pending = {key: value for key, value in self._pending.items() if key != params.get("requestId")}
+        if objection := _objection(frame):
+            return _refuse(frame, objection) if request_id is not None and method else None
         if request_id is not None and method:
-            if not _is_text(frame):  # the SDK would drop it unanswered
-                detail = "The request holds half a surrogate pair, or is nested too deeply."
-                refusal = {"status": "error", "error": "bad_request", "detail": detail, "remedy": "Send plain text."}
-                return _refuse(frame, Refused(refusal))
             if not self._pending:
                 self._missed_since = time.monotonic()
             self._pending[request_id] = frame, time.monotonic()
@@ -144,18 +143,23 @@ class Relay:
         self._hang_up()
         self._missed_since = since
         if time.monotonic() - since > _PATIENCE:
-            refused = error if isinstance(error, Refused) else no_daemon("The daemon hung up.", "Run `xmsg doctor`.")
+            why = error if isinstance(error, Refused) else no_daemon("The daemon hung up.", "Run `xmsg doctor`.")
             for frame, _ in self._pending.values():
-                _refuse(frame, refused)
+                _refuse(frame, why)
             self._pending.clear()
 
 
-def _is_text(frame: Frame) -> bool:
+def _objection(frame: Frame) -> Refused | None:
+    """To what the daemon or the SDK would drop unanswered, which the relay would then send again for ever."""
+    if not _is_shallow(frame, _DEEPEST):
+        return refused("bad_request", "The request is nested too deeply.", "Send plain arguments.")
     try:
         json.dumps(frame, ensure_ascii=False).encode()
-    except (UnicodeError, RecursionError):
-        return False
-    return _is_shallow(frame, 100)
+    except UnicodeError:
+        return refused("bad_request", "The request holds half a surrogate pair.", "Send whole characters.")
+    if len(json.dumps(frame)) > _LONGEST_LINE:
+        return refused("too_large", "The request is too long.", "Put the text in a file, and send its path.")
+    return None
 
 
 def _is_shallow(value: object, depth: int) -> bool:
@@ -174,11 +178,11 @@ def _with_less_wait(frame: Frame, spent: float) -> Frame:
     return {**frame, "params": {**frame["params"], "arguments": {**arguments, "wait": max(0.001, wait - spent)}}}
 
 
-def _refuse(request: Frame, refused: Refused) -> None:
+def _refuse(request: Frame, why: Refused) -> None:
     if request["method"] != "tools/call":
-        return _fail(request["id"], _INTERNAL_ERROR, str(refused))
-    content = [{"type": "text", "text": json.dumps(refused.frame)}]
-    return _answer(request["id"], result={"content": content, "structuredContent": refused.frame, "isError": True})
+        return _fail(request["id"], _INTERNAL_ERROR, str(why))
+    content = [{"type": "text", "text": json.dumps(why.frame)}]
+    return _answer(request["id"], result={"content": content, "structuredContent": why.frame, "isError": True})
 
 
 def _fail(request_id: object, code: int, message: str) -> None:

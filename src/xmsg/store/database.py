@@ -59,6 +59,7 @@ class Database:
     def __init__(self, file: Path, migrations: Path = schema.MIGRATIONS) -> None:
         """Opens or makes the file. Raises a Refusal, and leaves the file as it is, if it cannot be used."""
         self.file = file
+        self.rollbacks = 0
         self._settled = self.batch = Batch()
         self._settled.end()
         self._scrubbing: asyncio.TimerHandle | None = None
@@ -132,6 +133,7 @@ class Database:
     def _roll_back(self, error: sqlite3.Error) -> Refusal:
         refusal = self._refusal(error)
         log.error("%s", refusal.detail)
+        self.rollbacks += 1
         with suppress(sqlite3.Error):
             self._connection.rollback()
         if (batch := self.batch) is not self._settled:
