@@ -51,7 +51,7 @@ class Claude:
         self.in_flight = set()
         self.background = None  # the status while background work runs
         self.unwritten = []
-        self.messages = [row["message"] for row in self.rows() if "message" in row]
+        self.load()
         self.inbox = Inbox(Path(os.environ["XDG_RUNTIME_DIR"], f"cc-socks/{os.getpid()}.sock"), self)
         self.entry_path = self.config / f"sessions/{os.getpid()}.json"
         self.entry_path.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -97,13 +97,17 @@ class Claude:
         main = self.config / "projects" / re.sub(r"[^A-Za-z0-9]", "-", os.getcwd()) / f"{self.id}.jsonl"
         return main.with_suffix("") / f"subagents/agent-{agent_id}.jsonl" if agent_id else main
 
-    def rows(self):
-        return map(json.loads, self.transcript().read_bytes().split(b"\n")[:-1]) if self.transcript().exists() else []
+    def load(self):
+        lines = self.transcript().read_bytes().split(b"\n")[:-1] if self.transcript().exists() else []
+        rows = [row for row in map(json.loads, lines) if "uuid" in row]
+        self.messages = [row["message"] for row in rows if "message" in row]
+        self.last_row = {None: rows[-1]["uuid"]} if rows else {}  # by agent id
 
     def record(self, kind, agent_id=None, **fields):
         row = {"type": kind, "isSidechain": bool(agent_id), "uuid": str(uuid.uuid4()), "timestamp": timestamp()}
         row |= {"sessionId": self.id, "cwd": os.getcwd(), **({"agentId": agent_id} if agent_id else {}), **fields}
         with self.changed:
+            row["parentUuid"], self.last_row[agent_id] = self.last_row.get(agent_id), row["uuid"]
             if "message" in row and not agent_id:
                 self.messages.append(row["message"])
             self.unwritten.append((self.transcript(agent_id), row))
@@ -237,11 +241,10 @@ class Claude:
                 self.turn = own
                 self.record_prompt("<task-notification>\n</task-notification>", {"kind": "task-notification"})
         answer = self.use_tool(tool, arguments, None, keep_result)
-        if keep_result:  # otherwise the turn hangs, as if the process were about to die
-            with self.changing():
-                self.calls -= 1
-                if own and self.turn == own:
-                    self.end_turn("ok")
+        with self.changing():
+            self.calls -= 1
+            if own and self.turn == own and keep_result:  # otherwise the turn hangs, until Esc or death
+                self.end_turn("ok")
         return answer
 
     def do_hook(self, event, fields):
@@ -272,7 +275,7 @@ class Claude:
         """/clear, or /resume inside the session. The MCP server lives on."""
         with self.changing():
             self.id = session_id
-            self.messages = [row["message"] for row in self.rows() if "message" in row]
+            self.load()
             self.register(sessionId=session_id, promptedAt=None)
 
     def do_register(self, fields):

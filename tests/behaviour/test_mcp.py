@@ -1,0 +1,155 @@
+"""`xmsg mcp`, as a harness sees it."""
+
+import json
+
+import pytest
+
+from tests.rig.mcp_client import unwrap
+from tests.rig.node import message_id, only, refused
+from tests.rig.world import PATIENCE, wait
+
+pytestmark = pytest.mark.mcp
+
+ARGUMENTS = {
+    "list": {"query", "harness", "node", "parked"},
+    "send": {"to", "text", "wait", "fyi"},
+    "reply": {"message_id", "text", "wait"},
+    "replies": {"message_id", "wait"},
+    "inbox": {"wait"},
+    "start": {"harness", "text", "cwd", "title"},
+}
+
+
+@pytest.fixture
+def client(node):
+    return node.mcp("--name", "editor")
+
+
+def test_the_six_tools_are_small_and_need_no_search(client):
+    tools = client.tools()
+    assert tools.keys() == ARGUMENTS.keys()
+    for name, tool in tools.items():
+        assert tool["inputSchema"]["properties"].keys() >= ARGUMENTS[name]
+        assert tool["_meta"]["anthropic/alwaysLoad"] is True
+    schemas = [json.dumps(tool["inputSchema"], separators=(",", ":")) for tool in tools.values()]
+    assert len("".join(schemas) + "".join(tool["description"] for tool in tools.values())) <= 4000
+
+
+def test_a_result_is_structured_and_the_same_json_as_text(client):
+    result = client.finish(client.begin_call("send", {"to": "user", "text": "héllo"}))["result"]
+    assert result["structuredContent"] == json.loads(only(result["content"])["text"])
+    assert only(result["structuredContent"]["messages"]).keys() >= {
+        "message_id",
+        "address",
+        "state",
+        "recipient_status",
+    }
+
+
+@pytest.mark.parametrize(("args", "env"), [(["--reply-only"], {}), ([], {"XMSG_REPLY_ONLY": "1"})])
+def test_reply_only(node, args, env):
+    node.call("inbox", from_="editor")
+    asked = node.send("editor", "a question")
+    client = node.mcp("--name", "editor", *args, env=env)
+
+    assert client.tools().keys() == {"reply", "replies"}
+    for name, arguments in {"list": {}, "inbox": {}, "send": {"to": "user", "text": "hello"}}.items():
+        with refused("denied"):
+            client.call(name, **arguments)
+    client.call("reply", message_id=asked, text="an answer")
+    assert only(node.call("replies", message_id=asked)["replies"])["text"] == "an answer"
+
+
+def test_bad_calls_are_refused_and_the_session_goes_on(node, client):
+    for name, arguments in [
+        ("send", {}),
+        ("send", {"to": "user", "text": ""}),
+        ("send", {"to": 5, "text": "hello"}),
+        ("send", {"to": "user", "text": "hello", "wait": "soon"}),
+        ("replies", {"message_id": None}),
+    ]:
+        with refused("bad_request"):
+            client.call(name, **arguments)
+    for name in ("resume", "show", "nonsense"):  # the socket's other actions are no tools
+        answer = client.finish(client.begin_call(name, {}))
+        assert "error" in answer or answer["result"]["isError"]
+    for junk in (b"not json\n", b"[]\n", b"\xff\xfe\n", b"\n", b'{"jsonrpc": "2.0", "id": {}, "method": 5}\n'):
+        client.write(junk)
+    with refused("too_large"):
+        client.call("send", to="user", text="x" * 3_000_000)
+    assert client.call("list")["you"] == "editor@here"
+
+
+def test_half_a_character_gets_an_answer(client):
+    with refused("bad_request"):
+        client.call("send", to="user", text="cut short \ud83d")
+
+
+def test_a_model_cannot_choose_its_sender(node, client):
+    answer = client.finish(client.begin_call("send", {"to": "user", "text": "hello", "from": "boss"}))["result"]
+    assert answer.get("isError") or node.show(message_id(unwrap(answer)))["from"] == "editor@here"
+
+
+def test_a_wait_blocks_no_other_call(node, client):
+    waiting = client.begin_call("inbox", {"wait": 100_000})  # clamped, not refused
+    client.call("list")
+    node.send("editor", "hello")
+    assert only(unwrap(client.finish(waiting)["result"])["messages"])["text"] == "hello"
+
+
+def test_mail_that_races_a_cancellation_is_never_stranded(node, client):
+    with node.connect() as sender:
+        for number in range(40):
+            waiting = client.begin_call("inbox", {"wait": PATIENCE})
+            client.call("list")
+            sender.write({"action": "send", "to": "editor", "text": "hello"})
+            for _ in range(number % 8):  # each turn of the daemon's loop is another moment for the cancellation
+                node.call("whoami")
+            client.cancel(waiting)
+            message = message_id(sender.read())
+            client.call("list")
+            node.wait_state(message, "queued", "delivered")
+            client.call("inbox")
+
+
+def test_it_outlives_the_daemon_even_in_mid_call(node, client):
+    waiting = client.begin_call("send", {"to": "user", "text": "a question", "wait": PATIENCE})
+    asked = only(node.call("inbox", wait=PATIENCE)["messages"])["message_id"]
+    node.restart()
+    node.call("reply", message_id=asked, text="an answer")
+
+    result = unwrap(client.finish(waiting)["result"])
+    assert (message_id(result), only(result["replies"])["text"]) == (asked, "an answer")
+    assert node.call("inbox")["messages"] == []
+    assert client.tools().keys() == ARGUMENTS.keys()
+
+
+def test_without_a_daemon_a_call_says_so_and_later_ones_work(node, client):
+    node.stop()
+    with refused("unavailable"):
+        client.call("list")
+    node.start()
+    assert client.call("list")["you"] == "editor@here"
+
+
+@pytest.mark.settings(autostart=True)
+def test_it_starts_the_daemon_again(node, client):
+    node.kill()
+    assert client.call("list")["you"] == "editor@here"
+
+
+def test_it_exits_when_its_harness_hangs_up(node, client):
+    client.begin_call("inbox", {"wait": PATIENCE})
+    client.call("list")
+    assert client.close() == 0
+    node.call("whoami")
+    node.send("editor", "for the next one")
+    assert wait(lambda: node.call("inbox", from_="editor")["messages"])[0]["text"] == "for the next one"
+
+
+def test_the_relay_and_the_hook_load_nothing_heavy(node):
+    for args in (["mcp"], ["register", "claude", "--hook"]):
+        imports = node.run(*args, stdin="{}\n", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+        loaded = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
+        assert "xmsg" in loaded
+        assert not loaded & {"asyncio", "dataclasses", "mcp", "pydantic", "rich", "typer"}
