@@ -11,6 +11,7 @@ from dataclasses import replace
 from xmsg.api import arguments, tools
 from xmsg.api.calls import Call, Calls
 from xmsg.api.operations import perform
+from xmsg.bus.bus import Bus
 from xmsg.bus.relays import Relay
 from xmsg.client.relay import KEY_FIELD
 from xmsg.core.errors import Code, Json, Refusal, quoted
@@ -18,6 +19,7 @@ from xmsg.core.messages import Via
 
 log = logging.getLogger(__name__)
 
+_USED = "mcp_used"
 _TOOLS_CHANGED = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
 
 
@@ -31,6 +33,21 @@ async def mcp(call: Call, wanted: arguments.Mcp) -> None:
         await _Session(call, calls, relay, wanted.reply_only).run()
 
 
+async def load_sdk_if_used(bus: Bus) -> None:
+    """Codex's first turn waits only a second for its tools, so a daemon that has ever served MCP gets ready early."""
+    with suppress(Refusal):
+        if bus.context.store.fact(_USED):
+            await _load_sdk(bus)
+
+
+async def _load_sdk(bus: Bus) -> None:
+    """The import takes a second and 40 MB. A thread keeps it from stalling the hooks."""
+    with suppress(Refusal):
+        if not bus.context.store.fact(_USED):
+            bus.context.store.set_fact(_USED, "yes")
+    await asyncio.to_thread(importlib.import_module, "xmsg.api.sdk")
+
+
 class _Session:
     """Also the SDK's `Lines`."""
 
@@ -39,8 +56,7 @@ class _Session:
         self._calls, self._relay, self._reply_only = calls, relay, reply_only
 
     async def run(self) -> None:
-        # The import takes a second, which a thread keeps from stalling the hooks.
-        await asyncio.to_thread(importlib.import_module, "xmsg.api.sdk")
+        await _load_sdk(self._bus)
         from xmsg.api import sdk
 
         try:

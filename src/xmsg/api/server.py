@@ -24,6 +24,7 @@ _HEADER = [field.alias or name for name, field in arguments.Header.model_fields.
 class Server:
     def __init__(self, bus: Bus, more_operations: Mapping[str, Operation]) -> None:
         self._bus = bus
+        self._connections: set[Connection] = set()
         self._operations = {**OPERATIONS, "mcp": Operation(arguments.Mcp, mcp.mcp), **more_operations}
 
     async def run(self, listener: socket.socket) -> None:
@@ -34,10 +35,16 @@ class Server:
         )
         with closing(server):
             async with asyncio.TaskGroup() as tasks:
-                while True:
-                    tasks.create_task(self._serve(await arrivals.get()))
+                tasks.create_task(mcp.load_sdk_if_used(self._bus))
+                try:
+                    while True:
+                        tasks.create_task(self._serve(await arrivals.get()))
+                finally:
+                    for connection in self._connections:  # an MCP session can outlive its cancellation, but not this
+                        connection.close()
 
     async def _serve(self, connection: Connection) -> None:
+        self._connections.add(connection)
         try:
             with closing(connection), closing(Calls(self._bus, connection)) as calls, suppress(ConnectionError):
                 if connection.pid is None:
@@ -50,6 +57,8 @@ class Server:
                     await asyncio.sleep(0)  # a client with many lines in the buffer must not keep the others waiting
         except Exception:
             log.exception("a connection failed")
+        finally:
+            self._connections.remove(connection)
 
     async def _next_answer(self, connection: Connection, calls: Calls) -> Json | None:
         try:

@@ -19,7 +19,8 @@ async def notify(title: str, body: str) -> None:
     with suppress(OSError):
         notifier = await asyncio.create_subprocess_exec(*argv, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL)
         try:
-            await asyncio.wait_for(notifier.wait(), _TIMEOUT)
+            async with asyncio.timeout(_TIMEOUT):
+                await notifier.wait()
         except TimeoutError:
             notifier.kill()
             await notifier.wait()

@@ -3,11 +3,13 @@
 import asyncio
 import logging
 import os
+import stat
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from watchfiles import awatch
+import watchfiles
 
 log = logging.getLogger(__name__)
 
@@ -16,26 +18,44 @@ _DEBOUNCE_MS = 80  # the longest that a stream of changes may put off the callba
 _RETRY = 2.0
 
 
+Anchors = dict["_Watch", tuple[str, int]]
+
+
 class _Watch(NamedTuple):
     folder: Path
     on_change: Callable[[], None]
+
+
+class _Shift:
+    """One stint of the thread, with one set of folders. watchfiles asks `is_set` whether to stop."""
+
+    def __init__(self, on_begun: Callable[[], object]) -> None:
+        self.is_over = False
+        self._on_begun: Callable[[], object] | None = on_begun
+
+    def is_set(self) -> bool:
+        if self._on_begun:  # being asked is the only sign that the watches are in place
+            self._on_begun()
+            self._on_begun = None
+        return self.is_over
 
 
 class Watcher:
     def __init__(self) -> None:
         self._watches: list[_Watch] = []
         self._outdated = asyncio.Event()
+        self._shift: _Shift | None = None
 
     def watch(self, folder: Path, on_change: Callable[[], None]) -> Callable[[], None]:
         """Call back when an entry of `folder` changes. The folder may come and go. Returns what ends the watch."""
         watch = _Watch(folder, on_change)
         self._watches.append(watch)
-        self._outdated.set()
+        self._start_anew()
 
         def end() -> None:
             if watch in self._watches:
                 self._watches.remove(watch)
-                self._outdated.set()
+                self._start_anew()
 
         return end
 
@@ -51,33 +71,44 @@ class Watcher:
                 await asyncio.sleep(_RETRY)
                 self._outdated.set()
 
+    def _start_anew(self) -> None:
+        self._outdated.set()
+        if self._shift:
+            self._shift.is_over = True
+
     async def _watch_until_outdated(self) -> None:
-        anchors = {watch: _anchor(watch.folder) for watch in self._watches}
-        if not anchors:
+        if not (anchors := {watch: _anchor(watch.folder) for watch in self._watches}):
             return
-        # Changes made while no watch was in place are missed, so look once the new one is sure to be there.
-        catch_up = asyncio.get_running_loop().call_later(_DEBOUNCE_MS / 1000, self._look, anchors, None)
-        try:
-            async for changes in awatch(
+        loop = asyncio.get_running_loop()
+
+        def tell(changed: set[str] | None) -> None:
+            loop.call_soon_threadsafe(self._look, anchors, changed)
+
+        shift = self._shift = _Shift(lambda: tell(None))  # changes made while no watch was in place are missed
+
+        def follow() -> None:  # not awatch, whose cancel scope can swallow the cancellation that ends the daemon
+            for changes in watchfiles.watch(
                 *{path for path, _ in anchors.values()},
                 watch_filter=None,
                 step=_STEP_MS,
                 debounce=_DEBOUNCE_MS,
-                stop_event=self._outdated,
+                stop_event=shift,
                 recursive=False,
                 ignore_permission_denied=True,
             ):
-                self._look(anchors, {folder for _, path in changes for folder in (path, os.path.dirname(path))})
-        finally:
-            catch_up.cancel()
+                tell({folder for _, path in changes for folder in (path, os.path.dirname(path))})
 
-    def _look(self, anchors: dict[_Watch, tuple[str, int]], changed: set[str] | None) -> None:
+        try:
+            await asyncio.to_thread(follow)
+        finally:
+            shift.is_over = True
+
+    def _look(self, anchors: Anchors, changed: set[str] | None) -> None:
         touched = [watch for watch, (path, _) in anchors.items() if changed is None or path in changed]
         if any(_anchor(watch.folder) != anchors[watch] for watch in touched):
-            self._outdated.set()
-        self._call(
-            [watch for watch in touched if changed is None or anchors[watch][0] == os.path.realpath(watch.folder)]
-        )
+            self._start_anew()
+        is_own = {watch: anchors[watch][0] == os.path.realpath(watch.folder) for watch in touched}
+        self._call([watch for watch in touched if changed is None or is_own[watch]])
 
     def _call(self, watches: list[_Watch]) -> None:
         for on_change in {watch.on_change for watch in watches if watch in self._watches}:
@@ -90,5 +121,8 @@ class Watcher:
 def _anchor(folder: Path) -> tuple[str, int]:
     """The nearest folder at or above `folder` that exists, and its inode, which tells if it was made anew."""
     real = Path(os.path.realpath(folder))
-    nearest = next(path for path in (real, *real.parents) if os.path.isdir(path))
-    return str(nearest), nearest.stat().st_ino
+    for path in (real, *real.parents):
+        with suppress(OSError):
+            if stat.S_ISDIR((status := path.stat()).st_mode):
+                return str(path), status.st_ino
+    return os.sep, 0

@@ -102,7 +102,8 @@ class ClaudeAdapter(Adapter):
             self._probes[sighting.process] = probe_id, asyncio.Event()
         _, answered = self._probes[sighting.process]
         with suppress(TimeoutError):
-            await asyncio.wait_for(answered.wait(), _PROBE_PATIENCE)
+            async with asyncio.timeout(_PROBE_PATIENCE):
+                await answered.wait()
         return answered.is_set()
 
     async def hook(self, evidence: Evidence, event: str, payload: Json) -> Json:
