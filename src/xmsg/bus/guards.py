@@ -53,9 +53,12 @@ class Guards:
         if not settings.receives(name):
             remedy = f"Only the person can allow it, with `receive.{name} = true` in xmsg's config.toml."
             raise Refusal(Code.DISABLED, f"{harness.label} sessions take no messages here.", remedy)
-        room = harness.max_chars - _FRAME_ROOM
-        if len(text.encode()) * _WORST_GROWTH > room < len(envelope.disarm(text, harness, settings.reserved_tags)):
-            raise _too_large(f"{harness.label} takes at most {room} characters in one message.")
+        chars, size = harness.max_chars - _FRAME_ROOM, harness.max_bytes - _FRAME_ROOM
+        if len(text.encode()) * _WORST_GROWTH > min(chars, size):
+            body = envelope.disarm(text, harness, settings.reserved_tags)
+            if len(body) > chars or len(body.encode()) > size:
+                limit = f"{chars} characters" if len(body) > chars else f"{size} bytes"
+                raise _too_large(f"{harness.label} takes at most {limit} in one message.")
 
     def spend(self, sender: Party) -> None:
         """Count one send against the sender's rate."""

@@ -18,6 +18,7 @@ class Harness:
     frames: tuple[str, ...] = ()  # how its own framing starts: "<system-reminder" (which covers the closing tag too)
     speaks_as_user: bool = False  # its way in can carry text as the person's own words
     max_chars: int = 1_000_000  # the longest framed message that arrives whole
+    max_bytes: int = 4_000_000  # the same in UTF-8, for a harness that counts those
     result_chars: int = 40_000  # the most text that reaches the model whole in a tool's result
     pace: Pace | None = None  # its limit on messages into one session
     patience: float = 5  # seconds that an idle session may sit on an offer before the courier asks for it back
