@@ -75,9 +75,9 @@ def write(home, *rows, revision="", day=None):
     return file
 
 
-def follow(home, file=None, via=Via.TURN):
+def follow(home, file=None, via=Via.TURN, on_fault=pytest.fail):
     mark = Mark(thread=THREAD, file=file, offset=file.stat().st_size if file else 0, day=date.today())
-    return RolloutFollower(home, MESSAGE, Offer(via, Address(THREAD), mark=mark.model_dump_json()))
+    return RolloutFollower(home, MESSAGE, Offer(via, Address(THREAD), mark=mark.model_dump_json()), on_fault)
 
 
 def read(follower):
@@ -146,10 +146,12 @@ def test_mail_in_a_tool_result(home):
 
 
 def test_a_message_in_a_row_of_unknown_shape_is_not_taken_for_lost(home):
-    follower = follow(home, write(home, meta()))
+    faults = {}
+    follower = follow(home, write(home, meta()), on_fault=faults.__setitem__)
     write(home, {"type": "prompt_v9", "payload": {"client": f"xmsg:{MESSAGE}"}})
     with pytest.raises(Unreachable, match="format"):
         read(follower)
+    assert faults == {THREAD: UNKNOWN_FORMAT}
 
 
 def test_a_turn_from_the_queue_with_no_prompt(home):

@@ -1,6 +1,7 @@
 """Opening a new Claude Code session: in tmux, or else with `--bg`."""
 
 import asyncio
+import os
 import re
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
@@ -30,7 +31,9 @@ async def start(launch: Launch, harness: Harness, live: Live) -> Started:
         return await _in_background(launcher, command, harness, live)
 
     conversation = str(uuid.uuid4())
-    pane = await launcher.in_tmux(harness.name, [*command, "--session-id", conversation])
+    # A tmux server that already runs has an environment of its own, and this one decides where the session registers.
+    env = {name: os.environ[name] for name in ("CLAUDE_CONFIG_DIR",) if name in os.environ}
+    pane = await launcher.in_tmux(harness.name, [*command, "--session-id", conversation], env)
     found = await pane.wait(partial(_find, live, conversation), _DIALOGS)
     return Started(harness, conversation, pane.attach, found.reason if isinstance(found, Blocked) else "", pane.process)
 

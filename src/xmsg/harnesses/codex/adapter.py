@@ -12,7 +12,7 @@ from xmsg.harnesses.codex import holders, queue, rpc, start
 from xmsg.harnesses.codex.follower import Mark, RolloutFollower
 from xmsg.harnesses.codex.holders import Mode
 from xmsg.harnesses.codex.home import THREAD_ID, Home
-from xmsg.harnesses.codex.rollout import UNKNOWN_FORMAT, string
+from xmsg.harnesses.codex.rollout import string
 from xmsg.harnesses.codex.roster import Roster
 from xmsg.harnesses.codex.threads import CODEX
 from xmsg.harnesses.records import end_of
@@ -69,18 +69,20 @@ class CodexAdapter(Adapter):
         thread = self._roster.threads.get(sighting.conversation)
         if not thread or thread.holder.process != sighting.process or thread.holder.mode is Mode.ONE_SHOT:
             raise Unreachable("Codex has closed the thread")
-        async with self._server_for(thread.id, thread.holder.program) as server:
-            await queue.add(server, thread.id, sighting.cwd, parcel)
+        try:
+            async with self._server_for(thread.id, thread.holder.program) as server:
+                await queue.add(server, thread.id, sighting.cwd, parcel)
+        except Unreachable as error:
+            self._roster.fail(thread.id, str(error))
+            raise
 
     def follow(self, message_id: str, offer: Offer) -> RolloutFollower:
-        return RolloutFollower(self._home, message_id, offer)
+        return RolloutFollower(self._home, message_id, offer, self._roster.fail)
 
     async def withdraw(self, message_id: str, offer: Offer, sighting: Sighting | None) -> bool:
         follower = self.follow(message_id, offer)
         key = follower.mark.thread
         try:
-            if (await follower.read()).seen:
-                return True
             await self._roster.refresh(key)  # it may be loaded again by now, in another process
             async with self._server_for(key, follower.mark.program) as server:
                 removed = await queue.remove(server, key, message_id)
@@ -89,9 +91,6 @@ class CodexAdapter(Adapter):
             if (await follower.read()).seen:
                 return True
         except (Unreachable, OSError) as error:
-            if follower.puzzled and (thread := self._roster.threads.get(key)):
-                thread.fault = UNKNOWN_FORMAT
-                await self._roster.refresh(key)
             return isinstance(error, rpc.Rejected) and self._never_stored(key)
         if follower.swallowed and not removed:
             self._host.receipt(message_id, Receipt.REFUSED, _SWALLOWED)

@@ -1,5 +1,6 @@
 """Following one message through a thread's rollouts."""
 
+from collections.abc import Callable
 from datetime import date
 from pathlib import Path
 
@@ -24,13 +25,14 @@ class Mark(BaseModel, frozen=True):
 
 
 class RolloutFollower(RecordFollower):
-    def __init__(self, home: Home, message_id: str, offer: Offer) -> None:
+    def __init__(self, home: Home, message_id: str, offer: Offer, on_fault: Callable[[str, str], None]) -> None:
+        """`on_fault` is given the thread and the reason whenever its record makes no sense."""
         self.mark = Mark.model_validate_json(offer.mark)
         super().__init__(message_id, offer, self.mark.offset)
         self.opening = False  # a turn from the queue has begun, and its prompt is not recorded yet
         self.swallowed = False  # such a turn ended with no prompt, as when a hook blocks it
-        self.puzzled = False  # the message is in a row of no known shape
-        self._home, self._file = home, self.mark.file
+        self._puzzled = False  # the message is in a row of no known shape
+        self._home, self._on_fault, self._file = home, on_fault, self.mark.file
         self._client = CLIENT_PREFIX + message_id
 
     async def read(self) -> Trace:
@@ -38,7 +40,8 @@ class RolloutFollower(RecordFollower):
             await super().read()  # the old file may have grown just before the new one began
             self.turn_ended()
             self._file, self._offset = later, 0
-        if self.puzzled and not self.trace.seen:
+        if self._puzzled and not self.trace.seen:
+            self._on_fault(self.mark.thread, UNKNOWN_FORMAT)
             raise Unreachable(UNKNOWN_FORMAT)
         return self.trace
 
@@ -57,7 +60,7 @@ class RolloutFollower(RecordFollower):
         if known and known.event is Event.PROMPT and known.client == self._client:
             self.arrived(known.text)
         elif self.offer.via is Via.TURN and not self.trace.seen and repr(self._client) in repr(row):
-            self.puzzled = True
+            self._puzzled = True
         if not known:
             return
         if known.event is Event.TOOL_RESULT:

@@ -26,6 +26,7 @@ class Home:
         self.path = Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
         self.locks_folder = self.path / "thread-writer-locks"
         self.socket = self.path / "app-server-control/app-server-control.sock"
+        self.own_servers: set[int] = set()  # the pids of the private servers that xmsg is running here
         self._names: dict[str, str] = {}
         self._names_version = (0, 0)
 

@@ -1,7 +1,6 @@
 """Keeps the bus told of the loaded threads and their subagents."""
 
 import asyncio
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
@@ -57,6 +56,11 @@ class Roster:
         """Count a thread as loaded although it has no lock, as under `codex exec --ephemeral`."""
         self._unlocked[thread] = Lock(holder.process, 0)
 
+    def fail(self, thread: str, reason: str) -> None:
+        if thread in self.threads:
+            self.threads[thread].fail(reason)
+            self._stirred.set()
+
     def session_of(self, thread: Thread) -> Sighting | None:
         """The session that is this thread, or whose subagent it is."""
         parent = thread.parent(self._shared.view(thread.id))
@@ -82,8 +86,8 @@ class Roster:
     def _thread(self, key: str, lock: Lock) -> Thread | None:
         if (known := self.threads.get(key)) and (known.holder.process, known.loaded_at) == lock:
             return known
-        if any(process.pid == os.getpid() for process in processes.ancestry(lock.holder.pid)):
-            return None  # xmsg's own private server, making a thread for `start`
+        if any(process.pid in self._home.own_servers for process in processes.ancestry(lock.holder.pid)):
+            return None  # it is only making the thread, for `start`
         holder = holders.describe(lock.holder)
         return Thread(key, holder, lock.taken_at) if holder else None
 

@@ -101,6 +101,8 @@ async def private(home: Home, command: Sequence[str], path: str = "") -> AsyncIt
                 *command, "app-server", cwd="/", env=env, limit=_LONGEST_LINE, start_new_session=True,
                 stdin=asyncio.subprocess.PIPE, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.DEVNULL,
             )  # fmt: skip
+            home.own_servers.add(child.pid)
+            stack.callback(home.own_servers.discard, child.pid)
             stack.push_async_callback(_end, child)
             assert child.stdin
             assert child.stdout

@@ -12,6 +12,7 @@ from xmsg.harnesses.codex.holders import Holder, Mode
 from xmsg.harnesses.codex.home import Home, revision
 from xmsg.harnesses.codex.rollout import Event, Origin, Tail, read_origin
 from xmsg.harnesses.codex.shared import View
+from xmsg.system import processes
 
 CODEX = Harness(
     name="codex",
@@ -32,11 +33,11 @@ CODEX = Harness(
         "<user_shell_command",
     ),
     speaks_as_user=True,
-    result_chars=10_000,  # it cuts a result at 12,000 bytes, or at 48,000 for the models that it knows
     patience=25,  # outside the shared server, a thread looks at its queue every 10 s
 )
 
 SETTLING = 2.0  # seconds after loading in which a thread that tells nothing of itself may yet prove to be a subagent
+_REST = 10.0  # seconds
 _PAUSED = "its last turn was interrupted, which pauses Codex's queue until the person's next prompt"
 _ONE_SHOT = "it is a one-shot run, which would lose the message"
 _UNUSED = "outside its shared server, Codex takes no mail until the person's first prompt"
@@ -50,8 +51,13 @@ class Thread:
     files: list[Path] = field(default_factory=list)  # its rollouts, oldest first
     origin: Origin | None = None
     tail: Tail = field(default_factory=Tail)
-    fault: str = ""
     _searched: date | None = None
+    _fault: str = ""
+    _fault_until: float = 0
+
+    def fail(self, reason: str) -> None:
+        """Be unreachable for a while. Only another try can show that the fault is gone."""
+        self._fault, self._fault_until = reason, processes.uptime() + _REST
 
     async def catch_up(self, home: Home) -> None:
         today = date.today()
@@ -98,8 +104,10 @@ class Thread:
     def _status(self, view: View) -> tuple[Status, str]:
         if self.holder.mode is Mode.ONE_SHOT:
             return Status.UNREACHABLE, _ONE_SHOT
-        if fault := self.fault or (self.origin and self.origin.fault):
-            return Status.UNREACHABLE, fault
+        if processes.uptime() < self._fault_until:
+            return Status.UNREACHABLE, self._fault
+        if self.origin and self.origin.fault:
+            return Status.UNREACHABLE, self.origin.fault
         if self.holder.mode is Mode.SHARED:
             return view.status, view.reason
         if not self.origin:
