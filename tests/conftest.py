@@ -90,7 +90,7 @@ def pytest_runtest_call(item):
 def pytest_runtest_makereport(item, call):
     report = yield
     if report.failed and call.when != "teardown":
-        report.sections += [(f"log of {node.name}", node.log) for node in item.stash.get(NODES, [])]
+        report.sections += [(f"xmsg on {node.name}", node.report()) for node in item.stash.get(NODES, [])]
     return _no_skips_in_ci(report)
 
 

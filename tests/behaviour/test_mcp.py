@@ -97,21 +97,6 @@ def test_a_wait_blocks_no_other_call(node, client):
     assert only(unwrap(client.finish(waiting)["result"])["messages"])["text"] == "hello"
 
 
-def test_mail_that_races_a_cancellation_is_never_stranded(node, client):
-    with node.connect() as sender:
-        for number in range(40):
-            waiting = client.begin_call("inbox", {"wait": PATIENCE})
-            client.call("list")
-            sender.write({"action": "send", "to": "editor", "text": "hello"})
-            for _ in range(number % 8):  # each turn of the daemon's loop is another moment for the cancellation
-                node.call("whoami")
-            client.cancel(waiting)
-            message = message_id(sender.read())
-            client.call("list")
-            node.wait_state(message, "queued", "delivered")
-            client.call("inbox")
-
-
 def test_it_outlives_the_daemon_even_in_mid_call(node, client):
     waiting = client.begin_call("send", {"to": "user", "text": "a question", "wait": PATIENCE})
     asked = only(node.call("inbox", wait=PATIENCE)["messages"])["message_id"]

@@ -243,13 +243,17 @@ def test_inbox_returns_whole_messages_and_says_how_many_are_left(node):
 
 
 @pytest.mark.mcp
-def test_a_cancelled_wait_takes_no_reply(node, a, script):
-    a.begin("send", to=script, text="a question", wait=PATIENCE)
-    question = asked_of(node, script)
-    a.interrupt()
-    node.call("reply", message_id=question, text="after Esc", from_=script)
-    a.settle()
-    assert len(a.mail("after Esc")) == 1
+def test_a_reply_that_races_a_cancelled_wait_arrives_once(node, claude, script):
+    a = claude(hooks=False)
+    a.prompt()
+    for number in range(4):
+        a.begin("send", to=script, text="a question", wait=PATIENCE)
+        question = asked_of(node, script)
+        a.interrupt()
+        answer = node.call("reply", message_id=question, text=f"after Esc {number}.", from_=script)
+        node.wait_state(message_id(answer))
+        node.wait_status(a.id, "idle")
+        assert len(a.mail(f"after Esc {number}.")) == 1
 
 
 @pytest.mark.parametrize("cause", ["killed", "Esc"])

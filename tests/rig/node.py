@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -144,6 +144,17 @@ class Node:
     def log(self) -> str:
         """What the daemons, MCP servers and stand-ins have written to stderr."""
         return self.log_path.read_text(errors="replace")
+
+    def report(self) -> str:
+        """For a failed test: the log, then the recipients and the latest messages if the daemon still answers."""
+        lines = [self.log]
+        with suppress(OSError, Refused), self.connect() as connection:
+            connection.socket.settimeout(5)
+            for row in connection.call("list", parked=True)["recipients"]:
+                lines.append(f"{row['address']} {row['status']} {row.get('reason', '')}")
+            for row in connection.call("log", limit=20)["messages"]:
+                lines.append(" ".join(str(row[key]) for key in ("message_id", "from", "to", "state", "pass", "reason")))
+        return "\n".join(lines)
 
     # Its three surfaces
 
