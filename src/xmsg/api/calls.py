@@ -1,5 +1,6 @@
 """A call in progress, and the mail that a connection's calls have taken."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -48,6 +49,7 @@ class Calls:
         self._running: set[Call] = set()
         self._unwritten: list[Pickup] = []
         self._unacked: list[Pickup] = []
+        self._cancelled: deque[str] = deque(maxlen=100)
         connection.hung_up.connect(self._end_waits)
 
     @contextmanager
@@ -61,7 +63,7 @@ class Calls:
             raise
         else:
             if call.pickup and call.pickup.mail:
-                self._unwritten.append(call.pickup)
+                self._returned(call.pickup)
         finally:
             self._running.remove(call)
 
@@ -72,9 +74,24 @@ class Calls:
             self._pickups.answered(pickup)
             self._unacked = [one for one in (*self._unacked, pickup) if self._pickups.holds_mail(one)]
 
+    def cancelled(self, key: str) -> None:
+        """The client wants no answer to this call, which may have taken mail already, or be about to."""
+        self._cancelled.append(key)
+        unwritten, self._unwritten = self._unwritten, []
+        for pickup in unwritten:
+            self._returned(pickup)
+
     def close(self) -> None:
         for pickup in (*self._unwritten, *self._unacked):
             self._pickups.abandon(pickup)
+
+    def _returned(self, pickup: Pickup) -> None:
+        if pickup.offer.call in self._cancelled:
+            self._pickups.abandon(pickup)
+        elif pickup.offer.via is Via.TOOL:  # written or not, the caller's record will tell
+            self._pickups.answered(pickup)
+        else:
+            self._unwritten.append(pickup)
 
     def _end_waits(self) -> None:
         for call in self._running:

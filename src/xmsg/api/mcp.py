@@ -4,6 +4,7 @@ import asyncio
 import importlib
 import json
 import logging
+import re
 from collections.abc import AsyncIterator
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -13,12 +14,13 @@ from xmsg.api.calls import Call, Calls
 from xmsg.api.operations import perform
 from xmsg.bus.bus import Bus
 from xmsg.bus.relays import Relay
-from xmsg.client.relay import KEY_FIELD
+from xmsg.client.relay import CANCELLED_FIELD, KEY_FIELD
 from xmsg.core.errors import Code, Json, Refusal, quoted
 from xmsg.core.messages import Via
 
 log = logging.getLogger(__name__)
 
+_CANCELLED = re.compile(rb'{"%b":"(\w+)"}' % CANCELLED_FIELD.encode())
 _USED = "mcp_used"
 _TOOLS_CHANGED = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
 
@@ -70,7 +72,10 @@ class _Session:
 
     async def __aiter__(self) -> AsyncIterator[str]:
         while line := await self._connection.read_line():
-            yield line.decode(errors="replace")
+            if cancelled := _CANCELLED.match(line):
+                self._calls.cancelled(cancelled[1].decode())
+            else:
+                yield line.decode(errors="replace")
 
     async def write(self, text: str) -> None:
         await self._connection.write(text)

@@ -97,7 +97,12 @@ class Courier:
 
     async def _tend(self, queue: str) -> None:
         work, interval = self._rounds[queue], _SOONEST
+        database = self._context.store.database
+        rollbacks = database.rollbacks
         while True:
+            if database.rollbacks != rollbacks:  # what the last look wrote woke this one, and may not have been stored
+                await asyncio.sleep(_AFTER_FAILURE)
+                rollbacks = database.rollbacks
             try:
                 async with work.hands:
                     if work.wake.is_set():

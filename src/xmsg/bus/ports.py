@@ -14,7 +14,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from xmsg.core.addresses import Address, Recipient
+from xmsg.core.addresses import Address, Party, Recipient
 from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.harness import Harness, Sighting
 from xmsg.core.messages import Message, Offer, Process
@@ -236,11 +236,14 @@ class Peers(Protocol):
     async def resolve(self, target: Target, sender: Address, repository: str) -> Recipient:
         """The recipient that `target` names on its node. Raises Refusal."""
 
+    async def locate(self, party: Party) -> Recipient:
+        """What has become of a party to an earlier message. Raises Refusal if there is no way to its node."""
+
     async def answer(self, message: Message) -> str | None:
         """The answer of the turn that a message began on another node."""
 
     async def withdraw(self, message: Message) -> bool:
-        """Take back an open message that may have left this node. True if it will not be delivered."""
+        """Take back an open message that may have left this node. True if it will not be delivered. Raises Refusal."""
 
 
 class NoPeers:
@@ -254,6 +257,9 @@ class NoPeers:
 
     async def resolve(self, target: Target, sender: Address, repository: str) -> Recipient:
         raise Refusal(Code.NOT_FOUND, f"{target.node} is no peer of this node.", "Add it with `xmsg peer add`.")
+
+    async def locate(self, party: Party) -> Recipient:
+        return await self.resolve(Target(party.address.name, party.address.node), party.address, "")
 
     async def answer(self, message: Message) -> str | None:
         return None

@@ -94,7 +94,7 @@ class Post:
         found = []
         for one in to:
             if isinstance(one, Party):
-                found.append(self.directory.describe(one))
+                found.append(await self.peers().locate(one) if one.address.node else self.directory.describe(one))
             elif one.node:
                 found.append(await self.peers().resolve(one, caller.address, checkout(caller.cwd).repository))
             elif one != _ALL:

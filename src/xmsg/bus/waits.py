@@ -16,7 +16,7 @@ from xmsg.bus.ledger import Ledger
 from xmsg.bus.pickups import Pickup, Pickups
 from xmsg.bus.sessions import Sessions
 from xmsg.core.addresses import USER, Address, Status
-from xmsg.core.messages import FINAL, Ended, Message, State, Turn
+from xmsg.core.messages import FINAL, PARKED_ELSEWHERE, Ended, Message, State, Turn
 
 _MOST_TELLING_FIRST = (
     *(Ended.STOPPED, Ended.TIMEOUT, Ended.DEADLOCK, Ended.HELD, Ended.FAILED, Ended.EXITED),
@@ -146,7 +146,8 @@ class Waits:
             return Ended.FAILED
         if message.state is State.HELD:
             return Ended.HELD
-        if message.turn is not Turn.RUNNING and self._directory.describe(message.recipient).status is Status.PARKED:
+        is_parked = self._directory.describe(message.recipient).status is Status.PARKED
+        if message.turn is not Turn.RUNNING and (is_parked or message.reason == PARKED_ELSEWHERE):
             return Ended.EXITED
         return Ended.TURN_ENDED if message.turn is Turn.ENDED else None
 

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
     Frame = dict[str, Any]
 
-KEY_FIELD = "xmsg/idempotencyKey"
+KEY_FIELD = "xmsg/idempotencyKey"  # in each call's `_meta`
+CANCELLED_FIELD = "xmsg/cancelled"  # the only field of a frame that names a cancelled call's key
 
 _LONGEST_LINE = 7 * 1024 * 1024  # under the daemon's limit, with room for what is added here
 _RETRY, _IDLE_RETRY = 0.1, 0.5  # seconds between tries to connect, with and without a request waiting
@@ -85,7 +86,7 @@ class Relay:
             meta = params.get("_meta")
             params["_meta"] = {**(meta if isinstance(meta, dict) else {}), KEY_FIELD: os.urandom(12).hex()}
         if isinstance(params, dict) and method == "notifications/cancelled":
-            self._pending = {key: value for key, value in self._pending.items() if key != params.get("requestId")}
+            self._cancel(params.get("requestId"))
         if objection := _objection(frame):
             return _refuse(frame, objection) if request_id is not None and method else None
         if request_id is not None and method:
@@ -93,6 +94,13 @@ class Relay:
                 self._missed_since = time.monotonic()
             self._pending[request_id] = frame, time.monotonic()
         return self._to_daemon(frame)
+
+    def _cancel(self, request_id: object) -> None:
+        """The SDK drops the answer of a cancelled call without a word, and any mail in it must go back."""
+        if isinstance(request_id, str | int) and (cancelled := self._pending.pop(request_id, None)):
+            request, _ = cancelled
+            if request["method"] == "tools/call" and isinstance(request.get("params"), dict):
+                self._to_daemon({CANCELLED_FIELD: request["params"]["_meta"][KEY_FIELD]})
 
     def _to_daemon(self, frame: Frame) -> None:
         try:

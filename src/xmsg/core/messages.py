@@ -43,6 +43,8 @@ NEXT: dict[State, frozenset[State]] = {
     **dict.fromkeys(FINAL, frozenset()),
 }
 
+PARKED_ELSEWHERE = "the receiver is parked"  # the reason of open mail whose receiver, on another node, is not running
+
 
 class Purpose(StrEnum):
     REQUEST = "request"

@@ -31,9 +31,14 @@ class Messages:
     def add(self, message: Message, text: str, *, erasable: bool, key: str = "") -> None:
         queue = message.recipient.address.queue
         message.seq = self._db.write(_INSERT, queue, key or None, *_fixed(message), *_changing(message)).lastrowid or 0
+        self.put_text(message, text, erasable=erasable)
+
+    def put_text(self, message: Message, text: str, *, erasable: bool) -> None:
         # When SQLite rebalances a table it leaves stale copies of rows, which secure_delete misses. It never copies
         # overflow pages, so a page of padding in front keeps the words where a delete is sure to zero them.
-        self._db.write("INSERT INTO texts VALUES (?, zeroblob(?), ?)", message.seq, PAGE_SIZE * erasable, text)
+        self._db.write(
+            "INSERT OR IGNORE INTO texts VALUES (?, zeroblob(?), ?)", message.seq, PAGE_SIZE * erasable, text
+        )
 
     def save(self, message: Message) -> None:
         self._db.write(_UPDATE, message.recipient.address.queue, *_changing(message), message.seq)
