@@ -1,6 +1,7 @@
 """install, uninstall and doctor. Every command imports this file, so what they run is imported only when they do."""
 
 import os
+import sys
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -26,7 +27,7 @@ def _harness_names() -> list[str]:
 
 Harnesses = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[HARNESS]...", help="By default, all that are found.", autocompletion=_harness_names),
+    typer.Argument(metavar="HARNESS", help="By default, all that are found.", autocompletion=_harness_names),
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and change nothing.")]
 
@@ -112,6 +113,7 @@ def _report(changes: "list[Change]", by_hand: str, afterwards: str, dry_run: boo
         elif not stuck:
             print(afterwards if any(change.outcome is not Outcome.KEPT for change in shown) else "Nothing to change.")
     if stuck:
+        sys.stdout.flush()
         detail = " ".join(dict.fromkeys(f"{change.file} was left alone: {change.reason}." for change in stuck))
         raise Refusal(Code.CONFLICT, detail, "Mend the file and run this again, or edit it by hand.", **result)
     if as_json:

@@ -12,6 +12,7 @@ from xmsg.client.errors import Refused
 from xmsg.client.shapes import DaemonStatus, Session
 from xmsg.core.addresses import Status
 from xmsg.doctor.check import Check
+from xmsg.install import descriptions
 from xmsg.settings import Settings
 from xmsg.system import locks
 
@@ -34,8 +35,9 @@ def examine(settings: Settings) -> Iterator[Check]:
 
     yield from list(_faults(status)) or [Check("daemon", f"xmsg {status['version']}, pid {status['pid']}")]
     yield _socket(Path(status["socket"]))
-    for harness, fault in status["faults"].items():
-        yield Check(harness, fault, "Restart that harness. If it has been updated, update xmsg too.")
+    for part, fault in status["faults"].items():
+        fix = "Restart it. If it has been updated, update xmsg too." if part in descriptions() else "Put that right."
+        yield Check(part, fault, fix)
     for session in status["sessions"]:
         yield _session(session, settings, status["stopped"])
 
