@@ -74,7 +74,7 @@ async def replies(call: Call, wanted: arguments.Replies) -> Json:
 
 
 async def inbox(call: Call, wanted: arguments.Inbox) -> Json:
-    return await take_mail(call, await call.caller(), wanted.wait)
+    return await take_mail(call, await call.pick_up(await call.caller()), wanted.wait)
 
 
 async def start(call: Call, wanted: arguments.Start) -> Json:
@@ -84,8 +84,8 @@ async def start(call: Call, wanted: arguments.Start) -> Json:
     return {**views.sent(call.bus, opened.sent), "attach": opened.attach, **views.optional(blocked=opened.blocked)}
 
 
-async def take_mail(call: Call, caller: Caller, wait: float) -> Json:
-    bus, pickup = call.bus, await call.pick_up(caller)
+async def take_mail(call: Call, pickup: Pickup, wait: float) -> Json:
+    bus, caller = call.bus, pickup.caller
     ended = await bus.waits.for_mail(pickup, call.seconds(wait))
     return {
         "address": bus.context.show(caller.address),

@@ -12,9 +12,10 @@ from xmsg.core.targets import Target
 async def listen(call: Call, wanted: arguments.Listen) -> Json:
     """`inbox` for a mailbox, whoever runs it. Acking in the same call makes one round trip a message."""
     caller = call.bus.callers.mailbox(wanted.name)
+    pickup = await call.pick_up(caller)
     call.bus.pickups.ack(caller, wanted.ack)
-    await call.bus.context.store.batch.stored()
-    return await take_mail(call, caller, wanted.wait)
+    pickup.batches.add(call.bus.context.store.batch)
+    return await take_mail(call, pickup, wanted.wait)
 
 
 async def ack(call: Call, wanted: arguments.Ack) -> Json:

@@ -134,6 +134,6 @@ class Ledger:
                 after.offer = None
             if self._is_erasable(after) and not settings.keep_text:
                 self._messages.erase(after)
-        self._messages.save(after)
+        self._messages.save(after, before)
         self.changed(after, before)
         return after

@@ -42,8 +42,8 @@ class Pickup:
     over: asyncio.Event = field(default_factory=asyncio.Event)  # set when it is to take no more
 
     async def stored(self) -> None:
-        for batch in self.batches:
-            await batch.stored()
+        while self.batches:
+            await self.batches.pop().stored()
 
 
 class Pickups:

@@ -75,6 +75,7 @@ class Waits:
         if seconds and not wait.pickup.over.is_set():
             self._waits[queue].append(wait)
             try:
+                await wait.pickup.stored()  # if that failed, waiting would only put off the news
                 with suppress(TimeoutError):
                     async with asyncio.timeout(seconds):
                         await wait.pickup.over.wait()

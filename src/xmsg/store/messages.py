@@ -17,7 +17,7 @@ _CHANGING = (
 )
 _SELECT = f"SELECT seq, {_FIXED}, {_CHANGING} FROM messages"
 _INSERT = f"INSERT INTO messages (queue, idempotency_key, {_FIXED}, {_CHANGING}) VALUES ({', '.join('?' * 34)})"
-_UPDATE = f"UPDATE messages SET (queue, {_CHANGING}) = ({', '.join('?' * 20)}) WHERE seq = ?"
+_COLUMNS = ("queue", *_CHANGING.split(", "))
 
 # Spelt exactly as in the partial indexes, or SQLite will not use them.
 _OPEN = "state IN ('queued', 'held', 'offered')"
@@ -40,8 +40,13 @@ class Messages:
             "INSERT OR IGNORE INTO texts VALUES (?, zeroblob(?), ?)", message.seq, PAGE_SIZE * erasable, text
         )
 
-    def save(self, message: Message) -> None:
-        self._db.write(_UPDATE, message.recipient.address.queue, *_changing(message), message.seq)
+    def save(self, after: Message, before: Message) -> None:
+        """Sets only the columns that differ, since SQLite rewrites every index on a column that is set."""
+        old, new = ((one.recipient.address.queue, *_changing(one)) for one in (before, after))
+        if changed := {column: value for column, was, value in zip(_COLUMNS, old, new, strict=True) if value != was}:
+            self._db.write(
+                f"UPDATE messages SET {' = ?, '.join(changed)} = ? WHERE seq = ?", *changed.values(), after.seq
+            )
 
     def erase(self, message: Message) -> None:
         if self._db.write("DELETE FROM texts WHERE seq = ?", message.seq).rowcount:
