@@ -18,8 +18,10 @@ from xmsg import __version__
 _MODULES = {
     "messaging": ("Messages", ("list", "whoami", "send", "reply", "replies", "inbox", "listen", "start")),
     "oversight": ("Watching and stopping", ("show", "log", "cancel", "stop", "resume", "status")),
+    "hud": ("Watching and stopping", ("hud", "demo")),
     "setup": ("Setting up", ("install", "uninstall", "doctor")),
     "terminal": ("Setting up", ("run",)),
+    "peer": ("Setting up", ("peer",)),
     "serving": ("For services and harnesses", ("serve", "mcp")),
     "register": ("For services and harnesses", ("register",)),
 }

@@ -1,0 +1,1 @@
+"""`xmsg demo`: a real daemon in a scratch folder, and scripted agents that reach it as any plugin does."""

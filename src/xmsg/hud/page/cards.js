@@ -1,0 +1,133 @@
+// One thread as a card: who, each message with its state, and the chain's passes.
+
+import { board, isOpen } from "./board.js";
+import { attempt } from "./complaint.js";
+import { h, plural, setAttributes, setList, setText, show } from "./dom.js";
+import { markOf, markView } from "./marks.js";
+import { redraw } from "./redraw.js";
+import { answerTo, wordsOf } from "./words.js";
+
+const FOLDED = 3; // entries shown until the person asks for the earlier ones
+const PURPOSES = { request: "Request", reply: "Reply", fyi: "FYI", notice: "Notice" };
+const WAITS = {
+  busy: "It goes in when the receiver's turn has ended.",
+  waiting: "The receiver is waiting for you, in its own window.",
+  unreachable: "The receiver has no way in. `xmsg doctor` says why.",
+  parked: "The receiver has exited. It gets this when it is resumed.",
+};
+const REMEDIES = { failed: "It did not arrive. Send it again.", expired: "It did not arrive. Send it again." };
+
+const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
+const calendar = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+
+/** `allWords` is the checkbox that shows the words of every thread. */
+export function threadView(allWords) {
+  const [parties, time, entries, passes] = [h("h3.parties"), timeView(), h("ol.entries"), passesView()];
+  const [earlier, toggle] = [h("button.quiet.earlier", { type: "button" }), h("button.quiet", { type: "button" })];
+  const [head, foot] = [h("header", {}, parties, time.element), h("footer", {}, passes.element, earlier, toggle)];
+  let [isUnfolded, hasWords, followed] = [false, false, false];
+  earlier.onclick = () => ((isUnfolded = !isUnfolded), redraw());
+  toggle.onclick = () => ((hasWords = !hasWords), redraw());
+
+  function update(thread) {
+    if (followed !== allWords.checked) hasWords = followed = allWords.checked;
+    const folded = thread.entries.length - FOLDED;
+    const shown = thread.entries.slice(isUnfolded ? 0 : -FOLDED).map((entry) => ({ entry, thread, hasWords }));
+    setList(parties, thread.parties, (party) => thread.parties.indexOf(party), partyView);
+    time.update(thread.at);
+    setList(entries, shown, ({ entry }) => entry.id, entryView);
+    passes.update(thread);
+    setText(earlier, folded <= 0 ? "" : isUnfolded ? "Fewer" : `${folded} earlier`);
+    setText(toggle, thread.entries.every((entry) => entry.error) ? "" : hasWords ? "Hide words" : "Show words");
+    show(foot, !toggle.hidden || !earlier.hidden);
+  }
+  return { element: h("li.card.thread", {}, head, entries, foot), update };
+}
+
+export function partyView() {
+  const [mark, name] = [markView(), h("bdi")];
+  const element = h("span.party", {}, mark.element, name);
+  function update(party) {
+    mark.update(party);
+    setText(name, board.name(party));
+    setAttributes(element, { title: party.address });
+  }
+  return { element, update };
+}
+
+export function timeView() {
+  const element = h("time");
+  function update(at) {
+    const date = new Date(at);
+    setText(element, (date.toDateString() === new Date().toDateString() ? clock : calendar).format(date));
+    setAttributes(element, { datetime: at });
+  }
+  return { element, update };
+}
+
+export function wordsView() {
+  const element = h("p.words", { dir: "auto" });
+  function update(words) {
+    setText(element, words?.text ?? words?.excuse ?? "");
+    element.classList.toggle("excuse", !words?.text);
+  }
+  return { element, update };
+}
+
+function entryView() {
+  const [what, state] = [h("span.what"), h("span.state")];
+  const cancel = h("button.quiet", { type: "button" }, "Cancel");
+  const [words, answer, reason, remedy] = [wordsView(), wordsView(), h("p.reason"), h("p.remedy")];
+  const line = h("div.line", { tabIndex: -1 }, what, cancel, state);
+  const element = h("li.entry.tinted", {}, line, words.element, reason, remedy, answer.element);
+
+  function update({ entry, thread, hasWords }) {
+    const from = thread.parties.find((party) => party.address === entry.from) ?? board.party(entry.from);
+    const said = entry.error ? ofRefusal(entry) : ofMessage(entry);
+    element.style.setProperty("--hue", markOf(from).hue);
+    setText(what, `${said.what} from ${board.name(from).replace(/^You$/, "you")}`);
+    setText(state, said.state);
+    setText(reason, said.reason);
+    setText(remedy, said.remedy);
+    words.update(hasWords && !entry.error ? wordsOf(entry.id) : null);
+    answer.update(hasWords && said.hasOwnAnswer && entry.from === board.you.address ? answerTo(entry.id) : null);
+    setAttributes(element, { "data-id": entry.id, "data-state": entry.state ?? "refused" });
+    show(cancel, isOpen(entry) && entry.to !== board.you.address);
+    cancel.onclick = () => (line.focus(), attempt("cancel", { message_id: entry.id }));
+  }
+  return { element, update };
+}
+
+function ofMessage(message) {
+  const hasOwnAnswer = message.state === "answered" && !board.threads.hasReply(message);
+  const wait = message.state === "queued" && WAITS[board.party(message.to).status];
+  const isUnread = board.unread.has(message.id);
+  return {
+    what: PURPOSES[message.purpose] ?? message.purpose,
+    state: isUnread ? "unread" : message.state === "delivered" && !message.confirmed ? unconfirmed(message) : message.state,
+    reason: message.reason ?? "",
+    remedy: wait || (REMEDIES[message.state] ?? (hasOwnAnswer ? "The receiver answered in its own session." : "")),
+    hasOwnAnswer,
+  };
+}
+
+const unconfirmed = (message) => (message.to_harness ? "delivered, unconfirmed" : "delivered");
+
+function ofRefusal({ error, detail, remedy, times }) {
+  return { what: times > 1 ? `${times} sends` : "Send", state: `refused: ${error}`, reason: detail, remedy };
+}
+
+function passesView() {
+  const [bar, label] = [h("span.bar"), h("span")];
+  const element = h("span.passes", { title: "Passes in this chain since the person last typed" }, bar, label);
+  function update({ chain, passes }) {
+    const limit = board.switches.passes;
+    show(element, chain);
+    show(bar, limit);
+    setText(label, limit ? `${passes} of ${plural(limit, "pass")}` : plural(passes, "pass"));
+    setAttributes(element, { "data-level": !limit || passes < 0.7 * limit ? null : passes < limit ? "near" : "full" });
+    bar.style.setProperty("--steps", limit > 12 ? 1 : limit);
+    bar.style.setProperty("--share", limit && Math.min(1, passes / limit));
+  }
+  return { element, update };
+}

@@ -1,0 +1,67 @@
+// Building and updating elements. Text only ever becomes a text node.
+
+// All control characters but tab and line ends, Unicode's own line breaks, and what reorders a line.
+const CONTROL = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]|\r(?!\n)/g;
+const CONTROL_PICTURES = 0x2400;
+
+const texts = new WeakMap();
+const lists = new WeakMap();
+
+export const byId = (id) => document.getElementById(id);
+
+/** h("button.quiet", { onclick }, child, …) */
+export function h(selector, properties = {}, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = Object.assign(document.createElement(tag), properties);
+  if (classes.length) element.classList.add(...classes);
+  element.append(...children);
+  return element;
+}
+
+export function visible(text) {
+  return text.replace(CONTROL, (character) => {
+    const code = character.charCodeAt(0);
+    if (code < 0x20) return String.fromCharCode(CONTROL_PICTURES + code);
+    return code < 0x100 ? `\\x${code.toString(16)}` : `\\u${code.toString(16)}`;
+  });
+}
+
+/** Leaves unchanged text alone, and with it the person's selection. Hides an element that has nothing to say. */
+export function setText(element, text) {
+  if (texts.get(element) === text) return;
+  texts.set(element, text);
+  element.textContent = visible(text);
+  element.hidden = !text;
+}
+
+/** Null removes an attribute. */
+export function setAttributes(element, attributes) {
+  for (const [name, value] of Object.entries(attributes)) {
+    const wanted = value === null ? null : visible(String(value));
+    if (element.getAttribute(name) === wanted) continue;
+    if (wanted === null) element.removeAttribute(name);
+    else element.setAttribute(name, wanted);
+  }
+}
+
+export function show(element, isShown) {
+  element.toggleAttribute("hidden", !isShown);
+}
+
+/** Gives `parent` one child for each item. `make()` returns a view, `{ element, update(item) }`, kept by its key. */
+export function setList(parent, items, keyOf, make) {
+  const before = lists.get(parent) ?? new Map();
+  const views = new Map(items.map((item) => [keyOf(item), before.get(keyOf(item)) ?? make()]));
+  lists.set(parent, views);
+  for (const [key, view] of before) if (!views.has(key)) view.element.remove();
+  let next = parent.firstElementChild;
+  for (const item of items) {
+    const { element, update } = views.get(keyOf(item));
+    update(item);
+    // Moving an element takes the focus from it, so the others move round that one.
+    if (element === next || element.contains(document.activeElement)) next = element.nextElementSibling;
+    else parent.insertBefore(element, next);
+  }
+}
+
+export const plural = (count, noun) => `${count} ${noun}${count === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;

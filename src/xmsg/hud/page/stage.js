@@ -1,0 +1,123 @@
+// The sessions, grouped by node and repository, with subagents under their parents.
+
+import { board } from "./board.js";
+import { byId, h, setAttributes, setList, setText, show } from "./dom.js";
+import { markView } from "./marks.js";
+import { nodeOf, parentOf } from "./parties.js";
+
+const ROOMY = 12; // more recipients than this are drawn small
+const STEPS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1, Home: -Infinity, End: Infinity };
+const Rank = { PERSON: 0, REPOSITORY: 1, MAILBOXES: 2 };
+
+const stage = byId("stage");
+const buttons = new Map(); // by address, as last drawn
+const { compare } = new Intl.Collator(undefined, { numeric: true });
+let onChoose = () => {};
+let tabStop = null; // all the sessions are one stop for Tab, and the arrow keys move within it
+
+export function setUpStage(choose) {
+  onChoose = choose;
+  stage.onkeydown = (event) => {
+    const all = [...stage.querySelectorAll(".session")];
+    if (!(event.key in STEPS) || event.altKey || event.metaKey || !all.includes(event.target)) return;
+    event.preventDefault();
+    all[Math.max(0, Math.min(all.length - 1, all.indexOf(event.target) + STEPS[event.key]))].focus();
+  };
+  stage.addEventListener("focusin", ({ target }) => target.matches(".session") && moveTabStop(target));
+}
+
+export function drawStage() {
+  const recipients = [...board.recipients.values()];
+  buttons.clear();
+  stage.classList.toggle("crowded", recipients.length > ROOMY);
+  show(byId("begin"), board.isLive && !recipients.some((one) => one.kind === "session"));
+  setList(byId("groups"), grouped(recipients), (group) => group.key, groupView);
+  if (!tabStop?.isConnected) moveTabStop(stage.querySelector(".session"));
+}
+
+/** Where a party is on the screen. One that is scrolled away, or not drawn at all, is at the stage's edge. */
+export function placeOf(address) {
+  const frame = stage.getBoundingClientRect();
+  const mark = markAt(address)?.getBoundingClientRect();
+  if (!mark) return { x: frame.left + frame.width / 2, y: frame.bottom };
+  const y = Math.max(frame.top, Math.min(frame.bottom, mark.top + mark.height / 2));
+  return { x: mark.left + mark.width / 2, y };
+}
+
+export function markAt(address) {
+  return address && (buttons.get(address) ?? buttons.get(parentOf(address)))?.firstElementChild;
+}
+
+function moveTabStop(button) {
+  if (tabStop) tabStop.tabIndex = -1;
+  tabStop = button;
+  if (tabStop) tabStop.tabIndex = 0;
+}
+
+function grouped(recipients) {
+  const groups = new Map();
+  const children = Map.groupBy(recipients.filter(isChild), (one) => parentOf(one.address));
+  for (const one of recipients.filter((one) => !isChild(one))) {
+    const place = groupOf(one);
+    const key = [place.node === board.here ? "" : place.node, place.rank, place.name, place.path].join("\n");
+    if (!groups.has(key)) groups.set(key, { key, ...place, members: [] });
+    groups.get(key).members.push({ ...one, children: children.get(one.address) ?? [] });
+  }
+  // By address, which never changes, so that nobody moves when a title does.
+  for (const { members } of groups.values()) members.sort((a, b) => compare(a.address, b.address));
+  return [...groups.values()].sort((a, b) => compare(a.key, b.key));
+}
+
+const isChild = (one) => one.kind === "subagent";
+
+function groupOf({ address, kind, repository, cwd }) {
+  const node = nodeOf(address);
+  if (kind === "user") return { node, rank: Rank.PERSON, name: "", path: "" };
+  if (kind === "mailbox") return { node, rank: Rank.MAILBOXES, name: "Mailboxes", path: "" };
+  const path = repository ?? cwd ?? "";
+  return { node, rank: Rank.REPOSITORY, name: path.split("/").at(-1) || path || "Sessions", path };
+}
+
+function groupView() {
+  const [name, node, members] = [h("bdi"), h("span.node"), h("ul.members")];
+  const heading = h("h3", {}, name, node);
+  const element = h("section.group", {}, heading, members);
+  function update(group) {
+    element.classList.toggle("person", group.rank === Rank.PERSON);
+    show(heading, group.name);
+    setAttributes(heading, { title: group.path || null });
+    setText(name, group.name);
+    setText(node, `@${group.node}`);
+    setList(members, group.members, (one) => one.address, memberView);
+  }
+  return { element, update };
+}
+
+function memberView() {
+  const mark = markView();
+  const [title, status, branch, queue] = [h("bdi.title"), h("span.status"), h("bdi.branch"), h("span.queue")];
+  const button = h("button.session", { type: "button", tabIndex: -1 }, mark.element, title, status, branch, queue);
+  const children = h("ul.children");
+
+  function update(one) {
+    const isPerson = one.kind === "user";
+    const queued = isPerson ? board.unread.size : one.queued;
+    const facts = [one.title, one.address, one.harness, one.cwd, one.reason, queued && `${queued} waiting`];
+    buttons.set(one.address, button);
+    button.onclick = () => onChoose(one);
+    mark.update(one);
+    setText(title, board.name(one));
+    setText(status, one.kind === "session" ? one.status : "");
+    setText(branch, one.kind === "session" ? (one.reason ?? one.branch ?? "") : "");
+    setText(queue, queued ? String(queued) : "");
+    branch.classList.toggle("reason", Boolean(one.reason));
+    setAttributes(button, {
+      "data-address": one.address,
+      "data-status": one.status,
+      "aria-pressed": one.address === board.chosen?.address,
+      title: facts.filter(Boolean).join("\n"),
+    });
+    setList(children, one.children ?? [], (child) => child.address, memberView);
+  }
+  return { element: h("li", {}, button, children), update };
+}
