@@ -1,0 +1,1 @@
+"""The real bus and store in one process, on virtual time, among make-believe sessions."""

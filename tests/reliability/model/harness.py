@@ -1,0 +1,210 @@
+"""A make-believe harness, and its adapter. Its processes and records outlive the daemon."""
+
+import asyncio
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from xmsg.bus.ports import Adapter, Identity, Parcel, Receipt, SubagentEvent, Trace, Unreachable
+from xmsg.core.addresses import Status
+from xmsg.core.harness import Harness, Sighting
+from xmsg.core.messages import Process, Via
+
+FACTS = Harness(name="toy", label="Toy")
+CHILD = "kid"
+# What a window does with the next offer. `linger` leaves it queued, `drop` sends a receipt and `swallow` does not.
+FATES = ("linger", "drop", "swallow", "hold", "refuse", "unreachable")
+
+
+@dataclass(eq=False)
+class Row:
+    """A turn or a tool's result in a conversation's record."""
+
+    via: Via
+    child: str
+    message_ids: list[str]
+    text: str
+    ended: bool = False
+    answer: str | None = None
+
+
+@dataclass(eq=False)
+class Window:
+    process: Process
+    conversation: str
+    can_withdraw: bool  # like Codex; else like Claude Code
+    busy_since: float | None = None
+    turn: Row | None = None
+    prompts: int = 0
+    has_child: bool = False
+    fate: str = ""
+    queue: list[Parcel] = field(default_factory=list)
+    held: list[Parcel] = field(default_factory=list)
+
+    @property
+    def sighting(self):
+        status = Status.WAITING if self.held else Status.IDLE if self.busy_since is None else Status.BUSY
+        return Sighting(
+            harness=FACTS, conversation=self.conversation, process=self.process, status=status,
+            prompted=str(self.prompts or ""), has_tools=True,
+        )  # fmt: skip
+
+
+class Toy:
+    def __init__(self, clock, judge):
+        self.clock, self.judge = clock, judge
+        self.windows: list[Window] = []
+        self.records: dict[str, list[Row]] = defaultdict(list)
+        self.host = None
+        self._pids = itertools.count(100)
+        self._exit_watches = {}
+
+    # What the daemon's machine asks
+
+    def adapter(self, host):
+        self.host = host
+        return ToyAdapter(self)
+
+    def unplug(self):
+        self.host, self._exit_watches = None, {}
+
+    def window(self, process):
+        return next((window for window in self.windows if window.process == process), None)
+
+    def is_alive(self, process):
+        return bool(self.window(process))
+
+    def on_exit(self, process, callback):
+        self._exit_watches[process] = callback
+        return lambda: self._exit_watches.pop(process, None)
+
+    # What happens in its windows
+
+    def report(self):
+        if self.host:
+            self.host.report([window.sighting for window in self.windows])
+
+    def open(self, conversation, can_withdraw):
+        self.windows.append(Window(Process(next(self._pids), "0"), conversation, can_withdraw))
+
+    def exit(self, window):
+        self.windows.remove(window)
+        if callback := self._exit_watches.get(window.process):
+            callback()
+
+    def switch(self, window, conversation):
+        """`/clear`, or `/resume` within the process."""
+        if conversation != window.conversation:
+            window.conversation, window.queue, window.held = conversation, [], []
+            window.busy_since, window.turn, window.has_child = None, None, False
+
+    def prompt(self, window):
+        window.prompts += 1
+        self.work(window)
+
+    def work(self, window):
+        if window.busy_since is None:
+            window.busy_since = self.clock.steady()
+
+    def end_turn(self, window, has_answer):
+        if turn := window.turn:
+            turn.ended, turn.answer = True, f"the answer to {turn.message_ids[0]}" if has_answer else None
+        window.busy_since = window.turn = None
+        self.take_next(window)
+
+    def take_next(self, window):
+        if window.queue and window.busy_since is None:
+            parcel = window.queue.pop(0)
+            self.work(window)
+            window.turn = Row(Via.TURN, "", [parcel.message_id], parcel.text)
+            self.records[window.conversation].append(window.turn)
+            self.judge.began_turn(window.conversation, parcel)
+
+    def answer_dialog(self, window, approve):
+        held, window.held = window.held, []
+        for parcel in held:
+            self.receipt(parcel, Receipt.RELEASED if approve else Receipt.REFUSED)
+            window.queue += [parcel] * approve
+        self.take_next(window)
+
+    def set_child(self, window, is_active):
+        window.has_child = is_active
+        self.report()
+        self.host.subagent(window.sighting, SubagentEvent.START if is_active else SubagentEvent.STOP, CHILD)
+
+    def receipt(self, parcel, receipt):
+        self.host.receipt(parcel.message_id, receipt, "", parcel.attempt)
+
+
+class ToyAdapter(Adapter):
+    """Each step takes a turn of the event loop, so that anything can happen in between."""
+
+    name = FACTS.name
+    harnesses = (FACTS,)
+
+    def __init__(self, toy):
+        self._toy = toy
+
+    async def run(self):
+        pass
+
+    async def refresh(self, sighting=None):
+        self._toy.report()
+
+    async def identify(self, evidence):
+        if not (window := self._toy.window(evidence.ancestry[0])):
+            return None
+        self._toy.report()
+        return Identity(window.sighting, 0, evidence.as_agent)
+
+    async def mark(self, sighting, child=""):
+        await asyncio.sleep(0)
+        return str(len(self._toy.records[sighting.conversation]))
+
+    async def offer(self, sighting, parcel):
+        toy, window = self._toy, self._toy.window(sighting.process)
+        if not window or window.conversation != sighting.conversation:
+            raise Unreachable("the session has ended")
+        toy.judge.offered(window, parcel)
+        fate, window.fate = window.fate, ""
+        match fate:
+            case "unreachable":
+                raise Unreachable("its socket failed")
+            case "drop" | "refuse":
+                toy.receipt(parcel, Receipt.DROPPED if fate == "drop" else Receipt.REFUSED)
+            case "hold":
+                window.held.append(parcel)
+                toy.receipt(parcel, Receipt.HELD)
+            case "linger":
+                window.queue.append(parcel)
+            case "":
+                window.queue.append(parcel)
+                toy.take_next(window)
+        await asyncio.sleep(0)
+
+    def follow(self, message_id, offer):
+        return Reader(self._toy.records[offer.holder.name], message_id, offer)
+
+    async def withdraw(self, message_id, offer, sighting):
+        await asyncio.sleep(0)
+        if not (window := self._toy.window(offer.process)):
+            return True
+        if window.can_withdraw:
+            window.queue = [parcel for parcel in window.queue if parcel.message_id != message_id]
+        return all(parcel.message_id != message_id for parcel in (*window.queue, *window.held))
+
+
+@dataclass
+class Reader:
+    record: list[Row]
+    message_id: str
+    offer: object
+
+    async def read(self):
+        await asyncio.sleep(0)
+        is_turn = self.offer.via is Via.TURN
+        for row in self.record[int(self.offer.mark) :]:
+            is_place = (row.via is Via.TURN) == is_turn and row.child == self.offer.holder.child
+            if is_place and self.message_id in row.message_ids:
+                return Trace(seen=True, text=row.text, ended=row.ended, answer=row.answer)
+        return Trace()

@@ -1,0 +1,158 @@
+"""Whatever happens, in whatever order, the bus keeps its promises. model/judge.py holds them."""
+
+import sys
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+
+from tests.reliability.model.harness import CHILD, FATES
+from tests.reliability.model.world import SCRIPT, TTL, USER, Actor, World
+from tests.reliability.seeded import seeded
+
+CONVERSATIONS = st.sampled_from(["a", "a", "b", "c"])
+TARGETS = st.sampled_from(["a", "a", "a", "a", "b", "b", SCRIPT, f"a/{CHILD}", "a~2", "c", "all", ["a", "b"]])
+ANY = st.integers(0, 5)  # picks from a list that only the moment knows
+WAITS = st.sampled_from([0, 0, 20])
+MOSTLY = st.sampled_from([True, True, False])
+# What follows a step: the daemon catches up, or gets only so many turns of its event loop, and then may be killed.
+THEN = st.sampled_from([None] * 16 + [(turns, is_killed) for turns in range(7) for is_killed in (False, True)])
+
+
+def pick(items, index):
+    return items[index % len(items)] if items else None
+
+
+class Promises(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.world = World()
+        self.toy, self.machine = self.world.toy, self.world.machine
+
+    def teardown(self):
+        try:
+            if not sys.exception():
+                self.world.drain()
+        finally:
+            self.machine.dispose()
+
+    @initialize(can_withdraw=st.booleans())
+    def two_sessions_and_a_script(self, can_withdraw):
+        for conversation in "ab":
+            self.world.happen(self.toy.open, conversation, can_withdraw)
+        self.call(Actor(SCRIPT), "inbox", None)
+
+    @invariant()
+    def promises_hold(self):
+        self.world.judge.check()
+
+    # What agents and scripts do
+
+    @rule(who=ANY, to=TARGETS, wait=WAITS, then=THEN)
+    def send(self, who, to, wait, then):
+        self.call(pick(self.world.actors(), who), "send", then, to=to, wait=wait)
+
+    @rule(to=TARGETS, count=st.integers(1, 3), then=THEN)
+    def script_sends(self, to, count, then):
+        for left in reversed(range(count)):
+            self.call(Actor(SCRIPT), "send", None if left else then, to=to)
+
+    @rule(who=ANY, which=ANY, wait=WAITS, then=THEN)
+    def reply(self, who, which, wait, then):
+        if actor := pick(self.world.actors(), who):
+            arrivals = reversed(self.world.judge.arrivals.items())
+            seen = [key for key, arrival in arrivals if arrival.letter and arrival.route[1].startswith(actor.name)]
+            if seen:
+                self.call(actor, "reply", then, message_id=pick(seen, which), wait=wait)
+
+    @rule(who=ANY, which=ANY, wait=WAITS, is_heard=MOSTLY, then=THEN)
+    def replies(self, who, which, wait, is_heard, then):
+        if actor := pick(self.world.actors(), who):
+            sent = [key for key, letter in reversed(self.world.judge.accepted.items()) if letter.author == actor.name]
+            if sent:
+                self.call(actor, "replies", then, message_id=pick(sent, which), wait=wait, is_heard=is_heard)
+
+    @rule(who=ANY, wait=WAITS, is_heard=MOSTLY, then=THEN)
+    def inbox(self, who, wait, is_heard, then):
+        self.call(pick(self.world.actors(), who), "inbox", then, wait=wait, is_heard=is_heard)
+
+    @rule(which=ANY, has_answer=st.booleans(), then=THEN)
+    def turn_ends(self, which, has_answer, then):
+        self.happen(self.toy.end_turn, which, then, has_answer, ends_calls_of=("",))
+
+    @rule(which=ANY, is_active=st.booleans(), then=THEN)
+    def subagent_starts_or_stops(self, which, is_active, then):
+        self.happen(self.toy.set_child, which, then, is_active, ends_calls_of=(CHILD,))
+
+    # What the person does
+
+    @rule(which=ANY, then=THEN)
+    def prompt(self, which, then):
+        self.happen(self.toy.prompt, which, then)
+
+    @rule(conversation=CONVERSATIONS, can_withdraw=st.booleans(), then=THEN)
+    def resume_or_fork(self, conversation, can_withdraw, then):
+        if len(self.toy.windows) < 4:
+            self.world.happen(self.toy.open, conversation, can_withdraw)
+            self.go_on(then)
+
+    @rule(which=ANY, conversation=st.none() | CONVERSATIONS, then=THEN)
+    def exit_or_clear(self, which, conversation, then):
+        event, *args = (self.toy.switch, conversation) if conversation else (self.toy.exit,)
+        self.happen(event, which, then, *args, ends_calls_of=("", CHILD))
+
+    @rule(which=ANY, approve=st.booleans(), then=THEN)
+    def answer_dialog(self, which, approve, then):
+        self.happen(self.toy.answer_dialog, which, then, approve)
+
+    @rule(which=ANY, then=THEN)
+    def cancel(self, which, then):
+        if message_id := pick(list(self.world.judge.open), which):
+            self.call(Actor(USER), "cancel", then, message_id=message_id)
+
+    @rule(action=st.sampled_from(["resume", "resume", "stop"]), then=THEN)
+    def stop_or_resume(self, action, then):
+        self.call(Actor(USER), action, then)
+
+    # What goes wrong
+
+    @rule(which=ANY, fate=st.sampled_from(FATES), then=THEN)
+    def harness_mishandles_a_message(self, which, fate, then):
+        if window := pick(self.toy.windows, which):
+            window.fate = fate
+            self.call(Actor(SCRIPT), "send", then, to=window.conversation)
+
+    @rule(seconds=st.sampled_from([1, 2, 8, TTL * 0.7]))
+    def time_passes(self, seconds):
+        self.machine.advance(seconds)
+
+    @rule(days=st.sampled_from([-1, 1]))
+    def clock_jumps(self, days):
+        self.world.jump(days * 86400)
+
+    @rule(is_full=st.sampled_from([False, False, True]))
+    def disk_fills_or_frees(self, is_full):
+        self.machine.is_full = is_full
+
+    def call(self, actor, action, then, **fields):
+        if actor and actor not in self.world.requests:
+            self.world.call(actor, action, **fields)
+            self.go_on(then)
+
+    def happen(self, event, which, then, *args, ends_calls_of=()):
+        if window := pick(self.toy.windows, which):
+            self.world.hang_up(window, ends_calls_of)
+            self.world.happen(event, window, *args)
+            self.go_on(then)
+
+    def go_on(self, then):
+        if not then:
+            self.machine.advance(0.01)
+            return
+        turns, is_killed = then
+        self.machine.tick(turns)
+        if is_killed:
+            self.world.crash()
+
+
+TestPromises = Promises.TestCase
+TestPromises.settings = seeded(200, stateful_step_count=40)
