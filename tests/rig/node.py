@@ -6,7 +6,7 @@ import json
 import signal
 import socket
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,10 @@ def checked(answer: Json) -> Json:
     if answer.get("status") == "error":
         raise Refused(answer)
     return answer
+
+
+def _columns(*keys: str) -> Callable[[Json], str]:
+    return lambda row: "  ".join(str(row.get(key) or "-") for key in keys)
 
 
 class Connection:
@@ -150,10 +154,8 @@ class Node:
         lines = [self.log]
         with suppress(OSError, Refused), self.connect() as connection:
             connection.socket.settimeout(5)
-            for row in connection.call("list", parked=True)["recipients"]:
-                lines.append(f"{row['address']} {row['status']} {row.get('reason', '')}")
-            for row in connection.call("log", limit=20)["messages"]:
-                lines.append(" ".join(str(row[key]) for key in ("message_id", "from", "to", "state", "pass", "reason")))
+            lines += map(_columns("address", "status", "reason"), connection.call("list", parked=True)["recipients"])
+            lines += map(_columns("message_id", "from", "to", "state", "reason"), connection.call("log")["messages"])
         return "\n".join(lines)
 
     # Its three surfaces
