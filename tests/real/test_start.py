@@ -1,0 +1,164 @@
+"""`start` with the real Claude Code and Codex."""
+
+import json
+import os
+import re
+import shutil
+import signal
+from functools import partial
+
+import pytest
+
+from tests.rig import claude, codex
+from tests.rig.model import say
+from tests.rig.node import message_id, only, refused
+from tests.rig.steps import tool
+from tests.rig.world import PATIENCE, alive, wait
+
+pytestmark = pytest.mark.real
+each_harness = pytest.mark.parametrize("harness", ["claude", "codex"])
+
+
+@pytest.fixture
+def node(cold_node):
+    world = cold_node.world
+    world.run("xmsg", "install", "claude", "codex")
+    claude.prepare(world)
+    codex.prepare(world)
+    return cold_node.start()
+
+
+@pytest.fixture
+def untrusted(world):
+    world.run("git", "init", "-q", str(folder := world.root / "a #(stranger's) repo"))
+    return folder
+
+
+@pytest.fixture
+def no_tmux(world):
+    """A caller's environment whose PATH lacks tmux."""
+    folder = world.root / "few"
+    folder.mkdir()
+    for program in ("xmsg", "claude", "codex", "node", "sh", "bash", "git", "ps"):
+        (folder / program).symlink_to(shutil.which(program, path=world.env["PATH"]))
+    return {"PATH": str(folder)}
+
+
+def answer(node, message):
+    node.wait_state(message, "answered")
+    return only(node.call("replies", message_id=message)["replies"])["text"]
+
+
+def pane_of(started):
+    return f"={re.fullmatch(r'tmux attach -t (xmsg-[a-z]+-[0-9a-f]+)', started['attach'])[1]}:"
+
+
+def screen_of(world, started, text):
+    """Its screen, if that shows the text."""
+    screen = world.tmux("capture-pane", "-p", "-t", pane_of(started))
+    return screen if text in screen else ""
+
+
+def delegate(lead, **arguments):
+    """Have a session call `start` and then `replies`, and return both results."""
+    results = []
+
+    def next_step(request):
+        results.append(json.loads(request.tool_result))
+        return say("ok") if results[1:] else tool("replies", message_id=message_id(results[0]), wait=100)
+
+    lead.wait_idle()
+    lead.type(lead.world.script(tool("start", **arguments), next_step, next_step))
+    return lead.wait(lambda: results[1:] and results, 2 * PATIENCE)
+
+
+def test_claude_code_starts_codex_and_claude_code_and_gets_their_answers(world, node):
+    lead = claude.start(world, "--allowedTools", "mcp__xmsg__start")
+    lead.wait_for_tools()
+    for harness in ("codex", "claude"):
+        task = f"/review this. {world.script(say(f'{harness} has finished'))}"
+        started, answered = delegate(lead, harness=harness, text=task, title=f"-{harness} worker")
+
+        assert only(answered["replies"])["text"] == f"{harness} has finished"
+        row = node.wait_status(only(started["messages"])["address"], "idle")
+        assert (row["harness"], row["cwd"], row["title"]) == (harness, str(world.work), f"-{harness} worker")
+        assert node.address(lead.id) in only(world.model.requests(task)).new_text
+        wait(partial(screen_of, world, started, f"{harness} has finished"), what="the answer on its own screen")
+
+
+@each_harness
+def test_a_trust_dialog_is_reported_and_left_to_the_person(world, node, untrusted, harness):
+    started = node.call("start", harness=harness, text=world.script(say("trusted now")), cwd=str(untrusted))
+
+    assert "whether to trust the folder" in started["blocked"]
+    assert started["attach"] in started["blocked"]
+    node.restart()
+    assert node.show(message_id(started))["state"] == "queued"
+    assert screen_of(world, started, "Trust this folder?")
+    assert screen_of(world, started, str(untrusted))
+    assert not world.model.requests()
+
+    def answered_by_the_person():  # each ignores keys for a moment after the dialog opens
+        if screen_of(world, started, "❯ No, exit"):
+            world.tmux("send-keys", "-t", pane_of(started), "Down")
+        elif screen_of(world, started, "Trust this folder?"):
+            world.tmux("send-keys", "-t", pane_of(started), "Enter")
+        return world.model.requests()
+
+    wait(answered_by_the_person)
+    assert answer(node, message_id(started)) == "trusted now"
+
+
+@each_harness
+def test_a_login_dialog_is_reported(world, node, harness):
+    (world.home / ".codex/config.toml").write_text("check_for_update_on_startup = false\n")
+    settings = json.loads((file := world.home / ".claude.json").read_text())
+    file.write_text(json.dumps({**settings, "customApiKeyResponses": {}}))
+
+    started = node.call("start", harness=harness, text="a task", cwd=str(world.work))
+    assert "how to log in" in started["blocked"]
+    assert node.show(message_id(started))["state"] == "queued"
+
+
+@each_harness
+def test_without_tmux_it_runs_in_the_background_and_outlives_the_daemon(world, node, no_tmux, harness):
+    started = node.cli("start", harness, world.script(say("done")), env=no_tmux)
+
+    address = only(started["messages"])["address"]
+    assert started["attach"] in (f"claude attach {address[:8]}", f"codex resume {address.partition('@')[0]}")
+    assert answer(node, message_id(started)) == "done"
+    assert not world.tmux("list-sessions", check=False)
+
+    assert node.stop() == 0
+    node.start()
+    assert answer(node, node.send(address, world.script(say("still here")))) == "still here"
+
+
+def test_without_tmux_what_needs_the_person_is_refused(world, node, no_tmux, untrusted):
+    with refused("denied") as caught:
+        node.cli("start", "claude", "a task", env=no_tmux, cwd=untrusted)
+    assert "does not trust" in caught.value.error["detail"]
+
+    (world.home / ".codex/config.toml").write_text("")
+    with refused("denied") as caught:
+        node.cli("start", "codex", "a task", env=no_tmux)
+    assert "codex login" in caught.value.remedy
+
+
+@pytest.mark.settings(start={"limit": 1, "command": {"codex": "codex --no-daemon -m chosen"}})
+def test_the_limit_and_the_command(world, node):
+    started = node.call("start", harness="codex", text=world.script(say("done")), cwd=str(world.work))
+    assert answer(node, message_id(started)) == "done"
+    request = only(world.model.requests())
+    assert request.body["model"] == "chosen"
+    assert request.headers["originator"].startswith("codex")
+
+    node.restart()
+    with refused("denied"):
+        node.call("start", harness="claude", text="one too many", cwd=str(world.work))
+
+    pane = int(world.tmux("display-message", "-p", "-t", pane_of(started), "#{pane_pid}"))
+    os.kill(codex.live_threads(world)[request.session_id], signal.SIGKILL)
+    wait(lambda: not alive(pane))
+    node.wait_status(request.session_id, "parked")
+    assert node.call("start", harness="claude", text="now there is room", cwd=str(world.work))["attach"]
