@@ -1,0 +1,81 @@
+# programs.xmsg.harnesses: each harness's pieces, put in place while it is enabled and taken back afterwards.
+{ config, options, lib, pkgs, ... }:
+let
+  inherit (lib) mkOption types;
+  inherit (import ../nix/harnesses.nix lib) descriptions render;
+  inherit (import ./environment.nix { inherit config lib; }) variables;
+  routes = lib.mapAttrs (import ./routes.nix { inherit config options lib; }) descriptions;
+
+  cfg = config.programs.xmsg;
+  command = lib.getExe cfg.package;
+
+  harnessOptions = name: harness: {
+    enable = lib.mkEnableOption "xmsg in ${harness.title}";
+    replyOnly = mkOption {
+      type = types.bool;
+      default = false;
+      example = true;
+      description = "Whether ${harness.title} may only answer messages, and not send its own.";
+    };
+    skip = mkOption {
+      type = types.listOf (types.enum (lib.attrNames harness.pieces));
+      default = [ ];
+      example = [ "skill" ];
+      description = "Pieces to leave out, or to put in place yourself.";
+    };
+    pieces = mkOption {
+      type = types.attrsOf types.anything;
+      readOnly = true;
+      default = lib.mapAttrs (_: render { inherit command; inherit (cfg.harnesses.${name}) replyOnly; }) harness.pieces;
+      defaultText = lib.literalMD "what `xmsg install ${name}` adds";
+      description = "The content of each piece, for merging into a file that you write yourself.";
+    };
+  };
+
+  exports = lib.mapAttrsToList (key: value: "export ${key}=${lib.escapeShellArg value}\n") variables;
+  script =
+    action: name: arguments:
+    pkgs.writeShellScript "xmsg-${action}-${name}" ''
+      ${lib.concatStrings exports}exec ${command} ${action} ${name} ${lib.escapeShellArgs arguments}
+    '';
+
+  enabled = lib.mapAttrsToList (name: route: {
+    inherit (route) assertions;
+    # Moving the harness's folder changes this, and so cleans the old one.
+    id = "${name}-${builtins.substring 0 8 (builtins.hashString "sha256" route.folder)}";
+    install = script "install" name (
+      [ "--command" command (if cfg.harnesses.${name}.replyOnly then "--reply-only" else "--no-reply-only") ]
+      ++ lib.concatMap (piece: [ "--skip" piece ]) route.installerSkips
+    );
+    uninstall = script "uninstall" name [ ];
+  }) (lib.filterAttrs (name: _: cfg.harnesses.${name}.enable) routes);
+
+  uninstallers = ".local/share/xmsg/uninstall";
+  orWarn = ''|| warnEcho "xmsg left a file alone; see above."'';
+in
+{
+  options.programs.xmsg.harnesses = lib.mapAttrs harnessOptions descriptions;
+
+  config = {
+    programs = lib.foldl' (sum: route: sum // route.programs) { } (lib.attrValues routes);
+
+    assertions = lib.concatMap (harness: harness.assertions) enabled;
+
+    home = {
+      # Each generation carries what undoes it, so the next can do without the package.
+      file = lib.mkMerge (map (it: { "${uninstallers}/${it.id}".source = it.uninstall; }) enabled);
+
+      activation.xmsgUninstall = lib.hm.dag.entryBetween [ "linkGeneration" ] [ "writeBoundary" ] ''
+        for xmsgScript in "$HOME"/${uninstallers}/*; do
+          if [[ -x $xmsgScript && " ${toString (map (it: it.id) enabled)} " != *" ''${xmsgScript##*/} "* ]]; then
+            run "$xmsgScript" ${orWarn}
+          fi
+        done
+      '';
+
+      activation.xmsgInstall = lib.mkIf (enabled != [ ]) (
+        lib.hm.dag.entryAfter [ "linkGeneration" ] (lib.concatMapStrings (it: "run ${it.install} ${orWarn}\n") enabled)
+      );
+    };
+  };
+}

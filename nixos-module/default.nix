@@ -1,0 +1,100 @@
+# services.xmsg: the daemon as a systemd user unit. Each user then runs `xmsg install`, or uses the Home Manager module.
+{ config, lib, pkgs, ... }:
+let
+  inherit (lib) mkOption types;
+
+  cfg = config.services.xmsg;
+  settings = import ../nix/settings.nix { inherit lib pkgs; } "services.xmsg.settings" cfg.settings;
+  unit = import ../nix/unit.nix (lib.getExe cfg.package);
+
+  ordinaryUsers = lib.attrNames (lib.filterAttrs (_: user: user.isNormalUser) config.users.users);
+  served = if cfg.users == [ ] then ordinaryUsers else lib.unique cfg.users;
+
+  common = {
+    inherit (unit) description;
+    # Without the "|", all of several conditions would have to hold.
+    unitConfig.ConditionUser = if cfg.users == [ ] then "!@system" else map (name: "|${name}") cfg.users;
+  };
+
+  inherit (cfg.settings.federation) listen;
+  port = lib.toInt (lib.head (builtins.match ".*:([0-9]+)" listen));
+  listensOutside = listen != null && builtins.match "(localhost|127[.][0-9.]+|[[]::1]):.*" listen == null;
+in
+{
+  options.services.xmsg = {
+    enable = lib.mkEnableOption "xmsg, which passes messages between a user's coding-agent sessions";
+
+    package = mkOption {
+      type = types.package;
+      default = pkgs.callPackage ../nix/package.nix { };
+      defaultText = lib.literalMD "xmsg, built with your nixpkgs";
+      example = lib.literalExpression "inputs.xmsg.packages.x86_64-linux.default";
+      description = "The xmsg package.";
+    };
+
+    users = mkOption {
+      type = types.listOf types.nonEmptyStr;
+      default = [ ];
+      example = [ "alice" ];
+      description = "The users to run a daemon for. Empty means every ordinary user.";
+    };
+
+    settings = settings.option;
+
+    openFirewall = mkOption {
+      type = types.bool;
+      default = false;
+      example = true;
+      description = "Whether to open the TCP port of `settings.federation.listen`.";
+    };
+  };
+
+  config = lib.mkIf cfg.enable {
+    assertions = settings.assertions ++ [
+      {
+        assertion = cfg.openFirewall -> listensOutside;
+        message = ''
+          `services.xmsg.openFirewall` has no port to open. Set `services.xmsg.settings.federation.listen` to an address
+          that other machines can reach, such as "0.0.0.0:7777".
+        '';
+      }
+      {
+        assertion = listen != null -> lib.length served <= 1;
+        message = ''
+          The daemons of ${lib.concatStringsSep ", " served} cannot share `services.xmsg.settings.federation.listen`.
+          Set `services.xmsg.users` to one of them, or give each a port in their own settings.
+        '';
+      }
+    ];
+
+    # Not an assertion: a user may come from a directory service.
+    warnings = map (name: "`services.xmsg.users` names ${name}, who is not in `users.users`.") (
+      lib.filter (name: !config.users.users ? ${name}) cfg.users
+    );
+
+    environment = {
+      systemPackages = [ cfg.package ];
+      etc."xmsg/config.toml" = lib.mkIf settings.any { source = settings.file; };
+    };
+
+    networking.firewall.allowedTCPPorts = lib.optional (cfg.openFirewall && listensOutside) port;
+
+    systemd.user = {
+      sockets.xmsg = common // {
+        wantedBy = [ "sockets.target" ];
+        listenStreams = [ unit.socketPath ];
+        socketConfig = unit.socket;
+      };
+
+      services.xmsg = common // {
+        wantedBy = [ "default.target" ];
+        requires = [ "xmsg.socket" ];
+        after = [ "xmsg.socket" ];
+        restartTriggers = [ settings.file ];
+        # The user's own tmux comes first, as it must match their server.
+        path = unit.prefixes { home = "%h"; user = "%u"; } ++ [ pkgs.tmux ];
+        serviceConfig = unit.service;
+      };
+    };
+  };
+}

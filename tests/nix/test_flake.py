@@ -1,0 +1,44 @@
+import json
+
+import pytest
+
+import xmsg
+from tests.nix.driver import FLAKE, PROJECT, SYSTEM, TOP, nix, nix_command, package
+from tests.rig.world import wait
+
+
+def test_the_lock_fits_the_flake():
+    metadata = json.loads(nix("flake", "metadata", "--json", "--no-update-lock-file", f"path:{PROJECT}"))
+    assert metadata["locks"]["nodes"]["nixpkgs"]["original"]["ref"] == "nixos-unstable"
+
+
+def test_the_outputs_are_all_there():
+    outputs = json.loads(nix("flake", "show", "--json", "--all-systems", *FLAKE))
+    assert outputs.keys() == {
+        *("packages", "apps", "devShells", "checks"),
+        *("overlays", "homeModules", "homeManagerModules", "nixosModules"),
+    }
+    assert outputs["packages"].keys() == {"x86_64-linux", "aarch64-linux", "aarch64-darwin"}
+    assert outputs["packages"][SYSTEM]["default"]["name"] == f"xmsg-{xmsg.__version__}"
+
+
+def test_flake_check_passes():
+    nix("flake", "check", *FLAKE)
+    assert list(TOP.glob("state/store/*-xmsg-smoke"))
+
+
+def test_the_overlay_gives_the_same_package():
+    overlay = f"((import {PROJECT}/flake.nix).outputs {{ self = null; nixpkgs = null; }}).overlays.default"
+    expression = f'(import {TOP}/nixpkgs {{ system = "{SYSTEM}"; overlays = [ {overlay} ]; }}).xmsg.name'
+    assert nix("eval", "--impure", "--raw", "--expr", expression) == package().name.partition("-")[2]
+
+
+@pytest.mark.root
+def test_nix_run_serves_and_passes_its_arguments_on(world, cold_node):
+    assert "--sessions-dir" in nix("run", *FLAKE, "--", "--help")
+    jail, *command = nix_command("run", *FLAKE, "--", "--reply-ttl", "2h")
+    places = [f"XMSG_SOCKET={cold_node.socket}", f"XMSG_STATE_DIR={cold_node.state}", f"XMSG_CONFIG={cold_node.config}"]
+    variables = {"XMSG_NIX": str(TOP), "JAIL_HOME": str(world.home)}
+    process = world.spawn(jail, "env", *places, *command, log=cold_node.log_path, env=variables)
+    wait(cold_node.answers, what=lambda: f"the daemon to answer:\n{cold_node.log}")
+    assert cold_node.call("status")["pid"] == process.pid
