@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from xmsg import __version__, paths
-from xmsg.api import listener
+from xmsg.api import listener, pairing
 from xmsg.api.server import Server
 from xmsg.bus.bus import Bus
 from xmsg.bus.context import Context
 from xmsg.core.errors import Refusal
+from xmsg.federation.service import Federation
 from xmsg.harnesses import registry
 from xmsg.settings import Settings, reading
 from xmsg.store import Store
@@ -45,13 +46,15 @@ async def _run(settings: Settings, flags: Mapping[str, Any], listening: socket.s
     store = Store(Path(paths.database_file()))
     with closing(store.database):
         bus = Bus(Context(store, settings, socket=path), registry.factories())
+        federation = Federation(bus)
+        server = Server(bus, pairing.operations(federation.pairing))
         _follow_settings(bus, flags)
         _finish_with_socket(bus, path, finished)
         with suppress(Refusal):  # on a full disk, serve what can be served
             await bus.recover()
         log.info("xmsg %s serves %s on %s", __version__, settings.node, path)
         async with asyncio.TaskGroup() as tasks:
-            parts = [tasks.create_task(part) for part in (bus.run(), Server(bus, {}).run(listening))]
+            parts = [tasks.create_task(part) for part in (bus.run(), federation.run(), server.run(listening))]
             await finished.wait()
             for part in parts:
                 part.cancel()

@@ -1,9 +1,72 @@
-"""The `[federation]` table."""
+"""The `[federation]` table. docs/machines.md explains it."""
 
+from enum import StrEnum
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, field_validator
+
+from xmsg.settings.cards import read_card, read_endpoint
 from xmsg.settings.fields import Table
 
 
+class Permission(StrEnum):
+    LIST = "list"
+    SEND = "send"
+    REPLY = "reply"
+
+
+def _card(text: str) -> str:
+    return str(read_card(text))
+
+
+def _listen(text: str) -> str:
+    return text and str(read_endpoint(text))
+
+
+def _address(text: str) -> str:
+    if text and read_endpoint(text).is_everywhere:
+        raise ValueError("name the host that other machines connect to")
+    return text
+
+
+def _broker(url: str) -> str:
+    parts = urlsplit(url)
+    if url and (parts.scheme not in ("nats", "tls", "ws", "wss") or not parts.hostname or parts.port == 0):
+        raise ValueError('write a URL such as "nats://HOST:4222" or "tls://HOST:4222"')
+    return url
+
+
+def _file(path: str) -> str:
+    if path and not path.startswith(("/", "~/")):
+        raise ValueError("write a path that starts with / or ~/")
+    return path
+
+
+File = Annotated[str, AfterValidator(_file)]
+
+
+class Trust(Table):
+    """One entry of `peers`."""
+
+    card: Annotated[str, AfterValidator(_card)]
+    own: bool = False
+    allow: frozenset[Permission] = frozenset(Permission)
+
+
 class Federation(Table):
-    listen: str = ""
-    address: str = ""
-    nats: str = ""
+    listen: Annotated[str, AfterValidator(_listen)] = ""
+    address: Annotated[str, AfterValidator(_address)] = ""
+    nats: Annotated[str, AfterValidator(_broker)] = ""
+    nats_secret_file: File = ""
+    key_file: File = ""
+    peers: tuple[Trust, ...] = ()
+
+    @field_validator("peers")
+    @classmethod
+    def _all_different(cls, peers: tuple[Trust, ...]) -> tuple[Trust, ...]:
+        cards = [read_card(peer.card) for peer in peers]
+        for index, card in enumerate(cards):
+            if twin := next((one for one in cards[:index] if card.name == one.name or card.key == one.key), None):
+                raise ValueError(f"the cards of {twin.name} and {card.name} have the same name or key; keep one")
+        return peers

@@ -1,0 +1,103 @@
+"""`xmsg peer`: pairing this machine with others."""
+
+import sys
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import typer
+
+from xmsg.cli import display
+from xmsg.cli.common import AsJson, ask, print_json, read_text, refusals
+
+peer_app = typer.Typer(no_args_is_help=True, help="Pair this machine with others.")
+app = typer.Typer()
+app.add_typer(peer_app, name="peer")
+
+Result = Mapping[str, Any]
+
+
+@peer_app.command()
+def card(as_json: AsJson = False) -> None:
+    """Print the line that another machine adds. It holds no secret."""
+    from xmsg import settings
+    from xmsg.federation.whereabouts import own_card
+
+    with refusals(as_json):
+        own = own_card(settings.load())
+    if as_json:
+        print_json({"card": str(own), "name": own.name, "address": own.address, "key": own.key})
+    else:
+        print(own)
+
+
+@peer_app.command()
+def add(
+    card: Annotated[
+        str, typer.Argument(help="What `xmsg peer card` prints on the other machine; - reads it from stdin.")
+    ],
+    own: Annotated[
+        bool, typer.Option("--own", help="It is another machine of yours: parked mail may move to it.")
+    ] = False,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WHAT", help="Allow only these of list, send and reply. Separate them with commas."),
+    ] = None,
+    name: Annotated[str, typer.Option(help="Call it this, and not by the name on its card.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Trust another machine. Add it again to change its address or what it may do."""
+    allowed = [word for words in allow for word in words.lower().replace(",", " ").split()] if allow else None
+
+    def show(result: Result) -> None:
+        peer = result["peer"]
+        print(f"Added {peer['name']}, with the key {peer['key']}.")
+        if peer["reachable"]:
+            print("It answers: the two are paired.")
+        else:
+            print(display.line(f"It does not answer yet: {peer['reason']}"))
+            print("If you have not done so, add this machine's card there. `xmsg peer card` prints it.")
+        _faults(result)
+
+    with refusals(as_json):
+        line = read_text(card, None)
+    ask(lambda client: client.call("peer_add", card=line, name=name, own=own, allow=allowed), show, as_json)
+
+
+@peer_app.command("list")
+def list_peers(as_json: AsJson = False) -> None:
+    """Show the peers, and whether each answers."""
+
+    def show(result: Result) -> None:
+        if not (peers := result["peers"]):
+            print("There are no peers. Run `xmsg peer card` on another machine, and `xmsg peer add CARD` here.")
+        else:
+            display.table(("NAME", "STATUS", "OWN", "ALLOW", "QUEUED", "ADDRESS", "KEY"), map(_row, peers))
+        for peer in peers:
+            if peer["reason"]:
+                print(display.line(f"{peer['name']}: {peer['reason']}"))
+        _faults(result)
+
+    ask(lambda client: client.call("peer_list"), show, as_json)
+
+
+@peer_app.command()
+def remove(name: Annotated[str, typer.Argument(help="The peer's name.")], as_json: AsJson = False) -> None:
+    """Stop trusting a machine, at once."""
+
+    def show(result: Result) -> None:
+        peer = result["peer"]
+        print(f"Removed {peer['name']}.")
+        if peer["queued"]:
+            print(f"Messages still open for it: {peer['queued']}. They wait until they expire, or it is added again.")
+
+    ask(lambda client: client.call("peer_remove", name=name), show, as_json)
+
+
+def _row(peer: Result) -> tuple[str, ...]:
+    status, own = "up" if peer["reachable"] else "away", "yes" if peer["own"] else "no"
+    return peer["name"], status, own, ",".join(peer["allow"]), str(peer["queued"]), peer["address"], peer["key"]
+
+
+def _faults(result: Result) -> None:
+    for fault in result["faults"]:
+        print(display.line(f"xmsg: {fault}"), file=sys.stderr)

@@ -1,0 +1,116 @@
+"""Conversations that move between one person's machines, and take their parked mail along.
+
+    desk                              laptop
+    X goes live
+    handoff [X]            ------>    X is parked: its mail is readdressed to X@desk, on disk
+                           <------    the letters
+    stores them
+    handoff/ack            ------>    erases their words
+
+Readdressing is the one step that decides, and it is one transaction. From then on the mail is in laptop's outbox, which
+sends it to desk and nobody else until desk has it, whatever becomes of the answer or the ack. Laptop keeps the records,
+because reports and replies find their way back by them.
+"""
+
+from collections import defaultdict
+
+from xmsg.bus.bus import Bus
+from xmsg.bus.context import Signal
+from xmsg.core.addresses import Address, Kind
+from xmsg.core.messages import Message
+from xmsg.federation.frames import MOST_ITEMS, HandoffAck, HandoffRequest, Messages
+from xmsg.federation.outbox import Outbox
+from xmsg.federation.roster import Peer, Roster
+from xmsg.store.crossings import Arrivals, Stage
+from xmsg.store.peers import Moves
+from xmsg.system import processes
+
+_MOST_HOPS = 8  # requests that crossed can leave two nodes each sending a conversation's mail to the other
+
+
+class Handoff:
+    def __init__(self, bus: Bus, roster: Roster, outbox: Outbox) -> None:
+        self.came_or_went: Signal[[str]] = Signal()  # a conversation went live, or parked
+        self.worth_asking: Signal[[str]] = Signal()  # this peer was turned down, and would not be now
+        self._bus, self._roster, self._outbox, self._store = bus, roster, outbox, bus.context.store
+        self._moves, self._arrivals = Moves(self._store.database), Arrivals(self._store.database)
+        self._live: set[str] = set()
+        self._to_ask: defaultdict[str, set[str]] = defaultdict(set)  # by peer
+        self._turned_down: defaultdict[str, set[str]] = defaultdict(set)  # by conversation
+        bus.sessions.changed.connect(self._session_changed)
+        bus.ledger.changed.connect(self._message_changed)
+
+    # The node on which a conversation is resumed
+
+    def ask_again(self, peer: str) -> None:
+        self._to_ask[peer] = set(self._live)
+
+    def next_request(self, peer: Peer) -> HandoffRequest | None:
+        """Its conversations count as asked for; after a failure, call `ask_again`."""
+        wanted = sorted(self._to_ask.pop(peer.name, set()) & self._live)
+        self._to_ask[peer.name].update(wanted[MOST_ITEMS:])
+        return HandoffRequest(conversations=wanted[:MOST_ITEMS]) if wanted and peer.own else None
+
+    # The holder
+
+    async def give(self, peer: Peer, request: HandoffRequest) -> Messages:
+        peer.require_own()
+        await self._bus.adapters.refresh()
+        # After a restart a process may hold a conversation for a moment before its adapter says so.
+        claimed = {claim.address.name for claim in self._store.names.claims() if processes.is_alive(claim.process)}
+        for conversation in request.conversations:
+            if not (known := self._store.names.get(conversation)) or known.party.kind is not Kind.SESSION:
+                continue
+            if (name := known.party.address.name) in self._live or name in claimed:
+                self._turned_down[name].add(peer.name)
+            else:
+                self._moves.put(name, peer.name)
+                self._readdress(name, peer)
+        unconfirmed = self._outbox.departures.at(peer.name, Stage.UNSENT, Stage.POSTED)
+        return Messages(letters=self._outbox.letters(one for one in unconfirmed if one.handed))
+
+    def acked(self, peer: Peer, ack: HandoffAck) -> None:
+        peer.require_own()
+        for crossing in ack.stored:
+            message = self._store.messages.get(crossing.id)
+            if message and self._outbox.is_current(peer.name, crossing.id, crossing.hop):
+                self._outbox.departures.advance(message.id, Stage.STORED)
+                if not self._bus.context.settings.keep_text:
+                    self._store.messages.erase(message)
+
+    def _readdress(self, conversation: str, peer: Peer) -> None:
+        mail = list(self._store.messages.open_in(conversation))
+        if any(message.offer for message in mail):
+            return  # it may yet prove to have arrived. Once that is known the rest follows, and so in order
+        for message in mail:
+            recipient = message.recipient._replace(address=message.recipient.address._replace(node=peer.name))
+            self._outbox.departures.add(message, peer.name, handed=True)
+            self._bus.ledger.amend(message.id, recipient=recipient, as_user=False)
+        self._roster.work(peer.name)
+
+    def _message_changed(self, message: Message, _before: Message | None) -> None:
+        """Later mail follows."""
+        address = message.recipient.address
+        if address.node or address.name in self._live or not message.recipient.in_session:
+            return
+        if (peer := self._roster.get(self._moves.get(address.name))) and peer.own:
+            if self._arrivals.next_hop(message.id) > _MOST_HOPS:
+                self._moves.forget(address.name)
+            else:
+                self._readdress(address.name, peer)
+
+    def _session_changed(self, address: Address) -> None:
+        name = address.name
+        if bool(self._bus.sessions.forks(name)) == (name in self._live):
+            return
+        self._live ^= {name}
+        if name in self._live:
+            for peer in self._roster:
+                if peer.own:
+                    self._to_ask[peer.name].add(name)
+                    self._roster.work(peer.name)
+            self._moves.forget(name)
+        else:
+            for asker in self._turned_down.pop(name, ()):
+                self.worth_asking(asker)
+        self.came_or_went(name)

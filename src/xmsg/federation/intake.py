@@ -1,0 +1,166 @@
+"""Letters from peers. Each is taken or refused once, and its sender's node hears which by a report."""
+
+from xmsg.bus.bus import Bus
+from xmsg.core.addresses import RESERVED_NAMES, Address, Party, Recipient, parse
+from xmsg.core.errors import Code, Refusal, quoted
+from xmsg.core.messages import Message, Purpose, State
+from xmsg.core.passes import Pass
+from xmsg.federation.frames import UNKNOWN_HARNESS, Letter, Messages, Withdrawal
+from xmsg.federation.roster import Peer, Roster
+from xmsg.settings.federation import Permission
+from xmsg.store.crossings import Arrival, Arrivals, Departures
+
+_NOBODY = Address("")
+
+
+class Intake:
+    def __init__(self, bus: Bus, roster: Roster) -> None:
+        self._bus, self._roster, self._messages = bus, roster, bus.context.store.messages
+        database = bus.context.store.database
+        self._arrivals, self._departures = Arrivals(database), Departures(database)
+
+    async def take(self, peer: Peer, frame: Messages) -> bool:
+        """False, with nothing taken, if a frame before this one was lost."""
+        if frame.after and not self._arrivals.get(frame.after, peer.name):
+            return False
+        if not all(self._bus.directory.lookup(parse(letter.recipient.address)) for letter in frame.letters):
+            await self._bus.adapters.refresh()
+        for letter in frame.letters:
+            self._take(peer, letter)
+        self._roster.work(peer.name)
+        return True
+
+    async def withdraw(self, peer: Peer, wanted: Withdrawal) -> bool:
+        """True if the letter will not be delivered, whether or not it has come yet."""
+        reason, arrival = "cancelled by its sender", self._arrivals.get(wanted.id, peer.name)
+        if not arrival or arrival.hop < wanted.hop:
+            self._arrivals.put(Arrival(wanted.id, peer.name, wanted.hop, wanted.expires_at, State.CANCELLED, reason))
+            self._roster.work(peer.name)
+            return True
+        if arrival.fate or not (message := self._messages.get(wanted.id)):
+            return arrival.fate is State.CANCELLED
+        return message.state is State.CANCELLED or bool(await self._bus.controls.end(message, State.CANCELLED, reason))
+
+    def find(self, peer: Peer, word: str, repository: str = "") -> Recipient:
+        """Whom `word` names here. A peer that may not list gets no hints, and must give the whole address."""
+        directory = self._bus.directory
+        if Permission.LIST in peer.allow:
+            return directory.resolve(word, _NOBODY, repository if peer.own else "")
+        try:
+            return self._exactly(parse(word.lower()))
+        except ValueError:
+            raise _not_found(word) from None
+
+    def _take(self, peer: Peer, letter: Letter) -> None:
+        earlier = self._arrivals.get(letter.id, peer.name)
+        if earlier and earlier.hop >= letter.hop:
+            self._arrivals.touch(letter.id, peer.name)  # it was sent again, so the report may have been lost
+            return
+        arrival = Arrival(letter.id, peer.name, letter.hop, letter.expires_at)
+        if letter.expires_at <= self._bus.context.clock.now():
+            self._arrivals.put(arrival._replace(fate=State.EXPIRED, reason="it came after `reply_ttl`"))
+            return
+        known = self._messages.get(letter.id)
+        try:
+            message = self._returning(peer, letter, known) if known else self._new(peer, letter)
+        except Refusal as refusal:
+            if refusal.code is Code.UNAVAILABLE:  # the disk's fault, not the letter's: it is to be sent again
+                raise
+            reason = f"{refusal.code}: {refusal.detail.removesuffix('.')}"
+            self._arrivals.put(arrival._replace(fate=State.FAILED, reason=reason))
+            return
+        self._arrivals.put(arrival._replace(unacked=letter.handed))
+        if not known:
+            self._bus.ledger.add(message, letter.text)
+        elif known.is_open:
+            self._departures.remove(known)
+            self._messages.put_text(known, letter.text, erasable=True)
+            self._bus.ledger.amend(known.id, recipient=letter.recipient.on(""), reason="")
+            self._bus.ledger.review(letter.recipient.on("").address.queue)
+
+    def _returning(self, peer: Peer, letter: Letter, known: Message) -> Message:
+        """Mail that left this node, and follows its conversation back to it."""
+        is_same = known.fingerprint == self._bus.context.store.fingerprint(letter.text)
+        has_left = known.recipient.address.node and letter.hop > self._arrivals.next_hop(known.id)
+        if not (letter.handed and peer.own and is_same and has_left):
+            raise Refusal(Code.CONFLICT, f"Another message has the id {letter.id}.", "Send it again.")
+        return known
+
+    def _new(self, peer: Peer, letter: Letter) -> Message:
+        context, expires_at = self._bus.context, letter.expires_at
+        if letter.handed:  # an own peer has accepted it already, so nothing may turn it down now
+            sender, recipient = self._handed_sender(peer, letter), letter.recipient.on("")
+        else:
+            sender, recipient = letter.sender.on(peer.name), self._checked_recipient(peer, letter)
+            expires_at = min(expires_at, context.clock.now() + context.settings.reply_ttl)
+        chain = letter.chain
+        return Message(
+            id=letter.id,
+            purpose=letter.purpose,
+            sender=sender,
+            recipient=recipient,
+            fingerprint=context.store.fingerprint(letter.text),
+            sent_at=letter.sent_at,
+            expires_at=expires_at,
+            about=(letter.about or "") if letter.handed or letter.purpose is Purpose.REPLY else "",
+            audience=letter.audience,
+            chain=Pass(chain.chain, chain.epoch, chain.number) if chain else None,
+        )
+
+    def _handed_sender(self, peer: Peer, letter: Letter) -> Party:
+        peer.require_own()
+        if not letter.recipient.on("").in_session:
+            raise _denied("Only a conversation's mail can be handed over.")
+        if letter.origin and letter.origin.key == self._roster.own_key:
+            raise _denied("It claims to come from the receiver's own node, which has no record of it.")
+        return letter.sender.on(self._roster.name_of(letter.origin, peer) if letter.origin else peer.name)
+
+    def _checked_recipient(self, peer: Peer, letter: Letter) -> Party:
+        guards, settings, wanted = self._bus.guards, self._bus.context.settings, letter.recipient.on("")
+        name = parse(letter.sender.address).name.lower()
+        if letter.origin or letter.purpose is Purpose.NOTICE or name in RESERVED_NAMES - {letter.sender.kind}:
+            raise _denied("A peer can write only in the name of someone on it.")
+        guards.check_switch()
+        guards.check_text(letter.text)
+        peer.require(Permission.REPLY if letter.purpose is Purpose.REPLY else Permission.SEND)
+        addressee = self._addressee(peer, letter) if letter.purpose is Purpose.REPLY else None
+        if letter.onward:
+            peer.require_own()
+            if not (addressee and addressee.address.node):
+                raise _denied("Only replies to mail that was handed over are passed on.")
+            recipient = addressee
+        elif wanted.harness == UNKNOWN_HARNESS:
+            recipient = self.find(peer, str(wanted.address)).party
+        else:
+            recipient = self._exactly(wanted.address).party
+        # Not `check_recipient`: while traffic is stopped here, mail that its sender's node has accepted is held.
+        if recipient.in_session and not recipient.address.node:
+            guards.check_harness(recipient.harness, letter.text)
+        if 0 < settings.max_queue <= self._messages.count_open(recipient.address.queue):
+            raise Refusal(Code.QUEUE_FULL, f"The receiver has {settings.max_queue} messages waiting.", "Wait.")
+        return recipient
+
+    def _addressee(self, peer: Peer, reply: Letter) -> Party | None:
+        """The party to the original that a reply is for. The other must be on the peer, or have moved there."""
+        if not (original := self._messages.get(reply.about or "")):
+            peer.require(Permission.SEND)  # its record may have been dropped, but nothing shows that it is a reply
+            return None
+        author, wanted = parse(reply.sender.address), parse(reply.recipient.address)
+        for near, far in ((original.sender, original.recipient), (original.recipient, original.sender)):
+            has_moved = far.in_session and far.address.node and far.address.name == author.name
+            if near.address.name == wanted.name and (far.address.node == peer.name or has_moved):
+                return near
+        raise _denied(f"{original.id} was not between these two parties.")
+
+    def _exactly(self, address: Address) -> Recipient:
+        if address.node or not (found := self._bus.directory.lookup(address)):
+            raise _not_found(str(address))
+        return found
+
+
+def _denied(detail: str) -> Refusal:
+    return Refusal(Code.DENIED, detail, "Send a new message.")
+
+
+def _not_found(word: str) -> Refusal:
+    return Refusal(Code.NOT_FOUND, f"No recipient there has the address {quoted(word)}.", "Give the whole address.")

@@ -1,0 +1,40 @@
+"""What a link is: a way to get bytes to a peer, and to be sure which peer bytes came from."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from xmsg.bus.context import Context
+from xmsg.federation.frames import Route
+from xmsg.federation.roster import Peer
+
+if TYPE_CHECKING:
+    from xmsg.federation.keys import NodeKey
+
+
+class Away(Exception):
+    """No answer came. The frame may have arrived all the same."""
+
+
+class NotSent(Away):
+    """The frame is certain not to have left this node."""
+
+
+class Plug(NamedTuple):
+    """The node, as a link sees it. A link is made anew whenever the settings or the peers change."""
+
+    context: Context
+    key: "NodeKey"
+    peers: Sequence[Peer]
+    receive: Callable[[Peer, str, bytes], Awaitable[bytes]]  # a route and a frame in, the answer out. Raises Refusal
+    came_up: Callable[["Link"], None]
+
+
+class Link(Protocol):
+    async def run(self) -> None:
+        """Serve until cancelled. Raises a Refusal that says what is wrong, and is then run again."""
+
+    async def ask(self, peer: Peer, route: Route, body: bytes) -> bytes:
+        """The peer's answer, now. Raises Away."""
+
+    async def post(self, peer: Peer, route: Route, body: bytes) -> bytes | None:
+        """Like `ask`, but a link that can keep the frame until the peer comes for it does so, and returns None."""

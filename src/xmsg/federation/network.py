@@ -1,0 +1,169 @@
+"""Frames to peers and their answers, over whichever link leads to each."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from typing import TypeVar
+
+from xmsg.bus.context import Context, Signal
+from xmsg.core.errors import Code, Refusal
+from xmsg.federation.frames import Frame, Outcome, Route
+from xmsg.federation.links import Away, Link, NotSent, Plug
+from xmsg.federation.roster import Peer, Roster
+from xmsg.federation.whereabouts import listening_at
+from xmsg.settings.cards import fingerprint
+
+log = logging.getLogger(__name__)
+
+F = TypeVar("F", bound=Frame)
+Receiver = Callable[[Peer, str, bytes], Awaitable[bytes]]
+
+_DIRECT, _BROKER, _KEY = "direct link", "NATS link", "key"
+_FIRST_RETRY, _LAST_RETRY = 0.5, 10.0
+_TIME_TO_START = 5.0  # that a question waits for links which are being made anew
+
+
+class Network:
+    def __init__(self, context: Context, roster: Roster) -> None:
+        self.heard: Signal[[str]] = Signal()  # the peer with this name is there
+        self.reconnected: Signal[[str]] = Signal()  # the link to it is back, and may have lost frames
+        self.faults_changed: Signal[[]] = Signal()
+        self.faults: dict[str, str] = {}
+        self._context, self._roster = context, roster
+        self._links: dict[str, Link] = {}
+        self._settled = {_DIRECT: asyncio.Event(), _BROKER: asyncio.Event()}  # it is up, or has failed to come up
+
+    async def run(self, receive: Receiver) -> None:
+        """Keep up the links that the present settings and peers call for, until cancelled."""
+        try:
+            await self._keep(_KEY, lambda: self._run_links(receive))
+        finally:
+            self.unsettle()
+            self.faults.clear()
+            self.faults_changed()
+
+    def unsettle(self) -> None:
+        """The links are about to be made anew."""
+        self._links.clear()
+        for settled in self._settled.values():
+            settled.clear()
+
+    async def ask(self, peer: Peer, route: Route, frame: Frame, shape: type[F], seconds: float) -> F:
+        """Raises Away, or the peer's Refusal."""
+        try:
+            async with asyncio.timeout(seconds):
+                answer = await (await self._link_to(peer)).ask(peer, route, frame.body())
+        except TimeoutError:
+            raise Away(f"no answer came within {seconds:g} s") from None
+        self.heard(peer.name)
+        return _read(answer, shape)
+
+    async def post(self, peer: Peer, route: Route, frame: Frame, shape: type[F]) -> F | None:
+        """None if the frame waits at a broker. Raises Away, or Refusal."""
+        answer = await (await self._link_to(peer)).post(peer, route, frame.body())
+        return None if answer is None else _read(answer, shape)
+
+    async def _link_to(self, peer: Peer) -> Link:
+        kind = _kind(peer)
+        if not self._settled[kind].is_set():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TIME_TO_START):
+                    await self._settled[kind].wait()
+        if self._roster.get(peer.name) != peer:
+            raise NotSent("its card has changed")
+        if fault := self.faults.get(peer.name + "@"):
+            raise NotSent(fault)
+        if not (link := self._links.get(kind)):
+            unset = "its card has no address, and `federation.nats` is not set here"
+            raise NotSent(self.faults.get(_KEY) or self.faults.get(kind) or unset)
+        return link
+
+    async def _run_links(self, receive: Receiver) -> None:
+        from xmsg.federation import keys
+
+        settings = self._context.settings.federation
+        key = keys.load(settings.key_file)
+        self._roster.own_key = fingerprint(key.certificate)
+        self._note(_KEY, "")
+        peers = []
+        for peer in self._roster:
+            try:
+                keys.of_card(peer.card)
+                peers.append(peer)
+            except Refusal as refusal:
+                self._note(peer.name + "@", _words(refusal))
+        plug = Plug(self._context, key, peers, receive, lambda link: self._came_up(link, peers))
+        async with AsyncExitStack() as cleanup, asyncio.TaskGroup() as tasks:
+            if listening_at(settings) or any(peer.card.addresses for peer in peers):
+                from xmsg.federation.links.https import Https
+
+                self._links[_DIRECT] = direct = Https(plug)
+                cleanup.push_async_callback(direct.close)
+                tasks.create_task(self._keep(_DIRECT, direct.run))
+            if settings.nats:
+                tasks.create_task(self._keep(_BROKER, lambda: self._run_broker(plug)))
+            else:
+                self._settled[_BROKER].set()
+
+    async def _run_broker(self, plug: Plug) -> None:
+        try:
+            from xmsg.federation.links.nats import Nats
+        except ImportError:
+            remedy = "Install xmsg with its `nats` extra, as `xmsg[nats]`."
+            raise Refusal(Code.UNAVAILABLE, "`federation.nats` is set, but nats-py is missing.", remedy) from None
+        self._links[_BROKER] = link = Nats(plug)
+        await link.run()
+
+    async def _keep(self, part: str, run: Callable[[], Awaitable[None]]) -> None:
+        """Run it again whenever it fails. Nothing that goes wrong here may stop local mail."""
+        pause = _FIRST_RETRY
+        while True:
+            try:
+                await run()
+                fault = ""
+            except Refusal as refusal:
+                fault = _words(refusal)
+            except Exception as error:
+                log.exception("the %s failed", part)
+                fault = f"The {part} failed: {type(error).__name__}. See the daemon's log."
+            pause = min(2 * pause, _LAST_RETRY) if part in self.faults else _FIRST_RETRY
+            self._note(part, fault)
+            for kind, settled in self._settled.items():
+                if part in (kind, _KEY):
+                    settled.set()
+            await asyncio.sleep(pause)
+
+    def _came_up(self, link: Link, peers: Sequence[Peer]) -> None:
+        for kind in [kind for kind, known in self._links.items() if known is link]:
+            self._note(kind, "")
+            self._settled[kind].set()
+            for peer in peers:
+                if _kind(peer) == kind:
+                    self.reconnected(peer.name)
+
+    def _note(self, part: str, fault: str) -> None:
+        if fault != self.faults.pop(part, ""):
+            log.log(logging.WARNING if fault else logging.INFO, "%s", fault or f"the {part} works again")
+        if fault:
+            self.faults[part] = fault
+        self.faults_changed()
+
+
+def _kind(peer: Peer) -> str:
+    return _DIRECT if peer.card.addresses else _BROKER
+
+
+def _words(refusal: Refusal) -> str:
+    return f"{refusal.detail} {refusal.remedy}"
+
+
+def _read(answer: bytes, shape: type[F]) -> F:
+    try:
+        outcome = Outcome.read(answer)
+        if not outcome.error:
+            return shape.read(answer)
+    except Refusal as malformed:
+        raise Away(malformed.detail) from None
+    code = next((code for code in Code if code == outcome.error), Code.UNAVAILABLE)
+    raise Refusal(code, outcome.detail, outcome.remedy)

@@ -1,0 +1,98 @@
+"""`xmsg peer add`, `list` and `remove`. Added peers go in the database, so config.toml may be read-only."""
+
+import asyncio
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from xmsg.bus.context import Context
+from xmsg.core.addresses import NAME
+from xmsg.core.errors import Code, Json, Refusal, quoted
+from xmsg.federation.frames import Frame, Route
+from xmsg.federation.links import Away
+from xmsg.federation.network import Network
+from xmsg.federation.outbox import Outbox
+from xmsg.federation.remote import GLANCE
+from xmsg.federation.roster import Peer, Roster
+from xmsg.settings.cards import Card, fingerprint, read_card
+from xmsg.settings.federation import Permission
+from xmsg.store.peers import Added
+
+_EDIT_SETTINGS = "Change `federation.peers` in config.toml, or in the Nix configuration that writes it."
+
+
+@dataclass(slots=True)
+class Pairing:
+    context: Context
+    roster: Roster
+    network: Network
+    outbox: Outbox
+
+    async def add(self, line: str, name: str, own: bool, allow: Collection[Permission]) -> Json:
+        """Adding a peer again changes its address and what it may do."""
+        card = self._checked(line, name)
+        self.roster.nodes.add(card.name, Added(str(card), own, sorted(allow)))
+        await self.context.store.batch.stored()
+        self.roster.reload()
+        return {"peer": await self._probed(self.roster.named(card.name)), "faults": list(self.network.faults.values())}
+
+    async def remove(self, name: str) -> Json:
+        """Mail for it stays until it expires or is cancelled, and goes if the peer is added again."""
+        peer = self.roster.named(name.strip().lower())
+        if peer.is_declared:
+            raise Refusal(Code.CONFLICT, f"{peer.name} is named in the settings.", _EDIT_SETTINGS)
+        self.roster.nodes.remove(peer.name)
+        await self.context.store.batch.stored()
+        self.roster.reload()
+        self.outbox.explain(peer.name, f"{peer.name} is no longer a peer")
+        return {"peer": self._view(peer)}
+
+    async def listing(self) -> Json:
+        peers = await asyncio.gather(*map(self._probed, sorted(self.roster, key=lambda peer: peer.name)))
+        return {"node": self.context.settings.node, "peers": peers, "faults": list(self.network.faults.values())}
+
+    def _checked(self, line: str, name: str) -> Card:
+        from xmsg.federation import keys
+
+        try:
+            card = read_card(line)
+        except ValueError as error:
+            remedy = "Run `xmsg peer card` on the other machine, and copy the whole line."
+            raise Refusal(Code.BAD_REQUEST, f"Cannot read the card: {error}.", remedy) from None
+        if name and not NAME.fullmatch(name):
+            raise Refusal(
+                Code.BAD_REQUEST, f"{quoted(name)} cannot be a node's name.", "Use letters, digits and dashes."
+            )
+        card = card._replace(name=name.lower() or card.name)
+        keys.of_card(card)
+        if card.key == fingerprint(keys.load(self.context.settings.federation.key_file).certificate):
+            raise Refusal(Code.BAD_REQUEST, "This is this machine's own card.", "Add it on the other machine.")
+        if card.name == self.context.settings.node:
+            raise Refusal(
+                Code.CONFLICT, f"This node is called {card.name} too.", "Call the other one by `--name NAME`."
+            )
+        for known in filter(None, (self.roster.get(card.name), self.roster.with_key(card.key))):
+            if known.is_declared:
+                raise Refusal(Code.CONFLICT, f"{known.name} is named in the settings.", _EDIT_SETTINGS)
+            if (known.name, known.card.key) != (card.name, card.key):
+                which = "this" if known.card.key == card.key else "another"
+                detail = f"There is a peer called {known.name}, with {which} key."
+                raise Refusal(Code.CONFLICT, detail, f"Run `xmsg peer remove {known.name}` first, or use `--name`.")
+        return card
+
+    async def _probed(self, peer: Peer) -> Json:
+        try:
+            await self.network.ask(peer, Route.PING, Frame(), Frame, GLANCE)
+        except (Away, Refusal) as error:
+            return {**self._view(peer), "reachable": False, "reason": str(error)}
+        return {**self._view(peer), "reachable": True, "reason": None}
+
+    def _view(self, peer: Peer) -> Json:
+        return {
+            "name": peer.name,
+            "address": peer.card.address,
+            "key": peer.card.key,
+            "own": peer.own,
+            "allow": [permission for permission in Permission if permission in peer.allow],
+            "source": "settings" if peer.is_declared else "added",
+            "queued": self.context.store.messages.count_open(f"@{peer.name}"),
+        }
