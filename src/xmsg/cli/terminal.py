@@ -1,10 +1,12 @@
 """run and register terminal. Every command imports this file, so what they run is imported only when they do."""
 
-import json
 from enum import StrEnum
 from typing import Annotated
 
 import typer
+
+from xmsg.cli.common import AsJson, ask
+from xmsg.core.errors import Json
 
 app = typer.Typer()
 register_app = typer.Typer()
@@ -47,13 +49,12 @@ def run(command: Annotated[list[str], typer.Argument(metavar="-- CMD...")], name
 def terminal(
     name: Name = "",
     status: Annotated[Activity | None, typer.Option(help="Nothing is typed from busy until idle.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """From an agent's hook: have its mail typed into its tmux pane."""
-    from xmsg import Client
 
-    answer = Client().call("register", harness="terminal", name=name, status=status)
-    if as_json:
-        typer.echo(json.dumps(answer))
-    elif answer["reason"] and not status:  # not on stdout, which some agents show their model
-        typer.echo(f"Nothing will be typed: {answer['reason']}.", err=True)
+    def warn(answer: Json) -> None:
+        if answer["reason"] and not status:  # not on stdout, which some agents show their model
+            typer.echo(f"Nothing will be typed: {answer['reason']}.", err=True)
+
+    ask(lambda client: client.call("register", harness="terminal", name=name, status=status), warn, as_json)

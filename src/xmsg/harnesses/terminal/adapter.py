@@ -68,7 +68,7 @@ class TerminalAdapter(Adapter):
         await session.type(ticket, parcel.text)
         self._report()
         if self._take_back(ticket, sighting.process):
-            raise Unreachable(session.readiness.reason or "it was not ready for typing")
+            raise Unreachable("it did not take the text, which will be typed again")
 
     def follow(self, message_id: str, offer: Offer) -> Follower:
         if offer.via is not Via.TURN or not offer.process:

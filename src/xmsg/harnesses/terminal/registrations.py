@@ -48,9 +48,12 @@ class Registration(NamedTuple):
 
     @classmethod
     def loads(cls, text: str) -> "Registration":
-        fields = {name: value for name, value in dict(json.loads(text)).items() if name in cls._fields}
-        pane = Pane(*fields["pane"]) if fields.get("pane") else None
-        return cls(**{**fields, "process": Process(*fields["process"]), "pane": pane})
+        """Raises ValueError, TypeError or KeyError. Not by pydantic, which would slow the start of every typist."""
+        fields = dict(json.loads(text))
+        pid, start = fields["process"]
+        words = {name: str(fields[name]) for name in ("program", "name", "tty", "prompted")}
+        pane = Pane(*map(str, fields["pane"])) if fields["pane"] else None
+        return cls(Process(int(pid), str(start)), pane=pane, busy=bool(fields["busy"]), **words)
 
 
 class Folder:

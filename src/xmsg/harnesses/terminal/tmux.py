@@ -16,6 +16,7 @@ from xmsg.harnesses.terminal.keyboard import READY, Keyboard, Readiness
 from xmsg.harnesses.terminal.programs import GONE
 
 _PATIENCE = 20.0
+_TTY = "#{?pane_dead,,#{pane_tty}}"  # a dead pane still names its terminal, which another may have by now
 
 
 class Pane(NamedTuple):
@@ -42,7 +43,7 @@ def find_pane(agent: psutil.Process) -> Pane | None:
                 continue
             for path in {str(one.laddr) for one in server.net_connections("unix") if one.laddr}:
                 tmux = Pane(server.exe(), os.path.join(server.cwd(), path))
-                for row in tmux.run("list-panes", "-a", "-F", "#{pane_id} #{pane_tty}").splitlines():
+                for row in tmux.run("list-panes", "-a", "-F", "#{pane_id} " + _TTY).splitlines():
                     pane, _, tty = row.partition(" ")
                     if tty == agent.terminal():
                         return tmux._replace(id=pane)
@@ -60,14 +61,20 @@ class TmuxKeyboard(Keyboard):
 
     def press(self, keys: bytes) -> None:
         # Unlike send-keys, a buffer is not taken by copy mode, copied to synchronized panes, or listed by ps.
-        buffer = ("-b", f"xmsg-{os.getpid()}")
-        paste = ("paste-buffer", "-dr", *self._verbatim, *buffer, "-t", self._pane.id)
-        self._pane.run("load-buffer", *buffer, "-", ";", *paste, stdin=keys)
+        buffer, pane = f"xmsg-{os.getpid()}", self._pane.id
+        paste = f"paste-buffer -dr{self._verbatim} -b {buffer} -t '{pane}'"
+        # Before 3.4, a paste into a dead pane crashes the server.
+        guarded = ("if-shell", "-F", "-t", pane, "#{pane_dead}", f"delete-buffer -b {buffer}", paste)
+        try:
+            self._pane.run("load-buffer", "-b", buffer, "-", ";", *guarded, stdin=keys)
+        except OSError:
+            self._pane.run("delete-buffer", "-b", buffer)
+            raise
 
     @cached_property
-    def _verbatim(self) -> tuple[str, ...]:
+    def _verbatim(self) -> str:
         """From 3.7 on, tmux spells out a buffer's control characters unless it is given -S."""
-        return ("-S",) if re.search(r"\npaste-buffer .*\[-\w*S\w*\]", self._pane.run("list-commands")) else ()
+        return "S" if re.search(r"\npaste-buffer .*\[-\w*S\w*\]", self._pane.run("list-commands")) else ""
 
     def readiness(self) -> Readiness:
         found = super().readiness()
@@ -85,7 +92,7 @@ class TmuxKeyboard(Keyboard):
 
     def _look(self) -> list[str]:
         target = ("-t", self._pane.id)
-        facts = "#{pane_tty},#{window_activity},#{pane_input_off},#{bracket_paste_flag}"  # the last is new in 3.7
+        facts = _TTY + ",#{window_activity},#{pane_input_off},#{bracket_paste_flag}"  # the last is new in 3.7
         output = self._pane.run("display-message", "-p", *target, facts, ";", "capture-pane", "-p", *target)
         header, *screen = output.split("\n")
         tty, activity, input_off, takes_pastes = header.split(",")

@@ -43,7 +43,8 @@ class _Relay:
         self._job = job.start(argv, self._slave)
         os.set_blocking(self._master, False)
         self._keyboard = PtyKeyboard(self._master, os.ttyname(self._slave), self._job.pid)
-        self._link = Link(self._keyboard, self._job.pid, os.path.basename(argv[0]), name)
+        program = os.fsencode(os.path.basename(argv[0])).decode(errors="replace")
+        self._link = Link(self._keyboard, self._job.pid, program, name)
         self._keys = Keys()
         self._input_open = True
 

@@ -1,0 +1,195 @@
+"""Typing into a real readline prompt, on each keyboard. tests/conformance has the promises that all harnesses share."""
+
+import os
+
+import psutil
+import pytest
+
+from tests.rig.node import message_id, only
+from tests.rig.terminal import InTmux, OnPlainTerminal, UnderRun
+from tests.rig.world import wait
+from xmsg.harnesses.terminal.registrations import Registration
+
+RUN = pytest.param(UnderRun, id="run")
+TMUX = pytest.param(InTmux, id="tmux", marks=pytest.mark.needs("tmux"))
+TIOCSTI = pytest.param(
+    OnPlainTerminal, id="tiocsti", marks=[pytest.mark.root, pytest.mark.settings(terminal={"tiocsti": True})]
+)
+
+LONG = "".join(f"{number:04}\tGrüße 🙂 {'x' * (number % 7 * 60)}\n\n" for number in range(170))[:31_997] + "END"
+
+
+def reason(node, agent, status):
+    return node.wait_status(agent.id, status)["reason"]
+
+
+def stays_queued(node, agent, text):
+    sent = message_id(node.call("send", to=agent.id, text=text, wait=3, from_="script"))
+    assert node.show(sent)["state"] == "queued"
+    return sent
+
+
+@pytest.mark.parametrize("keyboard", [RUN, TMUX, TIOCSTI])
+def test_32000_characters_are_one_prompt(node, keyboard):
+    agent = keyboard(node)
+    sent = node.send(agent.id, LONG)
+
+    assert node.wait_state(sent)["confirmed"] is False
+    first, _, rest = agent.got("END").partition("\n")
+    text, _, last = rest.rpartition("\n")
+    assert (len(text), text) == (32_000, LONG)
+    assert sent in first
+    assert f"xmsg reply {sent}" in last
+    assert len(agent.inputs()) == 1
+    assert not any(b"Gr\xc3\xbc" in file.read_bytes() for file in (node.state / "terminal").iterdir())
+
+
+def test_nothing_is_typed_over_a_draft(node):
+    agent = UnderRun(node)
+    agent.draft("half")
+    assert "draft" in reason(node, agent, "waiting")
+    stays_queued(node, agent, "the mail")
+    assert "xmsg" not in agent.terminal.screen()
+
+    agent.terminal.press("\x7f" * 4)
+    assert agent.got("the mail").startswith("[xmsg")
+
+
+def test_keys_pressed_during_typing_come_after_the_message(node):
+    agent = UnderRun(node)
+    node.send(agent.id, LONG)
+    agent.terminal.shows("0001")  # the rest has shown, and Enter is still to come
+    agent.terminal.press("my own words\r")
+    assert agent.got("my own words") == "my own words"
+    assert agent.inputs()[0].endswith("]")
+
+
+@pytest.mark.parametrize("keyboard", [RUN, TMUX])
+def test_a_dialog_gets_no_enter_and_the_message_follows_it(node, keyboard):
+    agent, keys = keyboard(node), node.world.root / "keys"
+    swallow = f"__import__('select').select([0], [], [], 0)[0] and open('{keys}', 'ab').write(os.read(0, 9999))"
+    with agent.running(swallow, before="print('Allow this? [y/n]')"):
+        node.send(agent.id, "the mail")
+        assert "dialog" in reason(node, agent, "waiting")
+    assert keys.read_bytes().startswith(b"\x1b[200~[xmsg")
+    assert not {*b"\r\n"} & {*keys.read_bytes()}
+    assert agent.got("the mail").count("[xmsg · from") == 1
+
+
+@pytest.mark.parametrize("keyboard", [RUN, TMUX, TIOCSTI])
+def test_nothing_reaches_the_shell_after_the_agent_exits(node, keyboard):
+    agent = keyboard(node, shell=True)
+    agent.terminal.press("\x04")
+    node.wait_status(agent.id, "parked")
+    stays_queued(node, agent, "\ntouch ran\n")
+
+    agent.terminal.press("echo $((6 * 7))done\r")
+    agent.terminal.shows("42done")
+    assert "[xmsg" not in agent.terminal.screen()
+    assert not (agent.cwd / "ran").exists()
+
+
+@pytest.mark.parametrize("keyboard", [RUN, TMUX, TIOCSTI])
+def test_the_shell_runs_nothing_if_the_agent_dies_in_mid_paste(node, keyboard):
+    agent = keyboard(node, shell=True)
+    read_a_little = "os.write(1, data := os.read(0, 4)); left -= data.count(b'\\n'); left > 0 or os._exit(1)"
+    agent.type(
+        agent.doing(f"""
+            tty.setraw(0); os.write(1, b"\\x1b[?2004h"); left = 5
+            while True: {read_a_little}
+        """)
+    )
+    sent = node.send(agent.id, "touch ran\n" * 2000)
+    node.wait_status(agent.id, "parked")
+    node.wait_state(sent, "queued")
+
+    agent.terminal.press("-by-the-person; echo $((6 * 7))done\r")  # the start of a line may be left at the prompt
+    agent.terminal.shows("42done")
+    assert not (agent.cwd / "ran").exists()
+
+
+@pytest.mark.needs("tmux")
+def test_a_suspended_agent_is_not_typed_into(node):
+    agent = InTmux(node, shell=True)
+    agent.terminal.press("\x1a")
+    assert "foreground" in reason(node, agent, "waiting")
+    stays_queued(node, agent, "the mail")
+    assert "[xmsg" not in agent.terminal.screen()
+
+    agent.terminal.press("fg\r")
+    assert agent.got("the mail").startswith("[xmsg")
+
+
+@pytest.mark.needs("tmux")
+def test_keys_for_a_pane_that_has_just_died_harm_nothing_and_are_not_kept(node, world):
+    agent = InTmux(node)
+    keyboard = Registration.loads(only(list(node.state.glob("terminal/*.json"))).read_text()).keyboard()
+    world.tmux("new-session", "-d", "-s", "other", "cat")
+    agent.kill()
+    wait(lambda: "1" in world.tmux("list-panes", "-a", "-F", "#{pane_dead}"))
+    keyboard.press(b"secret")
+
+    world.tmux("kill-session", "-a", "-t", "other")
+    with pytest.raises(OSError, match="tmux"):
+        keyboard.press(b"secret")
+    assert world.tmux("list-buffers", ";", "capture-pane", "-p", "-t", "other:").strip() == ""
+
+
+@pytest.mark.parametrize("keyboard", [RUN, TMUX])
+def test_it_is_typed_once_and_whole_if_the_daemon_is_killed_meanwhile(node, keyboard):
+    agent = keyboard(node)
+    sent = node.send(agent.id, LONG)
+    wait(lambda: any("typing" in file.read_text() for file in node.state.glob("terminal/*.ticket")))
+    node.kill()
+    assert LONG in agent.got("END")
+    agent.type("it works without the daemon")
+
+    node.start()
+    node.wait_state(sent)
+    node.send(agent.id, "the last message")
+    agent.got("the last message")
+    assert len(agent.inputs()) == 3
+
+
+@pytest.mark.needs("tmux")
+def test_the_sender_is_told_if_typing_is_cut_off(node):
+    agent = InTmux(node)
+    sent = node.send(agent.id, "line\n" * 20_000)
+    agent.terminal.shows(sent)
+    for child in psutil.Process(node.process.pid).children():
+        child.kill()
+    assert "cut off" in node.wait_state(sent, "failed")["reason"]
+    assert agent.inputs() == []
+
+
+@pytest.mark.parametrize("keyboard", [RUN, TMUX])
+def test_an_agent_that_reports_itself_busy_is_left_alone_also_after_a_restart(node, keyboard):
+    agent = keyboard(node)
+    report = "subprocess.run(['xmsg', 'register', 'terminal', '--status', '{}'], check=True); print('told', 'xmsg')"
+    agent.type(agent.doing(report.format("busy")))
+    agent.terminal.shows("told xmsg")
+    node.restart()
+    assert node.wait_status(agent.id, "busy")["title"] == agent.title
+    stays_queued(node, agent, "the mail")
+
+    agent.type(agent.doing(report.format("idle")))
+    agent.got("the mail")
+
+
+@pytest.mark.settings(send_as_me=True)
+def test_send_as_me_is_typed_bare(node):
+    asker, agent = UnderRun(node, "asker"), UnderRun(node, "")
+    asker.type(asker.calling("send", to=agent.id, text="\n🙂\r\nsee @file"))
+    assert agent.got("see") == "\n🙂\nsee @file "  # the space keeps Enter from completing a file name
+
+
+def test_tiocsti_is_off_until_the_person_turns_it_on(node):
+    agent = OnPlainTerminal(node)
+    assert "terminal.tiocsti" in reason(node, agent, "unreachable")
+    assert "Nothing will be typed" in agent.terminal.screen()
+
+
+@pytest.mark.settings(terminal={"tiocsti": True})
+def test_tiocsti_says_so_if_the_kernel_forbids_it(cold_node):
+    node = cold_node.start(prefix=("setpriv", "--bounding-set", "-sys_admin") if os.geteuid() == 0 else ())
+    assert "the kernel does not let" in reason(node, OnPlainTerminal(node), "unreachable")
