@@ -47,7 +47,7 @@ class Watcher:
         self._shift: _Shift | None = None
 
     def watch(self, folder: Path, on_change: Callable[[], None]) -> Callable[[], None]:
-        """Call back when an entry of `folder` changes. The folder may come and go. Returns what ends the watch."""
+        """Call back when `folder`, or an entry of it, changes. It may come and go. Returns what ends the watch."""
         watch = _Watch(folder, on_change)
         self._watches.append(watch)
         self._start_anew()
@@ -107,8 +107,7 @@ class Watcher:
         touched = [watch for watch, (path, _) in anchors.items() if changed is None or path in changed]
         if any(_anchor(watch.folder) != anchors[watch] for watch in touched):
             self._start_anew()
-        is_own = {watch: anchors[watch][0] == os.path.realpath(watch.folder) for watch in touched}
-        self._call([watch for watch in touched if changed is None or is_own[watch]])
+        self._call([watch for watch in touched if changed is None or os.path.realpath(watch.folder) in changed])
 
     def _call(self, watches: list[_Watch]) -> None:
         for on_change in {watch.on_change for watch in watches if watch in self._watches}:

@@ -40,6 +40,7 @@ class ClaudeAdapter(Adapter):
         self._inboxes = Inboxes(self._frame_came)
         self._chores: asyncio.Queue[Incoming | str] = asyncio.Queue()  # native replies, and inboxes to listen beside
         self._probes: dict[Process, tuple[str, asyncio.Event]] = {}
+        self._may_be_told: set[Process] = set()
 
     async def run(self) -> None:
         with closing(self._inboxes):
@@ -72,6 +73,7 @@ class ClaudeAdapter(Adapter):
         return str(Mark(end_of(window.transcript(child)), window.entry.status_updated_at or 0, window.home))
 
     async def offer(self, sighting: Sighting, parcel: Parcel) -> None:
+        self._may_be_told = {sighting.process, *self._may_be_told & self._windows.by_process.keys()}
         try:
             await self._inboxes.deliver(self._inbox(sighting), sighting.conversation, parcel)
         except Unreachable:
@@ -171,12 +173,12 @@ class ClaudeAdapter(Adapter):
             await self._host.reply(window.sighting, inbox.unwrap(content).encode(errors="replace").decode())
         except Refusal as refusal:
             log.info("a native reply from %s was refused: %s", window.entry.session_id, refusal.code)
+            await self._tell_refused(window, str(incoming.frame.get("msg_id")))
+
+    async def _tell_refused(self, window: Window, msg_id: str) -> None:
+        """Once for each message it was offered: the news starts a turn, in which the model might only try again."""
+        if window.sighting.process in self._may_be_told:
+            self._may_be_told.remove(window.sighting.process)
+            refused = {"status": "expired", "status_detail": "refused", "orig_msg_id": msg_id}
             with suppress(Unreachable):
-                await self._inboxes.control(
-                    self._inbox(window.sighting),
-                    "peer_message_status",
-                    status="expired",
-                    status_detail="refused",
-                    reason=f"{refusal.detail} {refusal.remedy}",
-                    orig_msg_id=str(incoming.frame.get("msg_id")),
-                )
+                await self._inboxes.control(self._inbox(window.sighting), "peer_message_status", **refused)
