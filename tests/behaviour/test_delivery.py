@@ -4,6 +4,7 @@ import json
 import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import psutil
 import pytest
@@ -57,18 +58,27 @@ def test_a_burst_is_paced_to_the_harnesses_limit(node, b):
 # Writes that the harness takes and loses
 
 
-def test_a_write_that_leaves_no_trace_is_only_offered_until_its_process_dies(node, b):
+def test_a_write_that_leaves_no_trace_is_only_offered_while_it_might_turn_up(node, b):
     b.inbound("swallow")
     message = node.send(b.id, "swallowed")
     wait(b.frames)
-    assert node.call("replies", message_id=message, wait=1)["state"] == "offered"
-    node.restart()
-    node.wait_status(b.id)
-    assert node.call("replies", message_id=message, wait=1)["state"] == "offered"
-    assert len(b.frames()) == 1  # it might yet turn up, so it is not offered again
+    with b.busy():  # for all the daemon knows, it waits in the harness's own queue
+        offers = len(b.frames())
+        node.restart()
+        node.wait_status(b.id, "busy")
+        node.call("replies", message_id=message, wait=1)
+        assert len(b.frames()) == offers
+        assert node.show(message)["state"] == "offered" or b.mail("swallowed")
+        b.kill()
 
-    b.kill()
     b = b.resume()
+    b.settle()
+    assert len(b.mail("swallowed")) == 1
+
+
+def test_a_write_that_an_idle_harness_has_lost_is_offered_again(node, b):
+    b.inbound("swallow")
+    node.wait_state(node.send(b.id, "swallowed"))
     b.settle()
     assert len(b.mail("swallowed")) == 1
 
@@ -229,20 +239,32 @@ def test_only_the_sender_or_the_user_cancels_and_only_in_time(node, a, b):
         node.cli("cancel", "m-000000000000")
 
 
-def test_mail_expires_with_one_notice_and_a_parked_id_is_forgotten(cold_node):
+def test_mail_expires_with_one_notice(cold_node):
     node = cold_node.start("--reply-ttl", "3")
     a, b = standin_claude.start(node), standin_claude.start(node)
     with b.busy():
         message = message_id(a.call("send", to=b.id, text="too slow"))
+        expiry = datetime.fromisoformat(node.show(message)["expires_at"])
+        node.kill()
+        wait(lambda: datetime.now(UTC) > expiry + timedelta(seconds=1))
+        node.start()  # with the usual time to live, so that the notice cannot expire on a slow machine
         assert "expired" in a.got(message)
-        b.kill()
-    wait(lambda: b.address not in node.recipients(), what="the parked id to go")
 
-    b = b.resume()
-    node.wait_status(b.id)
     for session in (a, b):
+        node.wait_status(session.id)
         session.settle()
     assert (len(a.mail(message)), b.mail("too slow")) == (1, [])
+
+
+@pytest.mark.settings(reply_ttl=1)
+def test_parked_ids_records_and_the_users_mail_go_after_the_time_to_live(node, b):
+    message = node.send("user", "never read", from_="script")
+    b.kill()
+    wait(lambda: b.address not in node.recipients(), what="the parked id to go")
+    wait(lambda: message not in str(node.call("log")), what="the record to go")
+    assert node.call("inbox")["messages"] == []
+    with refused("not_found"):
+        node.send(b.id, "hello")
 
 
 # Limits

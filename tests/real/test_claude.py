@@ -48,6 +48,7 @@ def result_with(session, text):
     return json.loads(session.wait(lambda: text in (result := session.tool_result() or "") and result, what=text))
 
 
+@pytest.mark.mcp
 @pytest.mark.settings(autostart=True)
 def test_a_asks_a_busy_b_and_gets_the_reply_once(world, cold_node):
     world.run("xmsg", "install", "claude")  # and nobody runs `xmsg serve`

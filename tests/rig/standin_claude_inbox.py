@@ -81,6 +81,8 @@ class Inbox:
         if frame.get("session_id", self.session.id) != self.session.id:
             return
         fate = self.fates.pop(0) if self.fates else self.policy
+        if fate == "swallow":
+            return
         if reason := "rate-limited" if fate == "drop" else self._over_limit(frame):
             self.receipt(frame, "dropped", drop_reason=reason, dropped_msg_ids=[frame.get("msg_id")])
         elif fate == "refuse":
@@ -88,7 +90,7 @@ class Inbox:
         elif fate == "hold":
             self.held.append(frame)
             self.receipt(frame, "held")
-        elif fate == "accept" and len(self.session.queue) < MAX_QUEUE:
+        elif len(self.session.queue) < MAX_QUEUE:
             self.session.queue.append(frame)
 
     def _over_limit(self, frame):
