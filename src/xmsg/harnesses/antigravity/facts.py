@@ -11,6 +11,7 @@ ANTIGRAVITY = Harness(
     label="Antigravity",
     programs=("agy",),
     frames=("<SYSTEM_MESSAGE", "<USER_REQUEST", "<ADDITIONAL_METADATA", "<EPHEMERAL_MESSAGE", "[Message] timestamp"),
+    max_bytes=48_000,  # it cuts a message at 48 KiB, of which its own wrapper takes about 300 bytes
     result_chars=3500,  # a result of more than 4 KB goes to a file, and the model gets only its name
 )
 

@@ -1,4 +1,4 @@
-"""DeepSeek Harness. Its way in is `plugin.mjs`, on the plugin protocol; this is only what it takes to start one."""
+"""DeepSeek Harness. Its way in is `plugin.mjs`, on the plugin protocol; this is all the daemon knows of it."""
 
 import os
 
@@ -11,5 +11,9 @@ def _environment() -> dict[str, str]:
     return {"DSH_HOME": os.environ.get("DSH_HOME") or os.path.expanduser("~/.dsh")}
 
 
-# Any free port, which leaves the usual one to the person.
-DSH = Program(Harness(name="dsh", label="DeepSeek Harness"), ("dsh", "web", "--no-open", "--port", "0"), _environment)
+DSH = Program(
+    harness=Harness(name="dsh", label="DeepSeek Harness"),
+    session_variable="DSH_SESSION_ID",
+    command=("dsh", "web", "--no-open", "--port", "0"),  # any free port, which leaves the usual one to the person
+    environment=_environment,
+)

@@ -85,8 +85,12 @@ class Daemon {
   ask(frame, signal) {
     if (!this.socket) return Promise.resolve()
     return new Promise((resolve) => {
-      const connection = this.connect((answer) => (resolve(answer), connection.end()), signal)
-      write(connection.on('close', () => resolve()), frame)
+      const connection = this.connect((answer) => {
+        resolve(answer)
+        connection.end()
+      }, signal)
+      connection.on('close', () => resolve())
+      write(connection, frame)
     })
   }
 
@@ -120,7 +124,7 @@ class Link {
     if (!this.daemon.socket) await this.daemon.locate()
     if (this.#closed) return
     if (!this.daemon.socket) {
-      console.warn(`xmsg: cannot find the daemon: ${this.daemon.trouble}`)
+      warn(`cannot find the daemon: ${this.daemon.trouble}`)
       return this.#retry(LOCATE_MS)
     }
     await new Promise((resolve) => {
@@ -128,12 +132,15 @@ class Link {
       const connection = this.daemon.connect((frame) => {
         if (frame.request) this.#answer(connection, frame)
         else if (frame.status === 'ok') this.refresh().then(resolve)
-        else (refused = true), console.warn(`xmsg: ${frame.detail} ${frame.remedy}`)
+        else {
+          refused = true
+          warn(`${frame.detail} ${frame.remedy}`)
+        }
       })
       connection.unref().on('connect', () => {
         this.#connection = connection
-        const { features, sessions } = this.plugin
-        write(connection, { action: 'attach', adapter: 'plugin', harness: HARNESS, features, sessions: sessions() })
+        const hello = { harness: HARNESS, features: this.plugin.features, sessions: this.#sessions() }
+        write(connection, { action: 'attach', adapter: 'plugin', ...hello })
       })
       connection.on('close', () => {
         this.#connection = undefined
@@ -144,7 +151,7 @@ class Link {
   }
 
   async refresh() {
-    if (this.#connection) await this.plugin.attached().catch((error) => console.warn(`xmsg: ${error}`))
+    if (this.#connection) await this.plugin.attached().catch(warn)
   }
 
   /** Tells the daemon of all that has changed in this tick. */
@@ -161,12 +168,22 @@ class Link {
   }
 
   #flush() {
-    if (this.#due && this.#connection) write(this.#connection, { event: 'sessions', sessions: this.plugin.sessions() })
+    if (this.#due && this.#connection) write(this.#connection, { event: 'sessions', sessions: this.#sessions() })
     this.#due = false
   }
 
+  /** Called from timers and sockets, where an exception would end dsh. */
+  #sessions() {
+    try {
+      return this.plugin.sessions()
+    } catch (error) {
+      warn(error)
+      return []
+    }
+  }
+
   #retry(delay) {
-    if (!this.#closed) this.#timer = setTimeout(() => this.open(), delay).unref()
+    if (!this.#closed) this.#timer = setTimeout(() => this.open().catch(warn), delay).unref()
   }
 
   async #answer(connection, { request, id, ...fields }) {
@@ -195,6 +212,10 @@ function byShortPath(path, connect) {
 
 function write(connection, frame) {
   connection.write(JSON.stringify(frame) + '\n')
+}
+
+function warn(trouble) {
+  console.warn(`xmsg: ${trouble}`)
 }
 
 function parsed(text) {
@@ -262,6 +283,7 @@ const OUR_IDS = '786d7367-0000-4000-8000-'
 const idFor = (messageId) => OUR_IDS + messageId.slice(-12)
 const isOurs = (message) => message.id.startsWith(OUR_IDS)
 const isTyped = ({ type, data }) => type === 'user/message' && data.source.kind === 'user' && !isOurs(data)
+const isQuestion = ({ type, data }) => type === 'tool/call' && QUESTION_TOOLS.includes(data.name)
 const isSubagent = (agent) => agent.session.header.origin === 'subagent'
 const isInteractive = (ctx) => !DRIVEN_PROFILES.includes(ctx.get('profileContext')?.name)
 const textOf = (message) => message.content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n')
@@ -341,7 +363,7 @@ class Sessions {
       else if (type === 'subagent/catalog') notes.labels.set(data.childId, data.label)
       else if (type === 'approval/asked') notes.questions.add(data.id)
       else if (type === 'approval/decided') notes.questions.delete(data.id)
-      else if (type === 'tool/call' && QUESTION_TOOLS.includes(data.name)) notes.questions.add(data.callId)
+      else if (isQuestion(event)) notes.questions.add(data.callId)
       else if (type === 'tool/result') notes.questions.delete(data.message.toolCallId)
       else if (type === 'turn/end') notes.questions.clear()
     }
@@ -398,7 +420,7 @@ function traceTurn(events, id, agent) {
   const end = events.findIndex(({ type }, index) => index > at && (type === 'turn/end' || type === 'turn/start'))
   if (end < 0) return { state: running ? 'seen' : 'ended', text }
   const turn = events.slice(at, end)
-  const personSpoke = turn.some((it) => isTyped(it) || (it.type === 'tool/call' && QUESTION_TOOLS.includes(it.data.name)))
+  const personSpoke = turn.some((event) => isTyped(event) || isQuestion(event))
   const last = turn.findLast(({ type }) => type === 'assistant/message')
   const answered = last && !personSpoke && events[end].data.reason?.kind === 'completed'
   return { state: 'ended', text, answer: answered ? textOf(last.data.message) : undefined }

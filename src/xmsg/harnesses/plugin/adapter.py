@@ -91,13 +91,13 @@ class PluginAdapter(Adapter):
             self._host.subagent(parent, SubagentEvent.STOP, ended)
 
     async def identify(self, evidence: Evidence) -> Identity | None:
-        if not self._links.all:
-            return None
-        identity = self._identify(evidence)
-        if _STAMP in evidence.meta and not (identity and identity.sighting):
-            await self._links.until(lambda: (found := self._identify(evidence)) and found.sighting, _ANNOUNCEMENT)
-            identity = self._identify(evidence)
-        return identity
+        is_stamped = _STAMP in evidence.meta
+        if not (is_stamped or any(program.session_variable in evidence.env for program in _SHIPPED.values())):
+            return self._identify(evidence)
+        # An agent calls, perhaps before its plugin is back after a restart. It must not pass for the person meanwhile.
+        patience = max(_ANNOUNCEMENT if is_stamped else 0, self._links.return_time_left())
+        await self._links.until(lambda: (found := self._identify(evidence)) and found.sighting, patience)
+        return self._identify(evidence) or Identity(None, None)
 
     def _identify(self, evidence: Evidence) -> Identity | None:
         """The nearest harness in the ancestry; failing that, one whose variable the caller has inherited."""

@@ -8,14 +8,21 @@ from typing import TypeVar
 from xmsg.core.messages import Process
 from xmsg.harnesses.plugin.frames import Feature
 from xmsg.harnesses.plugin.link import Link
+from xmsg.system import processes
 
 T = TypeVar("T")
+
+_RETURN = 5.0  # seconds after the daemon starts within which a live plugin is expected back
 
 
 class Links:
     def __init__(self) -> None:
         self.all: list[Link] = []  # newest first: a reloaded plugin may attach before the old one has gone
         self._changed = asyncio.Event()
+        self._expected_by = processes.uptime() + _RETURN
+
+    def return_time_left(self) -> float:
+        return max(0, self._expected_by - processes.uptime())
 
     def changed(self) -> None:
         self._changed.set()

@@ -16,7 +16,6 @@ from xmsg.harnesses.plugin.link import Link
 from xmsg.harnesses.plugin.links import Links
 from xmsg.system import processes
 
-_RETURN = 5.0  # seconds after the daemon starts within which a live plugin is expected back
 _ACKS_KEPT = 256
 
 
@@ -36,7 +35,6 @@ class Mark(NamedTuple):
 class Records:
     def __init__(self, links: Links) -> None:
         self._links = links
-        self._expected_by = processes.uptime() + _RETURN
         self.acked: deque[str] = deque(maxlen=_ACKS_KEPT)  # an ack counts even if the plugin exits right after it
 
     async def trace(self, message_id: str, offer: Offer, *, withdraw: bool = False) -> Traced:
@@ -68,7 +66,7 @@ class Records:
     async def _witnesses(self, harness: str, offer: Offer) -> list[Link]:
         links = self._links
         if offer.process and processes.is_alive(offer.process):
-            link = await links.until(lambda: links.of(harness, offer.process), self._expected_by - processes.uptime())
+            link = await links.until(lambda: links.of(harness, offer.process), links.return_time_left())
             return [link] if link else []
         return links.holding(harness, offer.holder.name) or links.able(harness, Feature.STORED)
 

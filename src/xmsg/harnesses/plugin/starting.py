@@ -19,9 +19,10 @@ _IN_BACKGROUND = '(umask 077; : >"$0"); "$@" >>"$0" 2>&1 &'
 
 
 class Program(NamedTuple):
-    """A harness whose plugin ships with xmsg, and how to run it when none is running."""
+    """A harness whose plugin ships with xmsg: what must be known of it while no such plugin is attached."""
 
     harness: Harness
+    session_variable: str
     command: tuple[str, ...]
     environment: Callable[[], Mapping[str, str]]
 
