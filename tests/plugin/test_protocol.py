@@ -154,6 +154,15 @@ def test_calls_are_traced_to_the_session_and_never_to_the_person(node, plugin):
     assert node.call("whoami")["address"] == "user@here"
 
 
+def test_a_call_that_comes_before_its_plugin_is_not_the_persons(node, plugin):
+    early = plugin.connect()
+    early.write({"action": "whoami", "meta": {"xmsg/session": "polly"}})
+    plugin.attach(IDLE)
+    assert early.read()["address"] == "polly@here"
+    with refused("unknown_caller"):
+        node.cli("resume", env={"DSH_SESSION_ID": "session-with-no-plugin"})
+
+
 def test_a_subagent_reads_its_own_mail_and_leaves_the_rest_to_its_parent(node, plugin):
     plugin.attach({**BUSY, "subagents": [{"id": "c1", "name": "chick", "mark": "3"}]})
     for_child = send(node, "for the chick", "polly/chick")

@@ -145,6 +145,7 @@ class Agy:
         entry = json.loads((CONFIG / "mcp_config.json").read_text())["mcpServers"]["xmsg"]
         self.mcp = McpClient([entry["command"], *entry["args"]])
         self.mcp.initialize()
+        self.mcp.tools()
         self.open(options.conversation)
 
     def open(self, name):

@@ -14,6 +14,7 @@ class AgyAgent(ScriptedAgent):
 class StandInAntigravity(Subject):
     harness = "antigravity"
     promises = EVERYTHING & ~Promise.DRAFTS  # it has no prompt to type into
+    large = 46_000  # a longer one is refused, since Antigravity would cut it
 
     def install(self):
         standin_agy.install(self.node)

@@ -1,0 +1,195 @@
+"""What is peculiar to DeepSeek Harness, on the real one. The promises it shares with the others are in conformance/."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from tests.rig import dsh
+from tests.rig.model import Gate, call, fail, say
+from tests.rig.node import message_id, only
+from tests.rig.steps import framed_id
+from tests.rig.world import PATIENCE, wait
+
+pytestmark = pytest.mark.real
+
+
+def install(node, *options):
+    dsh.prepare(node.world)
+    assert node.run("install", "dsh", *options).returncode == 0
+
+
+def open_session(node, web=None):
+    session = dsh.start(node.world, web=web)
+    node.wait_status(session.id, "idle")
+    return session
+
+
+def ask(node, session, text):
+    return node.call("send", to=session.id, text=text, wait=PATIENCE, from_="script")
+
+
+def noting(results, then=None):
+    def step(request):
+        text = request.tool_result
+        results.append(json.loads(text[text.index("{") :]))
+        return then or say("ok")
+
+    return step
+
+
+def tool_names(request):
+    return {tool["name"] for tool in request.body["tools"] if tool["name"].startswith("xmsg_")}
+
+
+def test_sessions_and_subagents_of_one_process_are_told_apart(node, world):
+    install(node)
+    one = open_session(node)
+    two = open_session(node, one.web)
+
+    # Each is itself, and a reply goes to the call that waits for it.
+    results = []
+    answering = world.script(lambda it: call("xmsg_reply", {"message_id": framed_id(it.new_text), "text": "pong"}))
+    one.type(world.script(call("xmsg_send", {"to": two.id, "text": answering, "wait": PATIENCE}), noting(results)))
+    reply = only(only(wait(lambda: results))["replies"])
+    assert (reply["from"], reply["text"]) == (node.address(two.id), "pong")
+    assert node.address(one.id) in two.saw(answering).new_text
+    assert len(tool_names(one.requests()[0])) == 6
+
+    # A subagent has its own address and mail, and its parent is idle meanwhile.
+    gate, results = Gate(call("xmsg_inbox")), []
+    child = world.script(call("xmsg_send", {"to": "user", "text": "hello"}), gate, noting(results))
+    one.type(world.script(call("subagent", {"description": "Test Helper", "prompt": child})))
+    assert only(node.call("inbox", wait=PATIENCE)["messages"])["from"].startswith(f"{one.id}/")
+    node.wait_status(one.id, "idle")
+    read = node.send(f"{one.id}/test-helper", "for the child", from_="script")
+    gate.open()
+    assert only(only(wait(lambda: results))["messages"])["text"] == "for the child"
+    assert node.wait_state(read)["confirmed"] is True
+    node.send(f"{one.id}/test-helper", "too late", from_="script")
+    assert "/test-helper agent_id=" in one.saw("too late").new_text
+    assert not one.requests("for the child")
+
+
+def test_a_running_dsh_takes_the_plugin_in_and_lets_it_go(node, world):
+    session = dsh.start(world)
+    install(node)
+    node.wait_status(session.id, "idle")
+    assert only(ask(node, session, world.script(say("here")))["replies"])["text"] == "here"
+
+    assert node.run("uninstall", "dsh").returncode == 0
+    node.wait_status(session.id, "parked")
+    session.type("without xmsg")
+    assert not tool_names(session.saw("without xmsg"))
+
+
+def test_turns_that_do_not_run_their_course(node, world):
+    install(node)
+    session = open_session(node)
+
+    failed = ask(node, session, world.script(fail()))
+    assert (failed["ended"], failed["replies"]) == ("turn_ended", [])
+
+    # The person steers the turn, which makes its answer theirs.
+    gate = Gate(call("xmsg_list"))
+    steered = node.send(session.id, world.script(gate, say("private")), from_="script")
+    session.wait(gate.reached.is_set)
+    session.type("and one more thing", mode="steer")
+    gate.open()
+    answer = node.call("replies", message_id=steered, wait=PATIENCE, from_="script")
+    assert (answer["ended"], answer["replies"]) == ("turn_ended", [])
+
+    # A question to the person shows as waiting. Prompts left queued by a cancel are not set running by mail.
+    session.type(world.script(call("ask_user_question", {"questions": [{"id": "q", "question": "Which?"}]})))
+    node.wait_status(session.id, "waiting")
+    session.type("left in the queue")
+    session.interrupt()
+    held = node.send(session.id, "after the cancel", from_="script")
+    assert "interrupted" in node.wait_state(held, "held")["reason"]
+    assert not session.requests("left in the queue")
+    session.type("carry on")
+    node.wait_state(held)
+
+
+@pytest.mark.settings(send_as_me=True, passes=2)
+def test_send_as_me_is_no_prompt_by_the_person(node, world):
+    install(node)
+    one = open_session(node)
+    two, results = open_session(node, one.web), []
+    third = world.script(call("xmsg_send", {"to": two.id, "text": "pass three"}), noting(results))
+    second = world.script(call("xmsg_send", {"to": one.id, "text": third}), say("passed on"))
+    one.type(world.script(call("xmsg_send", {"to": two.id, "text": second})))
+
+    assert only(wait(lambda: results))["error"] == "too_many_passes"
+    assert second in [item.text for item in two.saw(second).items]  # with no frame
+
+
+def test_a_call_outlives_the_daemon_and_an_answer_outlives_dsh(node, world):
+    install(node)
+    session, results = open_session(node), []
+    node.call("inbox", from_="script")
+    session.type(world.script(call("xmsg_send", {"to": "script", "text": "asked", "wait": PATIENCE}), noting(results)))
+    question = only(node.call("inbox", wait=PATIENCE, from_="script")["messages"])["message_id"]
+    node.restart()
+    node.call("reply", message_id=question, text="answered", from_="script")
+    assert only(only(wait(lambda: results))["replies"])["text"] == "answered"
+    assert node.call("inbox", from_="script")["messages"] == []
+
+    asked = message_id(ask(node, session, world.script(say("forty-two"))))
+    session.kill()
+    open_session(node)  # another process, which reads the stored session without opening it
+    assert only(node.call("replies", message_id=asked, from_="script")["replies"])["text"] == "forty-two"
+    node.wait_status(session.id, "parked")
+
+
+def test_killing_it_in_the_middle_of_deliveries_loses_and_repeats_nothing(node):
+    install(node)
+    session = open_session(node)
+    sent = [node.send(session.id, f"mail number {number}.", from_="script") for number in range(8)]
+    node.wait_state(sent[1], "offered", "delivered", "answered")
+    session.kill()
+    session = session.resume()
+    session.rename("Resumed")
+
+    node.send(session.id, "the last", from_="script")
+    inputs = "".join(item.text for item in session.saw("the last").items if item.kind == "input")
+    assert re.findall(r"mail number (\d)", inputs) == list("01234567")
+
+
+@pytest.mark.settings(autostart=True)
+def test_a_headless_run_starts_the_daemon_and_takes_no_mail(cold_node, world):
+    install(cold_node, "--reply-only")
+    world.env["XMSG_SOCKET"] = str(world.runtime / ("ü" * 60) / "agent.sock")  # too long for a socket's address
+    gate = Gate()
+    run = world.spawn("dsh", "--profile", "headless", "--json", world.script(gate), log=world.root / "headless.log")
+    wait(gate.reached.is_set)
+
+    request = only(world.model.requests("RUN:"))
+    assert tool_names(request) == {"xmsg_reply", "xmsg_replies"}
+    statuses = {row["address"]: row["status"] for row in cold_node.cli("list")["recipients"]}
+    assert statuses[cold_node.address(request.session_id)] == "unreachable"
+    gate.open()
+    assert run.wait(PATIENCE) == 0  # the plugin does not keep it alive
+
+
+@pytest.mark.parametrize("has_tmux", [True, False])
+def test_start_runs_dsh_once_and_opens_sessions_in_it(node, world, has_tmux):
+    install(node)
+    path = world.env["PATH"]
+    if not has_tmux:
+        for program in ("dsh", "env", "xmsg"):
+            (world.bin / program).symlink_to(shutil.which(program))
+        path = str(world.bin)
+
+    attach = []
+    for title in ("First task", "Second task"):
+        task = world.script(say(f"{title} is done"))
+        started = node.cli("start", "dsh", task, "--title", title, env={"PATH": path})
+        answer = node.call("replies", message_id=message_id(started), wait=PATIENCE)
+        assert only(answer["replies"])["text"] == f"{title} is done"
+        row = node.wait_status(only(started["messages"])["address"])
+        assert (row["title"], row["cwd"]) == (title, str(world.work))
+        attach.append(started["attach"])
+    assert attach[0].startswith("tmux attach" if has_tmux else "cat ")
+    assert attach[1].startswith("xdg-open http://127.0.0.1:")
