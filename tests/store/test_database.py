@@ -100,7 +100,8 @@ def test_erased_words_leave_no_copy_however_the_table_is_rebalanced(run, file):
         lambda messages: (messages.count_open("q"), messages.waiting_by_recipient("q")),
         lambda messages: (messages.followed("q"), messages.active_queues()),
         lambda messages: (messages.replies(message(1)), messages.notices(message(1))),
-        lambda messages: (messages.get("m-1"), messages.with_key(Address("a"), "k"), messages.due(0, 1)),
+        lambda messages: (messages.get("m-1"), messages.with_key(Address("a"), "k")),
+        lambda messages: (messages.overdue(0), messages.outdated(0, 1)),
     ],
 )
 def test_no_query_on_a_message_s_way_reads_the_history(run, file, query):

@@ -7,6 +7,8 @@ from xmsg import __version__
 from xmsg.api import arguments, views
 from xmsg.api.calls import Call
 from xmsg.bus.bus import Bus
+from xmsg.bus.callers import Caller
+from xmsg.core.addresses import Address, Kind, Party
 from xmsg.core.errors import Code, Json, Refusal
 
 
@@ -45,7 +47,11 @@ async def cancel(call: Call, wanted: arguments.OneMessage) -> Json:
 
 
 async def stop(call: Call, wanted: arguments.Stop) -> Json:
-    await call.bus.controls.stop(await call.caller(), wanted.text)
+    try:
+        caller = await call.caller()
+    except Refusal:  # the brake must work for whoever reaches for it
+        caller = Caller(Party(Address("someone"), Kind.MAILBOX))
+    await call.bus.controls.stop(caller, wanted.text)
     return switches(call.bus)
 
 

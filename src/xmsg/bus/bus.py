@@ -76,7 +76,7 @@ class Bus:
         await self.adapters.refresh()
         self.pickups.recover()
         self.context.reconfigured()
-        await self.sweeper.sweep()
+        self.sweeper.expire_waiting()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -40,6 +40,7 @@ class Pickup:
     mail: list[Mail] = field(default_factory=list)
     batches: set[Batch] = field(default_factory=set)
     over: asyncio.Event = field(default_factory=asyncio.Event)  # set when it is to take no more
+    is_abandoned: bool = False
 
     async def stored(self) -> None:
         while self.batches:
@@ -112,6 +113,10 @@ class Pickups:
 
     def abandon(self, pickup: Pickup) -> None:
         """The caller will never get the answer, or never ack it."""
+        pickup.is_abandoned = True
+        self.put_back(pickup)
+
+    def put_back(self, pickup: Pickup) -> None:
         pickup.over.set()
         with suppress(Refusal):
             for message in self._release(pickup):

@@ -12,7 +12,7 @@ from xmsg.bus.guards import Guards
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.sessions import Sessions
 from xmsg.core.errors import Refusal
-from xmsg.core.messages import State
+from xmsg.core.messages import Message, State
 
 log = logging.getLogger(__name__)
 
@@ -53,14 +53,20 @@ class Sweeper:
             await self._mend()
             self._sessions.drop_the_dead()
             self._guards.forget_idle_senders()
-            while await self._expire_some():
-                await self._store.batch.stored()
-            horizon = self._context.calendar() - self._context.settings.reply_ttl
-            self._store.names.forget_before(horizon)
-            self._store.chains.forget_before(horizon)
+            for message in self.expire_waiting():
+                await self._controls.end(message, State.EXPIRED, "it was not shown within `reply_ttl`")
+            await self._drop_old()
             self._courier.wake_all()
         except Refusal as refusal:
             log.warning("the sweep is put off: %s", refusal.detail)
+
+    def expire_waiting(self) -> list[Message]:
+        """Returns the overdue mail that has been handed over, and so must be taken back first."""
+        overdue = self._store.messages.overdue(self._context.calendar())
+        for message in overdue:
+            if (fresh := self._store.messages.get(message.id)) and fresh.is_waiting:  # a wait may have taken it
+                self._ledger.move(message.id, State.EXPIRED, "it was not taken within `reply_ttl`")
+        return [message for message in overdue if message.offer]
 
     async def _follow_the_clock(self) -> None:
         """Setting the clock must not expire mail, nor keep it for ever: move every deadline along with it."""
@@ -86,15 +92,11 @@ class Sweeper:
             await self._store.batch.stored()
             self._mended = rollbacks
 
-    async def _expire_some(self) -> bool:
-        """True if there may be more."""
-        due = self._store.messages.due(self._context.calendar(), _AT_ONCE)
-        offered = [message for message in due if message.is_open and message.offer]
-        for message in due:
-            if not message.is_open:
+    async def _drop_old(self) -> None:
+        horizon = self._context.calendar() - self._context.settings.reply_ttl
+        self._store.names.forget_before(horizon)
+        self._store.chains.forget_before(horizon)
+        while old := self._store.messages.outdated(self._context.calendar(), _AT_ONCE):
+            for message in old:
                 self._store.messages.drop(message)
-            elif (fresh := self._store.messages.get(message.id)) and fresh.is_waiting:  # a wait may have taken it
-                self._ledger.move(message.id, State.EXPIRED, "it was not taken within `reply_ttl`")
-        for message in offered:
-            await self._controls.end(message, State.EXPIRED, "it was not shown within `reply_ttl`")
-        return len(due) == _AT_ONCE > len(offered)
+            await self._store.batch.stored()

@@ -23,7 +23,7 @@ _PAUSES = (1, 2, 4, 24)  # after each drop, before the next offer. They outlast 
 
 @dataclass(slots=True)
 class _Track:
-    attempt: int
+    attempt: tuple[int, Offer]  # the number alone comes round again after a failed commit
     follower: Follower
     over_since: float | None = None
 
@@ -149,9 +149,9 @@ class Tracker:
     def _track(self, message: Message) -> _Track:
         assert message.offer
         track = self._tracks.get(message.id)
-        if not track or track.attempt != message.attempts:
+        if not track or track.attempt != (message.attempts, message.offer):
             follower = self._adapter(message.offer).follow(message.id, message.offer)
-            track = self._tracks[message.id] = _Track(message.attempts, follower)
+            track = self._tracks[message.id] = _Track((message.attempts, message.offer), follower)
         return track
 
     def _adapter(self, offer: Offer) -> Adapter:

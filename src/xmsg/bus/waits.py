@@ -16,6 +16,7 @@ from xmsg.bus.ledger import Ledger
 from xmsg.bus.pickups import Pickup, Pickups
 from xmsg.bus.sessions import Sessions
 from xmsg.core.addresses import USER, Address, Status
+from xmsg.core.errors import Refusal
 from xmsg.core.messages import FINAL, PARKED_ELSEWHERE, Ended, Message, State, Turn
 
 _MOST_TELLING_FIRST = (
@@ -42,7 +43,7 @@ class _Wait:
 class Waits:
     def __init__(self, context: Context, directory: Directory, ledger: Ledger, pickups: Pickups) -> None:
         self._messages, self._directory, self._ledger = context.store.messages, directory, ledger
-        self._pickups = pickups
+        self._pickups, self._clock = pickups, context.clock
         self._waits: defaultdict[str, list[_Wait]] = defaultdict(list)  # by the caller's queue
 
     def listen(self, sessions: Sessions) -> None:
@@ -56,35 +57,49 @@ class Waits:
         return any(message_id in (wait.pending or ()) or message_id in wait.endings for wait in waits)
 
     async def for_mail(self, pickup: Pickup, seconds: float) -> Ended:
-        wait = await self._run(_Wait(pickup, None), seconds)
+        wait = await self._run(pickup, None, seconds)
         if pickup.mail:
             return Ended.MAIL
         return wait.endings.get("", Ended.TIMEOUT)
 
     async def for_replies(self, pickup: Pickup, messages: Sequence[Message], seconds: float) -> dict[str, Ended]:
         """Why the wait for each message ended."""
-        wait = await self._run(_Wait(pickup, {one.id: one.recipient.address for one in messages}), seconds)
+        wait = await self._run(pickup, {one.id: one.recipient.address for one in messages}, seconds)
         return {one.id: wait.endings.get(one.id, Ended.TIMEOUT) for one in messages}
 
-    async def _run(self, wait: _Wait, seconds: float) -> _Wait:
-        queue = wait.pickup.caller.address.queue
-        self._look(wait)
-        for message_id, awaited in list((wait.pending or {}).items()):
-            if seconds and self._leads_to(awaited, wait.pickup.caller.address, set()):
-                wait.settle(message_id, Ended.DEADLOCK)
-        if seconds and not wait.pickup.over.is_set():
-            self._waits[queue].append(wait)
+    async def _run(self, pickup: Pickup, pending: dict[str, Address] | None, seconds: float) -> _Wait:
+        deadline, room = self._clock.steady() + seconds, pickup.room
+        while True:
+            wait = _Wait(pickup, None if pending is None else dict(pending))
+            self._look(wait)
+            for message_id, awaited in list((wait.pending or {}).items()):
+                if seconds and self._leads_to(awaited, pickup.caller.address, set()):
+                    wait.settle(message_id, Ended.DEADLOCK)
+            if has_slept := bool(seconds) and not pickup.over.is_set():
+                await self._sleep(wait, deadline - self._clock.steady())
             try:
-                await wait.pickup.stored()  # if that failed, waiting would only put off the news
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(seconds):
-                        await wait.pickup.over.wait()
-            finally:
-                self._waits[queue].remove(wait)
-                if not self._waits[queue]:
-                    del self._waits[queue]
-        await wait.pickup.stored()
-        return wait
+                await pickup.stored()
+                return wait
+            except Refusal:
+                if pickup.is_abandoned or not has_slept:
+                    raise
+            # What woke it was rolled back. That is its writer's refusal, not this caller's.
+            self._pickups.put_back(pickup)
+            pickup.mail, pickup.batches, pickup.room = [], set(), room
+            pickup.over.clear()
+
+    async def _sleep(self, wait: _Wait, seconds: float) -> None:
+        queue = wait.pickup.caller.address.queue
+        self._waits[queue].append(wait)
+        try:
+            await wait.pickup.stored()  # if that failed, waiting would only put off the news
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await wait.pickup.over.wait()
+        finally:
+            self._waits[queue].remove(wait)
+            if not self._waits[queue]:
+                del self._waits[queue]
 
     def _leads_to(self, awaited: Address, caller: Address, visited: set[Address]) -> bool:
         """Whether `awaited` is itself waiting, through any number of others, for `caller`."""

@@ -76,6 +76,8 @@ class Relay:
             frame = json.loads(line)
         except (ValueError, RecursionError):
             return _fail(None, _PARSE_ERROR, "The line is not JSON.")
+        except MemoryError:
+            return _fail(None, _INVALID_REQUEST, "too_large: the request does not fit in memory.")
         request_id = frame.get("id") if isinstance(frame, dict) else None
         if not isinstance(frame, dict) or not isinstance(request_id, str | int | None):
             return _fail(None, _INVALID_REQUEST, "The line is no JSON-RPC message.")

@@ -99,8 +99,13 @@ class Messages:
     def with_key(self, sender: Address, key: str) -> list[Message]:
         return list(self._find("sender = ? AND idempotency_key = ? ORDER BY seq", str(sender), key))
 
-    def due(self, now: float, limit: int) -> list[Message]:
-        return list(self._find("expires_at <= ? ORDER BY expires_at LIMIT ?", now, limit))
+    def overdue(self, now: float) -> list[Message]:
+        """Open messages past their time."""
+        return list(self._find(f"{_OPEN} AND +expires_at <= ? ORDER BY queue, seq", now))
+
+    def outdated(self, now: float, limit: int) -> list[Message]:
+        """Records past their time."""
+        return list(self._find(f"expires_at <= ? AND NOT {_OPEN} ORDER BY expires_at LIMIT ?", now, limit))
 
     def latest(self, limit: int, name: str = "") -> list[Message]:
         """The last messages, oldest first; with `name`, only those to or from that conversation or mailbox."""

@@ -118,7 +118,7 @@ class Windows:
         if reason := self._why_unreachable(file, entry):
             return Status.UNREACHABLE, reason
         match entry.status:
-            case "idle" | "shell":  # `shell`: the turn is over, and a background command runs
+            case "idle" | "shell" | None:  # `shell`: the turn is over, and a background command runs
                 return Status.IDLE, ""
             case "waiting":
                 return Status.WAITING, (entry.waiting_for or "").encode(errors="replace").decode()
@@ -126,7 +126,7 @@ class Windows:
                 record = transcript.find(Path(file).parent.parent, entry.session_id, cwd=entry.cwd or "")
                 began = max(entry.status_updated_at or 0, entry.prompted_at or 0)
                 return Status.IDLE if transcript.turn_ended_since(record, began) else Status.BUSY, ""
-            case "busy" | None:
+            case "busy":
                 return Status.BUSY, ""
         return Status.UNREACHABLE, f"it reports a status that this xmsg does not know: {entry.status!a}"
 
