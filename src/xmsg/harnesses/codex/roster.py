@@ -39,7 +39,8 @@ class Roster:
                     self._report()
                     settling = any(one.is_settling(self._shared.view(one.id)) for one in self.threads.values())
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(self._stirred.wait(), SETTLING / 4 if settling else None)
+                        async with asyncio.timeout(SETTLING / 4 if settling else None):
+                            await self._stirred.wait()
         finally:
             self._watch(set())
 

@@ -119,7 +119,8 @@ async def _end(child: asyncio.subprocess.Process) -> None:
     child.stdin.close()
     try:
         with suppress(TimeoutError):
-            await asyncio.wait_for(child.wait(), _GREETING_PATIENCE)
+            async with asyncio.timeout(_GREETING_PATIENCE):
+                await child.wait()
     finally:
         if child.returncode is None:
             with suppress(ProcessLookupError):

@@ -80,7 +80,8 @@ class SharedServer:
         while True:
             settled = all(self.view(thread).status is not Status.UNREACHABLE for thread in self._views)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stirred.wait(), None if settled else _RETRY)
+                async with asyncio.timeout(None if settled else _RETRY):
+                    await self._stirred.wait()
             self._stirred.clear()
             if self._views:
                 await self._look(list(self._views))
