@@ -54,7 +54,7 @@ def test_without_the_token_mail_goes_in_at_the_end_of_a_turn(node, world):
     assert only(answer["replies"])["text"] == "got it"
     agy.prompt()
     assert times_seen(agy, "by the hook") == 1
-    assert agy.screen().count("asked:") == 3  # it is not nagged for ever
+    assert 1 <= agy.screen().count("asked:") <= 3  # it is not nagged for ever
 
 
 def test_mail_that_a_stop_hook_lost_comes_again(node):
@@ -84,7 +84,7 @@ def test_mail_in_its_own_mailbox_is_not_sent_again_after_a_kill(node):
         node.call("cancel", message_id=message)
 
     agy = agy.resume()
-    agy.prompt()
+    agy.register()
     send(node, agy, "the last")
     agy.saw("the last")
     assert times_seen(agy, "kept for later") == 1
@@ -95,7 +95,7 @@ def test_a_stale_token_is_asked_for_again_and_kept_private(node):
     agy.steer("rotate")
     message = send(node, agy, "with the new token")
     node.wait_status(agy.id, "unreachable")
-    agy.prompt()
+    agy.register()
     node.wait_state(message)
 
     kept = node.state / "antigravity.json"

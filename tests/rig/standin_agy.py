@@ -28,7 +28,10 @@ def install(node: Node) -> None:
 def start(node: Node, *args: str) -> Agy:
     """One that has had a first turn, and so has registered unless it declines."""
     agy = Agy(node, str(uuid.uuid4()), args)
-    agy.prompt()
+    if {"decline", "--print"}.isdisjoint(args):
+        agy.register()
+    else:
+        agy.prompt()
     return agy
 
 
@@ -69,6 +72,11 @@ class Agy(Session):
         self.type(f"{text} {word}")
         self.saw(word)
         self.wait(lambda: self.screen()[before:].endswith("idle\n"), what="the turn to end")
+
+    def register(self) -> None:
+        """Take turns until it has registered. One is enough, unless the machine is so loaded that a hook gives up."""
+        before = len(self.screen())
+        self.wait(lambda: self.prompt() or "Registered" in self.screen()[before:], what="it to register")
 
     def steer(self, command: str) -> None:
         before = len(self.screen())

@@ -8,7 +8,7 @@ class AgyAgent(ScriptedAgent):
     def resume(self):
         """A new process has a new token, which it can hand over only in a turn."""
         super().resume()
-        self.session.type("carry on")
+        self.session.register()
 
 
 class StandInAntigravity(Subject):
