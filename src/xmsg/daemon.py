@@ -1,12 +1,14 @@
 """`xmsg serve`: settings in, parts wired together, every task owned."""
 
 import asyncio
+import errno
 import logging
 import resource
 import signal
 import socket
 from collections.abc import Mapping
 from contextlib import closing, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +43,7 @@ def serve(flags: Mapping[str, Any]) -> None:
 
 async def _run(settings: Settings, flags: Mapping[str, Any], listening: socket.socket, path: str) -> None:
     finished = asyncio.Event()
+    asyncio.get_running_loop().set_exception_handler(_report)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, finished.set)
     store = Store(Path(paths.database_file()))
@@ -59,6 +62,19 @@ async def _run(settings: Settings, flags: Mapping[str, Any], listening: socket.s
             for part in parts:
                 part.cancel()
     log.info("stopped")
+
+
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Out of files, asyncio logs a traceback for each place in the socket's backlog, and again every second."""
+    if getattr(context.get("exception"), "errno", None) in (errno.EMFILE, errno.ENFILE):
+        _warn_of_files(int(loop.time() // 60))
+    else:
+        loop.default_exception_handler(context)
+
+
+@lru_cache(maxsize=1)
+def _warn_of_files(_minute: int) -> None:
+    log.warning("too many open files: new connections must wait until a client closes some")
 
 
 def _follow_settings(bus: Bus, flags: Mapping[str, Any]) -> None:
