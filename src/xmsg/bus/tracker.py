@@ -84,7 +84,7 @@ class Tracker:
         elif offer.via is Via.TOOL:
             if over_for >= GRACE:
                 self._ledger.requeue(message)
-        elif not session:
+        elif not session or (session.sighting.hold and message.state is State.OFFERED):
             if await self.take_back(message):
                 self._ledger.requeue(message)
         elif over_for >= session.sighting.harness.patience and not session.sighting.hold:

@@ -2,7 +2,9 @@
 
 import difflib
 import os
+import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -39,13 +41,24 @@ def load(flags: Mapping[str, Any] | None = None) -> Settings:
 
 def _read(file: Path) -> Json:
     try:
-        return tomllib.loads(decode(file.read_bytes()))
+        return tomllib.loads(text := decode(file.read_bytes()))
+    except tomllib.TOMLDecodeError as error:
+        raise _bad(str(file), f"it is not valid TOML: {error}{_hint(text, str(error))}") from None
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except OSError as error:
         raise _bad(str(file), f"it cannot be read ({error.strerror})") from None
     except (ValueError, RecursionError) as error:
         raise _bad(str(file), f"it is not valid TOML: {error}") from None
+
+
+def _hint(text: str, error: str) -> str:
+    """What an editor or a web page put there, which may be invisible. Never the line itself: it may hold a password."""
+    place = re.search(r"line (\d+), column (\d+)", error)
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+    if not rest[:1].isascii():
+        return f"; the character there is a {unicodedata.name(rest[0], 'control character').lower()}"
+    return "; write true or false in lower case, and put text in quotes" if "Invalid value" in error else ""
 
 
 def _merge(under: Json, over: Json) -> Json:

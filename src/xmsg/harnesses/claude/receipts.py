@@ -24,7 +24,7 @@ def read(frame: Json) -> Iterator[tuple[str, Receipt, str, int]]:
         return
     receipt, reason = _MEANINGS[status]
     if isinstance(why := frame.get("drop_reason"), str):
-        reason += f" ({why[:40]})"
+        reason += f" ({why[:40].encode(errors='replace').decode()})"
     batch = frame.get("dropped_msg_ids")
     named = map(ids.from_uuid, [frame.get("orig_msg_id"), *(batch if isinstance(batch, list) else ())])
     for message_id, attempt in dict.fromkeys(filter(None, named)):
