@@ -95,13 +95,15 @@ class Feed:
         listing = await call("list", node=switches["node"], parked=True)  # other nodes may be slow: the page asks
         recent = await call("log", limit=_RECENT)
         unread = await call("log", limit=_RECENT, waiting=True) if you["kind"] == Kind.USER else {"messages": []}
+        listed = {one["message_id"] for one in recent["messages"]}
+        older = [one for one in unread["messages"] if one["message_id"] not in listed]
         return {
             "event": "snapshot",
             "demo": self._is_demo,
             "switches": switches,
             "you": you,
             "recipients": [one for one in listing["recipients"] if one["status"] != Status.PARKED or one.get("queued")],
-            "messages": [*unread["messages"], *recent["messages"]],
+            "messages": [*older, *recent["messages"]],
             "chains": recent["chains"],
             "refusals": refusals,
         }

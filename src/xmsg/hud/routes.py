@@ -82,9 +82,10 @@ class _Routes:
 
 async def _read_call(request: web.Request) -> Json:
     try:
-        match await request.json():
+        frame: Json = await request.json()
+        match frame:
             case {"action": str(action), **fields} if action in _CALLS and fields.keys() <= _CALLS[action]:
-                return {"action": action, **fields}
+                return frame
     except web.HTTPRequestEntityTooLarge:
         raise Refusal(Code.TOO_LARGE, "The text is too long.", "Put it in a file, and send its path.") from None
     except (ValueError, LookupError, RecursionError):

@@ -12,8 +12,8 @@ from xmsg.hud.line import Daemon
 
 _BEAT = 1.6  # seconds: a little longer than a plane's flight
 
-_REVIEW = "Please review fix/login-redirect. It changes how `next` is validated."
-_FINDING = "One problem: `//host` still passes as a relative path. The rest looks good."
+_REVIEW = "Please review my branch. It changes how redirects are checked."
+_FINDING = "One problem: //host still passes as a relative path."
 _LOOKUP = "Does the refund endpoint rely on the session cookie?"
 _PROGRESS = (
     "test_invoices is flaky: it depends on the clock.",
@@ -43,18 +43,16 @@ async def _take_turn(troupe: Troupe, turn: Turn) -> str | None:
 class _Play:
     def __init__(self, daemon: Daemon, home: Path) -> None:
         def agent(harness: str, session_id: str, title: str, repository: str, branch: str) -> Agent:
-            return Agent(harness, session_id, title, _worktree(home, repository, branch))
+            self._agents.append(Agent(harness, session_id, title, _worktree(home, repository, branch)))
+            return self._agents[-1]
 
-        self._agents = (
-            login := agent("claude", "5f1c09d2", "Fix the login redirect", "storefront", "fix/login-redirect"),
-            review := agent("codex", "0199c2f1", "Code review", "storefront", "main"),
-            tests := agent("dsh", "b7e34a60", "Mend flaky tests", "storefront", "test/flaky"),
-            refunds := agent("claude", "c48a7e15", "Refund API", "billing", "feat/refunds"),
-            invoices := agent("antigravity", "92d6f0b3", "Migrate invoices", "billing", "db/invoices"),
-            notes := agent("terminal", "e03b58c7", "Release notes", "billing", "main"),
-        )
-        self._login, self._review, self._tests = login, review, tests
-        self._refunds, self._invoices, self._notes = refunds, invoices, notes
+        self._agents: list[Agent] = []
+        self._login = agent("claude", "5f1c09d2", "Fix the login redirect", "storefront", "fix/login-redirect")
+        self._review = agent("codex", "0199c2f1", "Code review", "storefront", "main")
+        self._tests = agent("dsh", "b7e34a60", "Mend flaky tests", "storefront", "test/flaky")
+        self._refunds = agent("claude", "c48a7e15", "Refund API", "billing", "feat/refunds")
+        self._invoices = agent("antigravity", "92d6f0b3", "Migrate invoices", "billing", "db/invoices")
+        self._notes = agent("terminal", "e03b58c7", "Release notes", "billing", "main")
         self._troupe = Troupe(daemon, self._agents, _take_turn)
         self._question = ""
 

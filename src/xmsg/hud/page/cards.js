@@ -2,7 +2,7 @@
 
 import { board, isOpen } from "./board.js";
 import { attempt } from "./complaint.js";
-import { h, plural, setAttributes, setList, setText, show } from "./dom.js";
+import { h, plural, setAttributes, setList, setRemedy, setText, show } from "./dom.js";
 import { markOf, markView } from "./marks.js";
 import { redraw } from "./redraw.js";
 import { answerTo, wordsOf } from "./words.js";
@@ -26,8 +26,14 @@ export function threadView(allWords) {
   const [earlier, toggle] = [h("button.quiet.earlier", { type: "button" }), h("button.quiet", { type: "button" })];
   const [head, foot] = [h("header", {}, parties, time.element), h("footer", {}, passes.element, earlier, toggle)];
   let [isUnfolded, hasWords, followed] = [false, false, false];
-  earlier.onclick = () => ((isUnfolded = !isUnfolded), redraw());
-  toggle.onclick = () => ((hasWords = !hasWords), redraw());
+  earlier.onclick = () => {
+    isUnfolded = !isUnfolded;
+    redraw();
+  };
+  toggle.onclick = () => {
+    hasWords = !hasWords;
+    redraw();
+  };
 
   function update(thread) {
     if (followed !== allWords.checked) hasWords = followed = allWords.checked;
@@ -88,12 +94,16 @@ function entryView() {
     setText(what, `${said.what} from ${board.name(from).replace(/^You$/, "you")}`);
     setText(state, said.state);
     setText(reason, said.reason);
-    setText(remedy, said.remedy);
+    // Several that wait for the same reason say it once.
+    setRemedy(remedy, entry.state === "queued" && entry !== thread.entries.findLast(isOpen) ? "" : said.remedy);
     words.update(hasWords && !entry.error ? wordsOf(entry.id) : null);
     answer.update(hasWords && said.hasOwnAnswer && entry.from === board.you.address ? answerTo(entry.id) : null);
     setAttributes(element, { "data-id": entry.id, "data-state": entry.state ?? "refused" });
     show(cancel, isOpen(entry) && entry.to !== board.you.address);
-    cancel.onclick = () => (line.focus(), attempt("cancel", { message_id: entry.id }));
+    cancel.onclick = () => {
+      line.focus(); // the button is about to go
+      attempt("cancel", { message_id: entry.id });
+    };
   }
   return { element, update };
 }
@@ -101,17 +111,19 @@ function entryView() {
 function ofMessage(message) {
   const hasOwnAnswer = message.state === "answered" && !board.threads.hasReply(message);
   const wait = message.state === "queued" && WAITS[board.party(message.to).status];
-  const isUnread = board.unread.has(message.id);
   return {
     what: PURPOSES[message.purpose] ?? message.purpose,
-    state: isUnread ? "unread" : message.state === "delivered" && !message.confirmed ? unconfirmed(message) : message.state,
+    state: stateOf(message),
     reason: message.reason ?? "",
     remedy: wait || (REMEDIES[message.state] ?? (hasOwnAnswer ? "The receiver answered in its own session." : "")),
     hasOwnAnswer,
   };
 }
 
-const unconfirmed = (message) => (message.to_harness ? "delivered, unconfirmed" : "delivered");
+function stateOf({ id, state, confirmed, to_harness: harness }) {
+  if (board.unread.has(id)) return "unread";
+  return state === "delivered" && harness && !confirmed ? "delivered, unconfirmed" : state;
+}
 
 function ofRefusal({ error, detail, remedy, times }) {
   return { what: times > 1 ? `${times} sends` : "Send", state: `refused: ${error}`, reason: detail, remedy };

@@ -18,7 +18,7 @@ export function h(selector, properties = {}, ...children) {
   return element;
 }
 
-export function visible(text) {
+function visible(text) {
   return text.replace(CONTROL, (character) => {
     const code = character.charCodeAt(0);
     if (code < 0x20) return String.fromCharCode(CONTROL_PICTURES + code);
@@ -27,11 +27,16 @@ export function visible(text) {
 }
 
 /** Leaves unchanged text alone, and with it the person's selection. Hides an element that has nothing to say. */
-export function setText(element, text) {
+export function setText(element, text, toNodes = (whole) => [whole]) {
   if (texts.get(element) === text) return;
   texts.set(element, text);
-  element.textContent = visible(text);
+  element.replaceChildren(...toNodes(visible(text)));
   element.hidden = !text;
+}
+
+/** For xmsg's own remedies, which put commands between backticks. Never for a title or a message. */
+export function setRemedy(element, text) {
+  setText(element, text, (whole) => whole.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part)));
 }
 
 /** Null removes an attribute. */

@@ -51,7 +51,8 @@ export function drawExchanges() {
     timer = setTimeout(redraw, Math.max(restsUntil, readsUntil) - now);
   }
   const missing = isRead ? news.filter((thread) => !shown.threads.includes(thread)).length : 0;
-  setList(list, shown.threads, (thread) => thread.id, () => threadView(allWords));
+  const listed = shown.threads.filter((thread) => !isOnlyUnreadMail(thread));
+  setList(list, listed, (thread) => thread.id, () => threadView(allWords));
   setText(newer, missing ? `${missing} new` : "");
   setText(filter, board.chosen ? board.name(board.chosen) : "");
   show(byId("silence"), board.isLive && !shown.threads.length);
@@ -62,6 +63,9 @@ function startOver() {
   scroll.scrollTop = restsUntil = readsUntil = 0;
   redraw();
 }
+
+// That is shown above the list.
+const isOnlyUnreadMail = ({ entries }) => entries.every((entry) => board.unread.has(entry.id));
 
 function isWanted({ parties }) {
   const chosen = board.chosen?.address;

@@ -95,8 +95,10 @@ function groupView() {
 
 function memberView() {
   const mark = markView();
-  const [title, status, branch, queue] = [h("bdi.title"), h("span.status"), h("bdi.branch"), h("span.queue")];
-  const button = h("button.session", { type: "button", tabIndex: -1 }, mark.element, title, status, branch, queue);
+  const [title, branch, queue] = [h("bdi.title"), h("bdi.branch"), h("span.queue")];
+  const [harness, status] = [h("span"), h("span.status")];
+  const line = h("span.facts", {}, harness, " ", status);
+  const button = h("button.session", { type: "button", tabIndex: -1 }, mark.element, title, line, branch, queue);
   const children = h("ul.children");
 
   function update(one) {
@@ -107,7 +109,9 @@ function memberView() {
     button.onclick = () => onChoose(one);
     mark.update(one);
     setText(title, board.name(one));
-    setText(status, one.kind === "session" ? one.status : "");
+    show(line, one.kind === "session");
+    setText(harness, one.harness ?? "");
+    setText(status, one.status);
     setText(branch, one.kind === "session" ? (one.reason ?? one.branch ?? "") : "");
     setText(queue, queued ? String(queued) : "");
     branch.classList.toggle("reason", Boolean(one.reason));

@@ -2,7 +2,7 @@
 
 import { board } from "./board.js";
 import { attempt } from "./complaint.js";
-import { byId, h, plural, setAttributes, setList, setText, show } from "./dom.js";
+import { byId, h, plural, setAttributes, setList, setRemedy, setText, show } from "./dom.js";
 
 const stop = byId("stop");
 
@@ -35,8 +35,8 @@ function banners() {
   return [
     switches.stopped && {
       name: "stopped",
-      headline: "Agent traffic is stopped.",
-      text: `${board.name(board.party(switches.stopped_by))} stopped it. Queued mail is held.`,
+      headline: `${board.name(board.party(switches.stopped_by))} stopped all agent traffic.`,
+      text: "Queued mail is held, and agents can write only to you.",
       canResume: board.isPerson,
     },
     !switches.enabled && {
@@ -60,7 +60,7 @@ function bannerView() {
   function update(banner) {
     setAttributes(element, { "data-name": banner.name });
     setText(headline, banner.headline);
-    setText(text, banner.text);
+    setRemedy(text, banner.text);
     show(resume, banner.canResume);
   }
   return { element, update };
