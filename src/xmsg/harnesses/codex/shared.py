@@ -12,6 +12,7 @@ from xmsg.harnesses.codex import rpc
 from xmsg.harnesses.codex.home import Home
 from xmsg.harnesses.codex.rollout import string
 from xmsg.harnesses.records import dig
+from xmsg.system import processes
 
 _RETRY = 1.0
 _PATIENCE = 5.0
@@ -23,6 +24,7 @@ class View(NamedTuple):
     reason: str = ""
     cwd: str = ""
     parent: str = ""
+    since: float = 0  # the uptime at which this status was first seen
 
 
 def view_of(thread: Any) -> View:
@@ -119,9 +121,15 @@ class SharedServer:
                 self.fault = f"Codex's shared server does not answer ({error})"
             else:
                 self.fault = ""
-                self._views = {thread: views.get(thread, view) for thread, view in self._views.items()}
+                self._views = {thread: _updated(view, views.get(thread)) for thread, view in self._views.items()}
         if self.fault and not fault_before:
             self._stirred.set()
+
+
+def _updated(old: View | None, new: View | None) -> View | None:
+    if not new:
+        return old
+    return new._replace(since=old.since if old and old.status is new.status else processes.uptime())
 
 
 async def _read(server: rpc.Server, thread: str) -> View:

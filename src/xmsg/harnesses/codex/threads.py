@@ -38,6 +38,7 @@ CODEX = Harness(
 
 SETTLING = 2.0  # seconds after loading in which a thread that tells nothing of itself may yet prove to be a subagent
 _REST = 10.0  # seconds
+_LAG = 10.0  # seconds by which a rollout may trail the shared server, amply
 _PAUSED = "its last turn was interrupted, which pauses Codex's queue until the person's next prompt"
 _ONE_SHOT = "it is a one-shot run, which would lose the message"
 _UNUSED = "outside its shared server, Codex takes no mail until the person's first prompt"
@@ -81,6 +82,9 @@ class Thread:
     def is_running(self, view: View) -> bool:
         if self.holder.mode is Mode.SHARED:
             return view.status in (Status.BUSY, Status.WAITING)
+        return self._has_open_turn()
+
+    def _has_open_turn(self) -> bool:
         # A turn that was killed has no end in the rollout, not even after a resume.
         return self.tail.turn is Event.TURN_STARTED and self.tail.turn_at >= self.loaded_at
 
@@ -109,7 +113,9 @@ class Thread:
         if self.origin and self.origin.fault:
             return Status.UNREACHABLE, self.origin.fault
         if self.holder.mode is Mode.SHARED:
-            return view.status, view.reason
+            # Only the rollout says how a turn ended, and so whether the queue is paused. It may be the later to tell.
+            is_early = view.status is Status.IDLE and self._has_open_turn() and processes.uptime() < view.since + _LAG
+            return Status.BUSY if is_early else view.status, view.reason
         if not self.origin:
             return Status.UNREACHABLE, _UNUSED
-        return Status.BUSY if self.is_running(view) else Status.IDLE, ""
+        return Status.BUSY if self._has_open_turn() else Status.IDLE, ""
