@@ -1,0 +1,27 @@
+"""Runs the rows named on the command line, or all, and prints them as a table. Start it with bench/run."""
+
+import sys
+
+from bench.speed import harnesses, messaging, processes, scale
+
+ROWS = {
+    "latency": messaging.latency,
+    "throughput": messaging.throughput,
+    "harnesses": harnesses.added_time,
+    "processes": processes.whole_processes,
+    "idle": scale.idle,
+    "history": scale.history,
+    "transcripts": scale.transcripts,
+}
+
+
+def main(names):
+    if unknown := set(names) - ROWS.keys():
+        sys.exit(f"no such row: {', '.join(unknown)}. The rows are: {', '.join(ROWS)}")
+    print("| What | Measured | Result | Target | Met |\n|---|---|---|---|---|")
+    for name in names or ROWS:
+        for row in ROWS[name]():
+            print(row, flush=True)
+
+
+main(sys.argv[1:])
