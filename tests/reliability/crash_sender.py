@@ -4,8 +4,10 @@ Its journal has a line before each send and one after, so the run knows what was
 """
 
 import json
+import os
 import random
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -31,6 +33,8 @@ def through_client(name):
 def through_relay(name):
     """A harness cannot, so its last send may or may not have been accepted."""
     relay = mcp_client.McpClient(["xmsg", "mcp", "--name", name])
+    # A dying process may close its output before its input, and so take a request that is never answered.
+    threading.Thread(target=lambda: (relay.process.wait(), os._exit(1)), daemon=True).start()
     relay.initialize()
     return lambda to, number: relay.call("send", to=to, text=text_of(name, number), fyi=True)
 
