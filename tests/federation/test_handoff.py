@@ -162,7 +162,7 @@ def test_kill_at_each_step_of_a_handoff(fused):
         x = parked_on(laptop)
         sent = [laptop.send(x, text, fyi=True) for text in ("one", "two")]
         fuses[name].arm(*step)
-        there = StandIn(desk, session_id=x)
+        there = StandIn(desk, session_id=x, mcp_args=None)  # which starts even if the daemon is dead by then
         fuses[name].wait_and_restart()
         sent.append(laptop.send(x, "three", fyi=True))
         for message in sent:

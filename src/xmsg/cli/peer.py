@@ -51,6 +51,8 @@ def add(
     def show(result: Result) -> None:
         peer = result["peer"]
         print(f"Added {peer['name']}, with the key {peer['key']}.")
+        if result["port"]:
+            print(f"This machine takes its peers' connections on TCP port {result['port']}.")
         if peer["reachable"]:
             print("It answers: the two are paired.")
         else:

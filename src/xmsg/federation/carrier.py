@@ -142,9 +142,7 @@ class Carrier:
                 self.bus.ledger.move(letters[0].id, State.FAILED, f"{refusal.code}: {refusal.detail.removesuffix('.')}")
             self._at_once = 1  # to find the one that is to blame
             return False
-        for letter in letters:
-            if self.outbox.is_current(self.peer.name, letter.id, letter.hop):
-                self.outbox.departures.advance(letter.id, Stage.POSTED)
+        self.outbox.posted(self.peer.name, letters)
         self._last_posted = letters[-1].id
         return True
 

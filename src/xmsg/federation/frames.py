@@ -17,6 +17,7 @@ from xmsg.core.messages import Purpose, State, Turn
 
 LARGEST_FRAME = 8 * 1024 * 1024  # bytes: the longest text that settings allow, with every byte escaped in JSON
 MOST_ITEMS = 2000  # in any list
+MOST_HOPS = 8  # requests that crossed can leave two nodes each sending a conversation's mail to the other
 LONGEST = 4096  # characters in a path or a target
 UNKNOWN_HARNESS = "unknown"  # of a recipient that was named while its node was away
 _LAST_TIME = 2.0**37  # within the years that datetime can print
@@ -57,7 +58,8 @@ def _audience(audience: str) -> str:
 
 MessageId = Annotated[str, Field(pattern=r"^m-[0-9a-f]{12}$")]
 Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$")]
-Number = Annotated[int, Field(ge=0, lt=2**31)]
+# Capped, not refused: counting on from a number that a peer chose must never give one that cannot be sent.
+Number = Annotated[int, Field(ge=0), AfterValidator(lambda number: min(number, 2**31))]
 Time = Annotated[float, Field(ge=0, le=_LAST_TIME)]
 Short = Annotated[str, Field(max_length=LONGEST)]
 Sentence = Annotated[str, AfterValidator(lambda text: plain_title(text, 500))]

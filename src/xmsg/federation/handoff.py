@@ -18,14 +18,12 @@ from xmsg.bus.bus import Bus
 from xmsg.bus.context import Signal
 from xmsg.core.addresses import Address, Kind
 from xmsg.core.messages import Message
-from xmsg.federation.frames import MOST_ITEMS, HandoffAck, HandoffRequest, Messages
+from xmsg.federation.frames import MOST_HOPS, MOST_ITEMS, HandoffAck, HandoffRequest, Messages
 from xmsg.federation.outbox import Outbox
 from xmsg.federation.roster import Peer, Roster
 from xmsg.store.crossings import Arrivals, Stage
 from xmsg.store.peers import Moves
 from xmsg.system import processes
-
-_MOST_HOPS = 8  # requests that crossed can leave two nodes each sending a conversation's mail to the other
 
 
 class Handoff:
@@ -94,7 +92,7 @@ class Handoff:
         if address.node or address.name in self._live or not message.recipient.in_session:
             return
         if (peer := self._roster.get(self._moves.get(address.name))) and peer.own:
-            if self._arrivals.next_hop(message.id) > _MOST_HOPS:
+            if self._arrivals.next_hop(message.id) > MOST_HOPS:
                 self._moves.forget(address.name)
             else:
                 self._readdress(address.name, peer)

@@ -5,7 +5,7 @@ from xmsg.core.addresses import RESERVED_NAMES, Address, Party, Recipient, parse
 from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.messages import Message, Purpose, State
 from xmsg.core.passes import Pass
-from xmsg.federation.frames import UNKNOWN_HARNESS, Letter, Messages, Withdrawal
+from xmsg.federation.frames import MOST_HOPS, UNKNOWN_HARNESS, Letter, Messages, Withdrawal
 from xmsg.federation.roster import Peer, Roster
 from xmsg.settings.federation import Permission
 from xmsg.store.crossings import Arrival, Arrivals, Departures
@@ -118,6 +118,8 @@ class Intake:
     def _checked_recipient(self, peer: Peer, letter: Letter) -> Party:
         guards, settings, wanted = self._bus.guards, self._bus.context.settings, letter.recipient.on("")
         name = parse(letter.sender.address).name.lower()
+        if letter.hop >= MOST_HOPS:
+            raise _denied("Only mail that is handed over crosses that often.")
         if letter.origin or letter.purpose is Purpose.NOTICE or name in RESERVED_NAMES - {letter.sender.kind}:
             raise _denied("A peer can write only in the name of someone on it.")
         guards.check_switch()

@@ -36,6 +36,13 @@ class Outbox:
             self.departures.count_attempt(letter.id, 1)
         return letters
 
+    def posted(self, peer: str, letters: Sequence[Letter]) -> None:
+        for letter in letters:
+            departure = self.departures.get(letter.id)
+            if departure and departure.stage is Stage.UNSENT and self.is_current(peer, letter.id, letter.hop):
+                self.departures.advance(letter.id, Stage.POSTED)
+                self._show(self._message(departure), State.QUEUED, "")  # a stop may have come too late for it
+
     def not_sent(self, letters: Sequence[Letter]) -> None:
         for letter in letters:
             self.departures.count_attempt(letter.id, -1)
@@ -50,11 +57,13 @@ class Outbox:
         for departure in self.departures.at(peer, Stage.UNSENT):
             message = self._message(departure)
             hold = self._ledger.hold_on(message.recipient)
-            state = State.HELD if hold else State.QUEUED
-            if message.state is not state:
-                self._ledger.move(message.id, state, hold or reason)
-            elif message.reason != (hold or reason):
-                self._ledger.amend(message.id, reason=hold or reason)
+            self._show(message, State.HELD if hold else State.QUEUED, hold or reason)
+
+    def _show(self, message: Message, state: State, reason: str) -> None:
+        if message.state is not state:
+            self._ledger.move(message.id, state, reason)
+        elif message.reason != reason:
+            self._ledger.amend(message.id, reason=reason)
 
     def _message(self, departure: Departure) -> Message:
         message = self._store.messages.get(departure.id)

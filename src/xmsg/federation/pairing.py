@@ -13,10 +13,12 @@ from xmsg.federation.network import Network
 from xmsg.federation.outbox import Outbox
 from xmsg.federation.remote import GLANCE
 from xmsg.federation.roster import Peer, Roster
+from xmsg.federation.whereabouts import listening_at
 from xmsg.settings.cards import Card, fingerprint, read_card
 from xmsg.settings.federation import Permission
 from xmsg.store.peers import Added
 
+_FIRST_CONTACT = 10.0  # seconds; the links start, and a card may have addresses that lead nowhere
 _EDIT_SETTINGS = "Change `federation.peers` in config.toml, or in the Nix configuration that writes it."
 
 
@@ -33,7 +35,7 @@ class Pairing:
         self.roster.nodes.add(card.name, Added(str(card), own, sorted(allow)))
         await self.context.store.batch.stored()
         self.roster.reload()
-        return {"peer": await self._probed(self.roster.named(card.name)), "faults": list(self.network.faults.values())}
+        return {"peer": await self._probed(self.roster.named(card.name), _FIRST_CONTACT), **self._links()}
 
     async def remove(self, name: str) -> Json:
         """Mail for it stays until it expires or is cancelled, and goes if the peer is added again."""
@@ -47,8 +49,13 @@ class Pairing:
         return {"peer": self._view(peer)}
 
     async def listing(self) -> Json:
-        peers = await asyncio.gather(*map(self._probed, sorted(self.roster, key=lambda peer: peer.name)))
-        return {"node": self.context.settings.node, "peers": peers, "faults": list(self.network.faults.values())}
+        peers = sorted(self.roster, key=lambda peer: peer.name)
+        return {"peers": await asyncio.gather(*(self._probed(peer, GLANCE) for peer in peers)), **self._links()}
+
+    def _links(self) -> Json:
+        settings = self.context.settings
+        endpoint = listening_at(settings.federation) if any(self.roster) or settings.federation.listen else None
+        return {"node": settings.node, "port": endpoint and endpoint.port, "faults": list(self.network.faults.values())}
 
     def _checked(self, line: str, name: str) -> Card:
         from xmsg.federation import keys
@@ -79,9 +86,9 @@ class Pairing:
                 raise Refusal(Code.CONFLICT, detail, f"Run `xmsg peer remove {known.name}` first, or use `--name`.")
         return card
 
-    async def _probed(self, peer: Peer) -> Json:
+    async def _probed(self, peer: Peer, seconds: float) -> Json:
         try:
-            await self.network.ask(peer, Route.PING, Frame(), Frame, GLANCE)
+            await self.network.ask(peer, Route.PING, Frame(), Frame, seconds)
         except (Away, Refusal) as error:
             return {**self._view(peer), "reachable": False, "reason": str(error)}
         return {**self._view(peer), "reachable": True, "reason": None}

@@ -1,0 +1,146 @@
+"""What only the NATS link does."""
+
+import base64
+import signal
+import sqlite3
+import zlib
+from contextlib import closing
+
+import pytest
+
+from tests.federation.net import Broker, Net, bodies, park, texts, wait_for_peers
+from tests.federation.scripted_peer import ScriptedPeer, letter
+from tests.rig import standin_claude
+from tests.rig.node import only
+from tests.rig.world import wait
+
+pytestmark = pytest.mark.needs("nats-server")
+
+
+@pytest.fixture
+def link():
+    return "nats"
+
+
+def rows(node, sql):
+    """With its peer away, nothing else shows how far a node has got."""
+    with closing(sqlite3.connect(f"file:{node.state}/xmsg.db?mode=ro", uri=True)) as database:
+        return database.execute(sql).fetchall()
+
+
+def flush(node):
+    """Wait until all that a node has to say is with the broker. A handoff is asked for before any later mail goes."""
+    due = "SELECT 1 FROM departures WHERE stage = 'unsent' UNION SELECT 1 FROM arrivals WHERE unreported"
+    wait(lambda: not rows(node, due), what="the outbox to be posted")
+
+
+def test_nodes_that_are_never_up_together_and_a_broker_restart(net):
+    laptop, desk = net.node("laptop"), net.node("desk")
+    net.pair(laptop, desk, own=True)
+
+    park(laptop.start(), session := standin_claude.start(laptop))
+    laptop.send(session.id, "parked on laptop")
+    words = [f"a very private word, number {n}" for n in range(3)]
+    sent = [laptop.send("user@desk", word, from_="script") for word in words]
+    flush(laptop)
+    laptop.kill()
+    net.broker.stop()
+    assert b"xmsg.mail." in net.broker.files()
+    assert b"private word" not in net.broker.files()
+    net.broker.start()
+
+    desk.start()
+    assert texts(desk, "", 3) == words
+    there = standin_claude.start(desk, session_id=session.id)
+    desk.call("reply", message_id=sent[0], text="got it")
+    flush(desk)
+    desk.kill()
+
+    laptop.start()
+    assert only(laptop.call("replies", message_id=sent[0], from_="script", wait=60)["replies"])["text"] == "got it"
+    wait(lambda: laptop.call("log")["messages"][0]["to"] == there.address, what="the handoff")
+    flush(laptop)
+    laptop.kill()
+
+    desk.start()
+    there.got("parked on laptop")
+    assert bodies(there) == ["parked on laptop"]
+    assert desk.call("inbox")["messages"] == []
+
+
+def test_a_broker_that_loses_its_store_loses_no_mail(net):
+    laptop, desk = net.paired("laptop", "desk")
+    desk.kill()
+    sent = [laptop.send("user@desk", "before")]
+    flush(laptop)
+    net.broker.stop()
+    wait(lambda: "NATS server" in laptop.call("status")["faults"].get("federation", ""))
+    sent.append(laptop.send("user@desk", "meanwhile"))
+    net.broker.wipe()
+    net.broker.start()
+    desk.start()
+    assert texts(desk, "", 2) == ["before", "meanwhile"]
+    for message in sent:
+        laptop.wait_state(message)
+    assert laptop.call("status")["faults"] == {}
+
+
+def test_mail_that_a_stop_was_too_late_for_is_not_shown_as_held(net):
+    laptop, _ = net.node("laptop"), net.node("desk")
+    net.trust(laptop, "desk")
+    laptop.start().send("user@desk", "so that the link is up")
+    flush(laptop)
+    net.broker.process.send_signal(signal.SIGSTOP)
+    sent = laptop.send("user@desk", "on its way")
+    wait(lambda: rows(laptop, "SELECT 1 FROM departures WHERE stage = 'unsent' AND attempts"))
+    laptop.call("stop")
+    net.broker.process.send_signal(signal.SIGCONT)
+    flush(laptop)
+    assert laptop.show(sent)["state"] == "queued"
+
+
+def test_a_post_that_is_replayed_altered_or_signed_by_another_key_is_refused(net):
+    node = net.node("here")
+    team, other = ScriptedPeer(net, "team", node), ScriptedPeer(net, "other", node)
+    net.trust(node, "team")
+    net.trust(node, "other")
+    node.start()
+    wait(lambda: b"xmsg.mail." in net.broker.files(), what="the stream")
+    subject = team.subject("mail")
+    held_back, first = (team.sealed({"letters": [letter(text)]}, subject) for text in ("held back", "first"))
+    team.publish(subject, first)
+    assert texts(node, "", 1) == ["first"]
+    node.wait_state(only(node.call("log")["messages"])["message_id"])
+    node.restart()
+
+    altered = bytearray(team.sealed({"letters": [letter("altered")]}, subject))
+    altered[-20] ^= 1
+    for data in (first, held_back, bytes(altered), other.sealed({"letters": [letter("forged")]}, subject), b""):
+        team.publish(subject, data)
+    team.publish(other.subject("mail"), team.sealed({"letters": [letter("moved")]}, subject))
+    team.publish(subject, team.sealed({"letters": [letter("last")]}, subject))
+    assert texts(node, "", 1) == ["last"]
+    assert "it is a repeat" in node.log
+    assert "not signed with that node's key" in node.log
+
+
+def test_a_server_with_a_password_and_a_small_limit(new_node, new_world):
+    world = new_world()
+    (config := world.root / "nats.conf").write_text("max_payload: 4096\nauthorization { user: team, password: s3cret }")
+    net = Net(new_node, Broker(world, "127.0.0.1", "-c", str(config)))
+    laptop, desk = net.node("laptop"), net.node("desk")
+    net.pair(laptop, desk)
+    (secret := world.root / "secret").write_text("team:s3cret\n")
+    desk.configure(federation={"nats_secret_file": str(secret)})
+    laptop.configure(federation={"nats": net.broker.url.replace("//", "//team:wr0ng@")})
+    desk.start()
+    laptop.start()
+    wait(lambda: "Authorization Violation" in laptop.call("status")["faults"].get("federation", ""))
+    assert "wr0ng" not in laptop.log + str(laptop.call("peer_list"))
+
+    noise = base64.b64encode(b"".join(zlib.crc32(bytes(n)).to_bytes(4) for n in range(3000))).decode()
+    sent = [laptop.send("user@desk", text, from_="script") for text in ("before", noise, "after")]
+    laptop.configure(federation={"nats": net.broker.url.replace("//", "//team:s3cret@")})
+    wait_for_peers(laptop, lambda peer: peer["reachable"])
+    assert texts(desk, "", 2) == ["before", "after"]
+    assert "too_large" in laptop.wait_state(sent[1], "failed")["reason"]
