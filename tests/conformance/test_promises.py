@@ -34,7 +34,10 @@ def numbers(agent):
 
 
 def arrive(agent, text):
-    wait(lambda: text in conversation(agent), what=lambda: f"{text[:80]!r} in {conversation(agent)[-2000:]!r}")
+    patience = 3 * PATIENCE  # some ways in take one message in ten seconds
+    wait(
+        lambda: text in conversation(agent), patience, what=lambda: f"{text[:80]!r} in {conversation(agent)[-2000:]!r}"
+    )
 
 
 def settle(node, agent):
