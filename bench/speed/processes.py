@@ -41,13 +41,14 @@ def whole_processes():
             subprocess.Popen.communicate(agent.process)
             return took
 
-        python, hook, mcp, listing, send, hcom_hook, hcom_list, hcom_send = medians(
+        python, hook, mcp, listing, send, parsed, hcom_hook, hcom_list, hcom_send = medians(
             [
                 process(world, sys.executable, "-c", "pass"),
                 process(world, "xmsg", "register", "claude", "--hook", stdin=payload),
                 relay,
                 process(world, "xmsg", "list"),
                 process(world, "xmsg", "send", "user", TEXT),
+                process(world, "xmsg", "send", "user", TEXT, "--from", "script"),
                 hcom("pre", stdin=payload),
                 hcom("list", "--name", "alice"),
                 hcom("send", "--name", "alice", "@bobo", "--", TEXT),
@@ -65,3 +66,6 @@ def whole_processes():
     yield Row("`xmsg mcp`, memory", "resident", max(memory), " MB", 14)
     yield Row("`xmsg list`", f"xmsg {ms(listing)}, hcom {ms(hcom_list)}", listing / python, "×", 8)
     yield Row("`xmsg send`", f"xmsg {ms(send)}, hcom {ms(hcom_send)}", send / python, "×", 8)
+    yield Row(
+        "`xmsg send` with options, which loads the argument parser", f"xmsg {ms(parsed)}", parsed / python, "×", 8
+    )

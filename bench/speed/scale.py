@@ -89,7 +89,7 @@ def transcripts():
         for session, megabytes in zip(sessions, (1, 200), strict=True):
             session.prompt()
             row = json.dumps({"type": "assistant", "message": {"content": [{"type": "text", "text": "x" * 950}]}})
-            with session.transcript_path.open("a") as transcript:
+            with session.transcript_path().open("a") as transcript:
                 for _ in range(megabytes):
                     transcript.write(f"{row}\n" * 1000)
 

@@ -13,19 +13,10 @@ def main() -> None:
             _run_relay(reply_only=True)
         case ["mcp", "--name", name]:
             _run_relay(name)
-        case _:
-            _run_command()
+        case arguments:
+            from xmsg.cli import entry
 
-
-def _run_command() -> None:
-    import gc
-
-    gc.disable()  # imports make no garbage, yet looking for it, also at exit, is a fifth of a short command's time
-    from xmsg.cli import main
-
-    gc.freeze()
-    gc.enable()
-    main.run()
+            entry.run(arguments)
 
 
 def _run_relay(name: str = "", reply_only: bool = False) -> None:

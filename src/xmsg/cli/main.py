@@ -4,9 +4,6 @@ Importing typer takes six starts of Python, and building every command takes thr
 names a command, only that one is loaded and built.
 """
 
-import io
-import os
-import sys
 from importlib import import_module
 from typing import Annotated
 
@@ -60,13 +57,3 @@ def _xmsg(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
 ) -> None:
     """Messages between the coding-agent sessions you already run."""
-
-
-def run() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal that is not UTF-8 must not lose a message
-    try:
-        build(only="".join(sys.argv[1:2]))(prog_name="xmsg")
-    except OSError as error:  # such as standard output on a full disk
-        print(f"xmsg: {error}\nPut that right, and run the command again.", file=sys.stderr)
-        os._exit(1)  # a normal exit would try to flush that output again

@@ -7,6 +7,7 @@ import typer
 
 from xmsg.cli import display
 from xmsg.cli.common import AsJson, File, From, Key, MessageId, Text, To, Wait, ask, print_json, read_text, refusals
+from xmsg.cli.running import targets
 from xmsg.client.calls import Client
 
 app = typer.Typer()
@@ -43,10 +44,9 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Send a message. It is stored before this returns."""
-    targets = [word for word in to.split(",") if word.strip()] or [to]
     with refusals(as_json):
         words = read_text(text, file)
-    ask(lambda client: client.send(targets, words, wait=wait, fyi=fyi, key=key), display.sent, as_json, name)
+    ask(lambda client: client.send(targets(to), words, wait=wait, fyi=fyi, key=key), display.sent, as_json, name)
 
 
 @app.command()

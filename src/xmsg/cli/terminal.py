@@ -8,6 +8,8 @@ import typer
 from xmsg.cli.common import AsJson, ask
 from xmsg.core.errors import Json
 
+_HOOK_TIMEOUT = 5.0  # seconds: the agent waits for its hook
+
 app = typer.Typer()
 register_app = typer.Typer()
 
@@ -57,4 +59,9 @@ def terminal(
         if answer["reason"] and not status:  # not on stdout, which some agents show their model
             typer.echo(f"Nothing will be typed: {answer['reason']}.", err=True)
 
-    ask(lambda client: client.call("register", harness="terminal", name=name, status=status), warn, as_json)
+    ask(
+        lambda client: client.call("register", harness="terminal", name=name, status=status),
+        warn,
+        as_json,
+        timeout=_HOOK_TIMEOUT,
+    )

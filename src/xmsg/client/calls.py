@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 __all__ = ["Client", "NoDaemon", "Refused"]
 
 _RESTART_PATIENCE = 15.0  # seconds for a daemon that died in mid-call to come back
-_ANSWER_PATIENCE = 120.0  # seconds beyond a call's own wait; `start` is the slowest
+TIMEOUT = 120.0  # seconds beyond a call's own wait; `start` is the slowest
 _ATTEMPTS = 20
 _LISTEN_WAIT = 3600
 
@@ -30,11 +30,14 @@ class Client:
     """A blocking client for one thread. Its methods raise `Refused`, or `NoDaemon`, which is a kind of that.
 
     Outside any agent it is `user`, or with a `name` that mailbox; within an agent's session it is that agent. A call
-    that a daemon's restart cuts off is made again, and takes effect once.
+    that a daemon's restart cuts off is made again, and takes effect once. `timeout` is for how many seconds beyond
+    a call's own wait the daemon may be silent.
     """
 
-    def __init__(self, name: str = "", *, socket: str | None = None, autostart: bool = True) -> None:
-        self._name, self._socket, self._autostart = name, socket, autostart
+    def __init__(
+        self, name: str = "", *, socket: str | None = None, autostart: bool = True, timeout: float = TIMEOUT
+    ) -> None:
+        self._name, self._socket, self._autostart, self._timeout = name, socket, autostart, timeout
         self._connection: Connection | None = None
         self._unacked: list[str] | None = None
 
@@ -191,7 +194,7 @@ class Client:
         try:
             wait = frame.get("wait")
             is_sane = isinstance(wait, int | float) and 0 < wait < 1e9  # the daemon names what is wrong with others
-            connection.socket.settimeout(_ANSWER_PATIENCE + (frame["wait"] if is_sane else 0))
+            connection.socket.settimeout(self._timeout + (frame["wait"] if is_sane else 0))
             connection.send(frame)
             return connection.receive()
         except BaseException:
