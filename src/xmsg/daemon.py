@@ -47,6 +47,7 @@ async def _run(settings: Settings, flags: Mapping[str, Any], listening: socket.s
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, finished.set)
     store = Store(Path(paths.database_file()))
+    store.database.on_vanish = finished.set
     with closing(store.database):
         bus = Bus(Context(store, settings, socket=path), registry.factories())
         federation = Federation(bus)

@@ -155,3 +155,15 @@ def test_another_program_s_database_is_left_alone(file):
     with pytest.raises(Refusal, match="another program's"):
         Database(file)
     assert file.read_bytes() == before
+
+
+def test_nothing_is_accepted_into_a_file_that_has_been_deleted(run, file):
+    async def test(store):
+        told = asyncio.Event()
+        store.database.on_vanish = told.set
+        file.unlink()
+        with pytest.raises(Refusal, match="removed or replaced"):
+            store.set_fact("a", "1")
+        assert told.is_set()
+
+    run(test)

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 
 from xmsg.client.connection import Connection
 from xmsg.client.context import surroundings
-from xmsg.client.errors import NoDaemon, Refused, no_daemon
+from xmsg.client.errors import NoDaemon, Refused, in_doubt, no_daemon
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -161,7 +161,7 @@ class Client:
                 self._reconnect()
                 if fields.get("wait"):
                     frame["wait"] = max(0.001, fields["wait"] - (time.monotonic() - began))
-        raise no_daemon("The daemon does not answer.", "Restart it; its log and `xmsg doctor` say more.")
+        raise in_doubt(no_daemon("The daemon does not answer.", "Restart it; its log and `xmsg doctor` say more."))
 
     def _reconnect(self) -> None:
         deadline = time.monotonic() + _RESTART_PATIENCE
@@ -169,9 +169,9 @@ class Client:
             time.sleep(0.1)
             try:
                 self._connect()
-            except NoDaemon:
+            except NoDaemon as error:
                 if time.monotonic() > deadline:
-                    raise
+                    raise in_doubt(error) from None
 
     def _connect(self) -> Connection:
         self._connection = self._connection or Connection.open(autostart=self._autostart, socket=self._socket)

@@ -23,6 +23,12 @@ class NoDaemon(Refused):
     """No daemon could be reached, or started."""
 
 
+def in_doubt(error: Refused) -> NoDaemon:
+    """For a call that went out and got no answer."""
+    remedy = f"{error.remedy} A message may have been stored: look in `xmsg log` before sending it again."
+    return NoDaemon({**error.frame, "remedy": remedy})
+
+
 def refused(code: str, detail: str, remedy: str) -> Refused:
     return Refused({"status": "error", "error": code, "detail": detail, "remedy": remedy})
 

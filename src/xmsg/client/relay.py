@@ -13,7 +13,7 @@ import time
 
 from xmsg.client.connection import Connection
 from xmsg.client.context import surroundings
-from xmsg.client.errors import NoDaemon, Refused, no_daemon, refused
+from xmsg.client.errors import NoDaemon, Refused, in_doubt, no_daemon, refused
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -154,8 +154,8 @@ class Relay:
         self._missed_since = since
         if time.monotonic() - since > _PATIENCE:
             why = error if isinstance(error, Refused) else no_daemon("The daemon hung up.", "Run `xmsg doctor`.")
-            for frame, _ in self._pending.values():
-                _refuse(frame, why)
+            for frame, came in self._pending.values():
+                _refuse(frame, in_doubt(why) if came < since else why)  # it went to the daemon that hung up
             self._pending.clear()
 
 

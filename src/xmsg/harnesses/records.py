@@ -6,6 +6,7 @@ A mark is a byte offset, so the cost of a read depends on what was written since
 import asyncio
 import json
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
@@ -129,7 +130,8 @@ class RecordFollower(ABC):
 
     def tool_returned(self, text: str) -> None:
         """Some tool's result entered the conversation."""
-        if self.offer.via is not Via.TURN and self.message_id in text:
+        # As a field of its own, however often it was quoted: not as what another message replies to.
+        if self.offer.via is not Via.TURN and re.search(rf'message_id\\*"\s*:\s*\\*"{self.message_id}', text):
             self.trace = Trace(seen=True, text=text, ended=True)
 
     def said(self, answer: str | None) -> None:

@@ -60,11 +60,13 @@ class Database:
         """Opens or makes the file. Raises a Refusal, and leaves the file as it is, if it cannot be used."""
         self.file = file
         self.rollbacks = 0
+        self.on_vanish: Callable[[], None] = lambda: None
         self._settled = self.batch = Batch()
         self._settled.end()
         self._scrubbing: asyncio.TimerHandle | None = None
         try:
             os.close(os.open(file, os.O_RDWR | os.O_CREAT, 0o600))
+            self._identity = file.stat()
             self._connection = sqlite3.connect(file, isolation_level=None, timeout=_BUSY_TIMEOUT)
         except (OSError, sqlite3.Error) as error:
             raise self._refusal(error) from error
@@ -100,6 +102,7 @@ class Database:
         """A write that fails takes its whole batch with it, since SQLite may have rolled that back already."""
         try:
             if self.batch is self._settled:
+                self._check_file()
                 self._connection.execute("BEGIN IMMEDIATE")
                 self.batch = Batch()
                 asyncio.get_running_loop().call_soon(self._commit)
@@ -118,6 +121,15 @@ class Database:
             self._scrubbing.cancel()
         self._scrub()
         self._connection.close()
+
+    def _check_file(self) -> None:
+        """SQLite would go on writing to a file that has been deleted, and nothing there is stored."""
+        with suppress(FileNotFoundError, NotADirectoryError):
+            if os.path.samestat(self._identity, os.stat(self.file)):
+                return
+        log.error("%s was removed or replaced", self.file)
+        self.on_vanish()
+        raise Refusal(Code.UNAVAILABLE, f"{self.file} was removed or replaced.", "Try again: the daemon starts afresh.")
 
     def _commit(self) -> None:
         if (batch := self.batch) is self._settled:

@@ -2,6 +2,7 @@
 
 import asyncio
 import calendar
+import errno
 import os
 import select
 import sys
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from xmsg.core.messages import Process
 
+SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 _DEEPEST = 64  # ancestors; also ends a walk that pid reuse has bent into a ring
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
@@ -23,7 +25,7 @@ def _inspect_linux(pid: int) -> tuple[str, int] | None:
             fields = stat.read(4096).rpartition(b")")[2].split()  # the name before it may hold anything
         # A zombie with threads left still runs them.
         return None if fields[0] in b"ZX" and fields[17] in b"01" else (fields[19].decode(), int(fields[1]))
-    except (OSError, IndexError):
+    except (FileNotFoundError, ProcessLookupError, PermissionError, IndexError):
         return None
 
 
@@ -43,12 +45,18 @@ _inspect = _inspect_linux if sys.platform == "linux" else _inspect_portable
 
 def find(pid: int) -> Process | None:
     """The live process with this pid. Its `start` is in clock ticks on Linux, and in Unix seconds on macOS."""
-    found = _inspect(pid)
-    return Process(pid, found[0]) if found else None
+    with suppress(OSError):
+        if found := _inspect(pid):
+            return Process(pid, found[0])
+    return None
 
 
 def is_alive(process: Process) -> bool:
-    return find(process.pid) == process
+    try:
+        found = _inspect(process.pid)
+    except OSError as error:  # being out of descriptors or memory proves no death
+        return error.errno in SHORTAGES
+    return bool(found and found[0] == process.start)
 
 
 def start_from_text(text: str) -> str:
@@ -61,11 +69,14 @@ def start_from_text(text: str) -> str:
 
 
 def ancestry(pid: int) -> tuple[Process, ...]:
-    """The process, its parent, and so on."""
+    """The process, its parent, and so on; empty if that cannot be known."""
     line: list[Process] = []
-    while pid > 0 and len(line) < _DEEPEST and (found := _inspect(pid)):
-        line.append(Process(pid, found[0]))
-        pid = found[1]
+    try:
+        while pid > 0 and len(line) < _DEEPEST and (found := _inspect(pid)):
+            line.append(Process(pid, found[0]))
+            pid = found[1]
+    except OSError:  # half a line could leave out the agent
+        return ()
     return tuple(line)
 
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -64,8 +63,11 @@ class Registry:
         """Those there now. Forgets the others."""
         found: list[str] = []
         for folder in folders:
-            with suppress(OSError):
+            try:
                 found += [f"{folder}/{name}" for name in sorted(os.listdir(folder)) if name.endswith(".json")]
+            except OSError as error:
+                if error.errno in processes.SHORTAGES:
+                    return list(self._contents)
         for file in self._contents.keys() - found:
             self._forget(file)
         return found
@@ -78,8 +80,9 @@ class Registry:
                 content = os.read(handle, _LONGEST_ENTRY)
             finally:
                 os.close(handle)
-        except OSError:
-            self._forget(file)
+        except OSError as error:
+            if error.errno not in processes.SHORTAGES:
+                self._forget(file)
             return True
         if self._contents.get(file) == content:
             return True
