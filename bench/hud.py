@@ -11,7 +11,6 @@ import itertools
 import multiprocessing
 import os
 import random
-import shutil
 import statistics
 import sys
 import time
@@ -23,7 +22,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from playwright.sync_api import Page, sync_playwright
 
-from tests.hud.driver import Server
+from tests.hud.driver import Server, launch
 from tests.rig.node import Node
 from tests.rig.world import World
 from xmsg.hud.demo.agents import Agent, Troupe, Turn
@@ -42,30 +41,27 @@ _FRAME_TIMES = """(seconds) => new Promise((resolve) => {
 })"""
 
 
-async def take_turn(_troupe: Troupe, _turn: Turn) -> None:
-    await asyncio.sleep(_TURN)
+async def crowd(socket: Path, options: argparse.Namespace, talking: Event, delivered: Synchronized) -> None:
+    async def take_turn(_troupe: Troupe, _turn: Turn) -> None:
+        delivered.value += 1
+        await asyncio.sleep(_TURN)
 
-
-async def crowd(socket: Path, options: argparse.Namespace, talking: Event, accepted: Synchronized) -> None:
     agents = [
         Agent(_HARNESSES[n % len(_HARNESSES)], f"s{n}", f"Task number {n}", f"/projects/project-{n % _REPOSITORIES}")
         for n in range(options.sessions)
     ]
     troupe, chance = Troupe(Daemon(str(socket)), agents, take_turn), random.Random(0)
 
-    async def send(sender: Agent, receiver: Agent) -> None:
-        if await troupe.call(sender.id, "send", to=receiver.id, text="A few words. " * 10, fyi=True):
-            accepted.value += 1
-
     async with troupe.attached(), asyncio.TaskGroup() as sends:
         await asyncio.to_thread(talking.wait)
         began = time.monotonic()
         for count in itertools.count():
             await asyncio.sleep(began + count / options.rate - time.monotonic())
-            sends.create_task(send(*chance.sample(agents, 2)))
+            sender, receiver = chance.sample(agents, 2)
+            sends.create_task(troupe.call(sender.id, "send", to=receiver.id, text="A few words. " * 10, fyi=True))
 
 
-def measure(name: str, page: Page, seconds: float, accepted: Synchronized) -> float:
+def measure(name: str, page: Page, seconds: float, delivered: Synchronized) -> float:
     """Prints a row, and returns its frames a second. CPU is timed apart, since counting frames makes work."""
     devtools = page.context.new_cdp_session(page)
     devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
@@ -74,11 +70,11 @@ def measure(name: str, page: Page, seconds: float, accepted: Synchronized) -> fl
         metrics = devtools.send("Performance.getMetrics")["metrics"]
         return next(one["value"] for one in metrics if one["name"] == "TaskDuration")
 
-    began, sent_before, busy_before = time.monotonic(), accepted.value, busy()
+    began, sent_before, busy_before = time.monotonic(), delivered.value, busy()
     page.wait_for_timeout(seconds * 1000)
     share = (busy() - busy_before) / (time.monotonic() - began)
     gaps = [later - earlier for earlier, later in itertools.pairwise(page.evaluate(_FRAME_TIMES, seconds))]
-    rate, frames = (accepted.value - sent_before) / (time.monotonic() - began), 1000 / statistics.mean(gaps)
+    rate, frames = (delivered.value - sent_before) / (time.monotonic() - began), 1000 / statistics.mean(gaps)
     median, slow = statistics.median(gaps), statistics.quantiles(gaps, n=20)[-1]
     print(f"| {name} | {rate:.0f} | {frames:.0f} | {median:.0f} ms | {slow:.0f} ms | {share:.0%} |", flush=True)
     return frames
@@ -92,24 +88,24 @@ def main() -> None:
     parser.add_argument("--screenshot", type=Path, help="save a picture of the busy page here")
     options = parser.parse_args()
     fork = multiprocessing.get_context("fork")
-    talking, accepted = fork.Event(), fork.Value("i")
+    talking, delivered = fork.Event(), fork.Value("i")
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f} at the start\n")
     with World() as world:
         node = Node(world, passes=0).start()
-        agents = fork.Process(target=lambda: asyncio.run(crowd(node.socket, options, talking, accepted)), daemon=True)
+        agents = fork.Process(target=lambda: asyncio.run(crowd(node.socket, options, talking, delivered)), daemon=True)
         agents.start()
         with sync_playwright() as playwright:
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), env=world.env)
+            browser = launch(playwright, world.env)
             page = browser.new_page(viewport={"width": 1360, "height": 800})
             page.goto(Server(node).url)
             page.get_by_text(f"{options.sessions} sessions").wait_for()
-            print("| | Messages a second | Frames a second | Median frame | 95th percentile | Main thread busy |")
+            print("| | Delivered a second | Frames a second | Median frame | 95th percentile | Main thread busy |")
             print("|---|---|---|---|---|---|")
             page.wait_for_timeout(_WARM_UP * 1000)
-            still = measure("Still", page, options.seconds, accepted)
+            still = measure("Still", page, options.seconds, delivered)
             talking.set()
             page.wait_for_timeout(_WARM_UP * 1000)
-            busy = measure("Busy", page, options.seconds, accepted)
+            busy = measure("Busy", page, options.seconds, delivered)
             print(f"\nThe busy page keeps {busy / still:.0%} of the still page's frame rate.")
             if options.screenshot:
                 page.screenshot(path=options.screenshot)

@@ -4,17 +4,17 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.hud.driver import Hud, Server
+from tests.hud.driver import Hud, Server, launch
 from tests.rig import standin_claude
 from tests.rig.world import PATIENCE
 
 
 @pytest.fixture(scope="package")  # Playwright keeps an event loop running, which other folders' tests must not meet
 def browser(tmp_path_factory):
-    if not (program := shutil.which("chromium")):
+    if not shutil.which("chromium"):
         pytest.skip("needs chromium")
     env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path_factory.mktemp("browser"))}
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, env=env) as launched:
+    with sync_playwright() as playwright, launch(playwright, env) as launched:
         yield launched
 
 

@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import shutil
 import subprocess
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -27,6 +28,11 @@ _SEEK = """(flight, share) => {
   const end = Math.max(...animations.map((one) => one.effect.getComputedTiming().endTime));
   for (const one of animations) share < 1 ? (one.currentTime = share * end) : one.finish();
 }"""
+
+
+def launch(playwright, env):
+    """With no GPU, Chromium would emulate one, which is far slower than drawing without."""
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), env=env, args=["--disable-gpu"])
 
 
 class Server:

@@ -5,7 +5,9 @@ from math import dist
 import pytest
 from playwright.sync_api import expect
 
-from tests.hud.driver import centre
+from tests.federation.net import Net
+from tests.hud.driver import Server, centre
+from tests.rig import standin_claude
 from tests.rig.model import say
 from tests.rig.node import message_id, refused
 from tests.rig.steps import reply
@@ -29,7 +31,7 @@ def assert_crosses(hud, kind, sender, receiver):
 def assert_nothing_more_flies(hud, node, session):
     """Events come in order, so whatever was to fly has started by the time a later message has."""
     node.send(session.id, "the last", fyi=True)
-    hud.flight("out", "user@here", session.address)
+    hud.flight("out", node.address("user"), session.address)
 
 
 def test_a_message_flies_out_and_its_reply_flies_back_once(node, a, b, hud):
@@ -50,6 +52,22 @@ def test_an_answer_given_in_the_receivers_session_flies_back_once(node, a, b, hu
     assert_crosses(hud, "out", a, b)
     assert_crosses(hud, "back", b, a)
     assert_nothing_more_flies(hud, node, a)
+
+
+def test_another_nodes_sessions_are_shown_and_its_reply_flies_back_once(new_node, visit):
+    laptop, desk = Net(new_node, None).paired("laptop", "desk")
+    a, b = standin_claude.start(laptop, "Fix login"), standin_claude.start(desk, "Review")
+    laptop.wait_status(b.address)
+    hud = visit(Server(laptop).url)
+    expect(hud.page.locator(".group .node:visible")).to_have_text(["@laptop", "@desk"])
+
+    asked = message_id(a.call("send", to="review@desk", text=desk.world.script(reply("It is."))))
+    a.got("It is.")
+    expect(hud.entry(asked).locator(".state")).to_have_text("answered")
+
+    assert_crosses(hud, "out", a, b)
+    assert_crosses(hud, "back", b, a)
+    assert_nothing_more_flies(hud, laptop, a)
 
 
 def test_a_refused_message_falls_halfway_and_shows_its_reason(a, b, hud):

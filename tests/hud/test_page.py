@@ -118,6 +118,15 @@ def test_it_says_when_the_daemon_is_away_and_recovers(node, a, server, hud):
     expect(hud.banners).to_contain_text("Run it again")
 
 
+def test_it_follows_the_settings(node, a, hud):
+    node.configure(node="renamed", enabled=False)
+    expect(hud.banners).to_contain_text("switched off")
+    expect(hud.page.locator(".session .title")).to_have_text(["You", "Fix login"])
+    expect(hud.session(f"{a.id}@renamed")).to_be_visible()
+    node.write_config("passes = 'many'")
+    expect(hud.banners).to_contain_text("The old settings still apply")
+
+
 def test_it_waits_for_a_daemon_that_is_not_there_yet(cold_node, visit):
     hud = visit(Server(cold_node).url)
     expect(hud.banners).to_contain_text("xmsg serve")

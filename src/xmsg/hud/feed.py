@@ -116,6 +116,8 @@ class Feed:
 
     def _pass_on(self, event: Json) -> None:
         if event["event"] == "switches":
+            if isinstance(self._standing, dict) and self._standing["node"] != event["node"]:
+                self._stand(event)  # every address has changed
             self._standing = event
         elif event["event"] == "refused":
             self._refusals.append(event := {**event, "at": utc(time.time())})

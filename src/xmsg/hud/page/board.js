@@ -1,6 +1,6 @@
 // All that the page knows, and how each event changes it. Nothing here touches the document.
 
-import { nameOf, nodeOf } from "./parties.js";
+import { nameOf, nodeOf, parentOf } from "./parties.js";
 import { Threads } from "./threads.js";
 
 export const isOpen = (message) => ["queued", "held", "offered"].includes(message.state);
@@ -98,6 +98,10 @@ class Board {
   }
 
   #recipient(recipient, isGone) {
+    if (isGone || recipient.status === "parked") {
+      // Its subagents end with it, and no event says so.
+      for (const one of this.recipients.keys()) if (parentOf(one) === recipient.address) this.recipients.delete(one);
+    }
     if (isGone || (recipient.status === "parked" && !recipient.queued)) this.recipients.delete(recipient.address);
     else this.recipients.set(recipient.address, recipient);
   }

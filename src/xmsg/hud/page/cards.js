@@ -4,7 +4,7 @@ import { board, isOpen } from "./board.js";
 import { attempt } from "./complaint.js";
 import { h, plural, setAttributes, setList, setRemedy, setText, show } from "./dom.js";
 import { markOf, markView } from "./marks.js";
-import { redraw } from "./redraw.js";
+import { respond } from "./redraw.js";
 import { answerTo, wordsOf } from "./words.js";
 
 const FOLDED = 3; // entries shown until the person asks for the earlier ones
@@ -28,11 +28,11 @@ export function threadView(allWords) {
   let [isUnfolded, hasWords, followed] = [false, false, false];
   earlier.onclick = () => {
     isUnfolded = !isUnfolded;
-    redraw();
+    respond();
   };
   toggle.onclick = () => {
     hasWords = !hasWords;
-    redraw();
+    respond();
   };
 
   function update(thread) {
@@ -93,7 +93,7 @@ function entryView() {
     element.style.setProperty("--hue", markOf(from).hue);
     setText(what, `${said.what} from ${board.name(from).replace(/^You$/, "you")}`);
     setText(state, said.state);
-    setText(reason, said.reason);
+    (entry.error ? setText : setRemedy)(reason, said.reason); // a refusal may quote titles
     // Several that wait for the same reason say it once.
     setRemedy(remedy, entry.state === "queued" && entry !== thread.entries.findLast(isOpen) ? "" : said.remedy);
     words.update(hasWords && !entry.error ? wordsOf(entry.id) : null);

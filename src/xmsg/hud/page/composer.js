@@ -4,7 +4,7 @@ import { board } from "./board.js";
 import { attempt } from "./complaint.js";
 import { byId, h, setList, setText, show } from "./dom.js";
 import { nodeOf, sender } from "./parties.js";
-import { redraw } from "./redraw.js";
+import { respond } from "./redraw.js";
 
 const [form, to, text, replying] = ["composer", "to", "text", "replying"].map(byId);
 const NOBODY = { address: "", label: "Choose a session" };
@@ -61,7 +61,7 @@ async function submit() {
   if (!sent) return;
   [original, last] = [null, { draft: "", key: "" }];
   if (text.value.startsWith(written)) text.value = text.value.slice(written.length);
-  redraw();
+  respond();
 }
 
 /** The chosen one stays when its session exits, so that a draft never goes to someone else. */

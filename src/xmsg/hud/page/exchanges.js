@@ -1,15 +1,15 @@
-// The list of threads. It keeps still while the person reads it, and changes about once a second when traffic is heavy.
+// The list of threads. It keeps still while the person reads it, and changes seldom when traffic is heavy.
 
 import { board } from "./board.js";
 import { threadView } from "./cards.js";
 import { byId, setList, setText, show } from "./dom.js";
 import { parentOf } from "./parties.js";
-import { redraw } from "./redraw.js";
+import { redraw, respond } from "./redraw.js";
 
-const MOST_SHOWN = 30;
+const MOST_SHOWN = 25;
 const READING = 3000; // milliseconds for which a pointer or a key in the list keeps it still
 const REST_FOR_EACH = 250; // milliseconds of rest for each thread that came to the top
-const LONGEST_REST = 1000;
+const LONGEST_REST = 2000;
 
 const [list, scroll, newer, filter, allWords] = ["threads", "scroll", "newer", "filter", "all-words"].map(byId);
 let shown = { threads: [], turn: 0, source: null, chosen: null };
@@ -24,7 +24,7 @@ export function setUpExchanges() {
     isScrolled = list.getBoundingClientRect().top < scroll.getBoundingClientRect().top;
     if (wasScrolled !== isScrolled) redraw();
   };
-  allWords.onchange = redraw;
+  allWords.onchange = respond;
   newer.onclick = startOver;
   filter.onclick = () => {
     board.chosen = null;
@@ -52,7 +52,12 @@ export function drawExchanges() {
   }
   const missing = isRead ? news.filter((thread) => !shown.threads.includes(thread)).length : 0;
   const listed = shown.threads.filter((thread) => !isOnlyUnreadMail(thread));
-  setList(list, listed, (thread) => thread.id, () => threadView(allWords));
+  setList(
+    list,
+    listed,
+    (thread) => thread.id,
+    () => threadView(allWords),
+  );
   setText(newer, missing ? `${missing} new` : "");
   setText(filter, board.chosen ? board.name(board.chosen) : "");
   show(byId("silence"), board.isLive && !shown.threads.length);
@@ -61,7 +66,8 @@ export function drawExchanges() {
 function startOver() {
   byId("exchanges-heading").focus(); // the button that was pressed is about to go
   scroll.scrollTop = restsUntil = readsUntil = 0;
-  redraw();
+  isScrolled = false;
+  respond();
 }
 
 // That is shown above the list.

@@ -3,8 +3,9 @@
 
 import { pairOf } from "./parties.js";
 import { launch } from "./planes.js";
+import { isInView } from "./stage.js";
 
-const MOST_ROUTES = 24; // more planes than this would say nothing, so the rest are only listed
+const MOST_ROUTES = 12; // more planes than this would say nothing, so the rest are only listed
 const MOST_REFUSALS = 3; // these fly even then
 
 const routes = new Map(); // by pair: the flight in the air, then those that wait
@@ -25,8 +26,8 @@ export function fly(flight) {
   }
 }
 
-function hasRoomFor({ refusal }) {
-  if (!refusal) return routes.size < MOST_ROUTES;
+function hasRoomFor({ refusal, from, to }) {
+  if (!refusal) return routes.size < MOST_ROUTES && (isInView(from) || isInView(to));
   return [...routes.values()].filter(([first]) => first.refusal).length < MOST_REFUSALS;
 }
 

@@ -7,7 +7,7 @@ import { drawExchanges, setUpExchanges, showAllWords } from "./exchanges.js";
 import { fly } from "./flights.js";
 import { announceMail, drawMail, setUpMail } from "./mail.js";
 import { nodeOf } from "./parties.js";
-import { drawWith, redraw } from "./redraw.js";
+import { drawWith, redraw, respond } from "./redraw.js";
 import { drawStage, setUpStage } from "./stage.js";
 import { drawStanding, setUpStanding } from "./standing.js";
 import { forgetFailures } from "./words.js";
@@ -45,7 +45,7 @@ async function listOtherNodes() {
 function choose(recipient) {
   board.chosen = board.chosen?.address === recipient.address ? null : recipient;
   if (board.chosen) addressTo(recipient);
-  redraw();
+  respond();
 }
 
 drawWith(() => {

@@ -5,7 +5,11 @@ export const localPart = (address) => address.slice(0, address.lastIndexOf("@"))
 export const parentOf = (address) => address.replace(/\/[^@]*/, "");
 export const pairOf = (one, other) => [one, other].sort().join(" ");
 
-export const sender = (message) => ({ address: message.from, harness: message.from_harness, title: message.from_title });
+export const sender = (message) => ({
+  address: message.from,
+  harness: message.from_harness,
+  title: message.from_title,
+});
 export const receiver = (message) => ({ address: message.to, harness: message.to_harness, title: message.to_title });
 
 /** Names a party that is not the person by its title, else by the start of its id. */

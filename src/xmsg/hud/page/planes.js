@@ -50,7 +50,10 @@ function plane(element, path, { refusal }, crowd) {
   element.append(body);
   body.firstChild.animate({ transform: poses.map(({ angle }) => `rotate(${angle}rad)`) }, timing);
   const isEnd = (index) => index === 0 || index === poses.length - 1;
-  return body.animate({ transform: poses.map(translate), opacity: poses.map((_, index) => Number(!isEnd(index))) }, timing);
+  return body.animate(
+    { transform: poses.map(translate), opacity: poses.map((_, index) => Number(!isEnd(index))) },
+    timing,
+  );
 }
 
 function envelopes(element, path, { refusal }) {
@@ -82,7 +85,10 @@ function arc(start, end) {
   const length = Math.hypot(dx, dy) || 1;
   const bow = Math.min(150, 50 + length / 4) / length;
   const within = (value, size) => Math.max(0, Math.min(size, value));
-  const bend = { x: within(start.x + dx / 2 + dy * bow, innerWidth), y: within(start.y + dy / 2 - dx * bow, innerHeight) };
+  const bend = {
+    x: within(start.x + dx / 2 + dy * bow, innerWidth),
+    y: within(start.y + dy / 2 - dx * bow, innerHeight),
+  };
   const at = (axis, t) => (1 - t) ** 2 * start[axis] + 2 * t * (1 - t) * bend[axis] + t ** 2 * end[axis];
   const heading = (axis, t) => (1 - t) * (bend[axis] - start[axis]) + t * (end[axis] - bend[axis]);
   const straight = Math.atan2(dy, dx);

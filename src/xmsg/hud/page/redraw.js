@@ -1,21 +1,28 @@
-// When the page is drawn: in the next frame, never more often than is restful, and not at all while it is hidden.
+// When the page is drawn: in the next frame, but not while it is hidden, and the less often the more is going on.
 
-const REST = 100; // milliseconds between two drawings
+const REST_FOR_EACH = 50; // milliseconds after a drawing, for each change that it took in
+const LONGEST_REST = 500;
 
 let draw = () => {};
-let isDue = false;
-let drawnAt = -REST;
+let changes = 0;
+let restsUntil = 0;
 
 export function drawWith(drawing) {
   draw = drawing;
 }
 
 export function redraw() {
-  if (isDue) return;
-  isDue = true;
-  setTimeout(requestAnimationFrame, drawnAt + REST - performance.now(), () => {
-    isDue = false;
-    drawnAt = performance.now();
-    draw();
-  });
+  changes += 1;
+  if (changes === 1) setTimeout(requestAnimationFrame, restsUntil - performance.now(), drawNow);
+}
+
+/** For what the person does, which must not wait. */
+export function respond() {
+  requestAnimationFrame(() => draw());
+}
+
+function drawNow() {
+  restsUntil = performance.now() + Math.min(LONGEST_REST, changes * REST_FOR_EACH);
+  changes = 0;
+  draw();
 }

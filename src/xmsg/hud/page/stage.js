@@ -5,7 +5,8 @@ import { byId, h, setAttributes, setList, setText, show } from "./dom.js";
 import { markView } from "./marks.js";
 import { nodeOf, parentOf } from "./parties.js";
 
-const ROOMY = 12; // more recipients than this are drawn small
+const CROWDED = 12; // more recipients than this are drawn as rows
+const PACKED = 40; // and more than this on one line each
 const STEPS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1, Home: -Infinity, End: Infinity };
 const Rank = { PERSON: 0, REPOSITORY: 1, MAILBOXES: 2 };
 
@@ -29,7 +30,8 @@ export function setUpStage(choose) {
 export function drawStage() {
   const recipients = [...board.recipients.values()];
   buttons.clear();
-  stage.classList.toggle("crowded", recipients.length > ROOMY);
+  stage.classList.toggle("crowded", recipients.length > CROWDED);
+  stage.classList.toggle("packed", recipients.length > PACKED);
   show(byId("begin"), board.isLive && !recipients.some((one) => one.kind === "session"));
   setList(byId("groups"), grouped(recipients), (group) => group.key, groupView);
   if (!tabStop?.isConnected) moveTabStop(stage.querySelector(".session"));
@@ -39,10 +41,13 @@ export function drawStage() {
 export function placeOf(address) {
   const frame = stage.getBoundingClientRect();
   const mark = markAt(address)?.getBoundingClientRect();
-  if (!mark) return { x: frame.left + frame.width / 2, y: frame.bottom };
-  const y = Math.max(frame.top, Math.min(frame.bottom, mark.top + mark.height / 2));
-  return { x: mark.left + mark.width / 2, y };
+  if (!mark) return { x: frame.left + frame.width / 2, y: frame.bottom, isAtEdge: true };
+  const middle = mark.top + mark.height / 2;
+  const y = Math.max(frame.top, Math.min(frame.bottom, middle));
+  return { x: mark.left + mark.width / 2, y, isAtEdge: y !== middle };
 }
+
+export const isInView = (address) => !placeOf(address).isAtEdge;
 
 export function markAt(address) {
   return address && (buttons.get(address) ?? buttons.get(parentOf(address)))?.firstElementChild;
@@ -104,7 +109,7 @@ function memberView() {
   function update(one) {
     const isPerson = one.kind === "user";
     const queued = isPerson ? board.unread.size : one.queued;
-    const facts = [one.title, one.address, one.harness, one.cwd, one.reason, queued && `${queued} waiting`];
+    const facts = [one.title, one.address, one.harness, one.cwd, one.status, one.reason, queued && `${queued} queued`];
     buttons.set(one.address, button);
     button.onclick = () => onChoose(one);
     mark.update(one);

@@ -27,7 +27,11 @@ function banners() {
   const { away, switches, you } = board;
   if (away) {
     const isDaemon = away.error === "unavailable" && !away.isHudGone;
-    const headline = isDaemon ? "The daemon is away." : away.isHudGone ? "Disconnected." : "The daemon refuses this HUD.";
+    const headline = isDaemon
+      ? "The daemon is away."
+      : away.isHudGone
+        ? "Disconnected."
+        : "The daemon refuses this HUD.";
     const text = `${away.detail} ${away.remedy}${isDaemon ? " This page recovers by itself." : ""}`;
     return [{ name: "away", headline, text }];
   }
@@ -44,7 +48,11 @@ function banners() {
       headline: "xmsg is switched off.",
       text: "Set `enabled = true` in its config.toml.",
     },
-    switches.settings_fault && { name: "settings", headline: "The old settings still apply.", text: switches.settings_fault },
+    switches.settings_fault && {
+      name: "settings",
+      headline: "The old settings still apply.",
+      text: switches.settings_fault,
+    },
     !board.isPerson && {
       name: "agent",
       headline: `This HUD was started from within ${board.name(you)}, so xmsg treats it as that agent.`,

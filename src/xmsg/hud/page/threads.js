@@ -43,7 +43,11 @@ export class Threads {
 
   /** `parties` are its sender and those it was meant for, if xmsg got as far as finding them. */
   refuse(refusal, parties) {
-    const between = (list) => list.map((party) => party.address).sort().join(" ");
+    const between = (list) =>
+      list
+        .map((party) => party.address)
+        .sort()
+        .join(" ");
     const isRecent = (thread) => Date.parse(refusal.at) - Date.parse(thread.at) < SAME_EXCHANGE;
     const id = `refusal ${this.#grown}`;
     const ends = parties.slice(0, 2);
