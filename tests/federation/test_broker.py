@@ -124,6 +124,21 @@ def test_a_post_that_is_replayed_altered_or_signed_by_another_key_is_refused(net
     assert "not signed with that node's key" in node.log
 
 
+def test_one_node_on_both_links(net, new_node):
+    direct = Net(new_node, None)
+    direct.cards = net.cards
+    laptop, desk, team = direct.node("laptop"), direct.node("desk"), net.node("team")
+    desk.configure(federation={"nats": net.broker.url})
+    net.pair(desk, laptop)
+    net.pair(desk, team)
+    net.start(laptop, desk, team)
+    for node in (laptop, team):
+        asked = desk.send(f"user@{node.name}", "there?", from_="script")
+        assert texts(node, "", 1) == ["there?"]
+        node.call("reply", message_id=asked, text=node.name)
+        assert only(desk.call("replies", message_id=asked, from_="script", wait=60)["replies"])["text"] == node.name
+
+
 def test_a_server_with_a_password_and_a_small_limit(new_node, new_world):
     world = new_world()
     (config := world.root / "nats.conf").write_text("max_payload: 4096\nauthorization { user: team, password: s3cret }")

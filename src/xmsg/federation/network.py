@@ -29,7 +29,7 @@ class Network:
         self.heard: Signal[[str]] = Signal()  # the peer with this name is there
         self.reconnected: Signal[[str]] = Signal()  # the link to it is back, and may have lost frames
         self.faults_changed: Signal[[]] = Signal()
-        self.faults: dict[str, str] = {}
+        self.faults: dict[str, str] = {}  # by the part that has one
         self._context, self._roster = context, roster
         self._links: dict[str, Link] = {}
         self._settled = {_DIRECT: asyncio.Event(), _BROKER: asyncio.Event()}  # it is up, or has failed to come up
@@ -72,7 +72,7 @@ class Network:
                     await self._settled[kind].wait()
         if self._roster.get(peer.name) != peer:
             raise NotSent("its card has changed")
-        if fault := self.faults.get(peer.name + "@"):
+        if fault := self.faults.get(_card_of(peer)):
             raise NotSent(fault)
         if not (link := self._links.get(kind)):
             unset = "its card has no address, and `federation.nats` is not set here"
@@ -92,7 +92,7 @@ class Network:
                 keys.of_card(peer.card)
                 peers.append(peer)
             except Refusal as refusal:
-                self._note(peer.name + "@", _words(refusal))
+                self._note(_card_of(peer), _words(refusal))
         plug = Plug(self._context, key, peers, receive, lambda link: self._came_up(link, peers))
         async with AsyncExitStack() as cleanup, asyncio.TaskGroup() as tasks:
             if listening_at(settings) or any(peer.card.addresses for peer in peers):
@@ -152,6 +152,10 @@ class Network:
 
 def _kind(peer: Peer) -> str:
     return _DIRECT if peer.card.addresses else _BROKER
+
+
+def _card_of(peer: Peer) -> str:
+    return f"card of {peer.name}"
 
 
 def _words(refusal: Refusal) -> str:
