@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from xmsg.cli.common import AsJson
+from xmsg.cli.options import AsJson
 from xmsg.cli.running import print_json, refusals
 from xmsg.client.connection import Connection
 from xmsg.client.context import surroundings

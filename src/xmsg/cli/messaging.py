@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from xmsg.cli import display
-from xmsg.cli.common import AsJson, File, From, Key, MessageId, Text, To, Wait, ask, print_json, read_text, refusals
-from xmsg.cli.running import targets
+from xmsg.cli.options import AsJson, File, From, Key, MessageId, Text, To, Wait
+from xmsg.cli.running import ask, print_json, read_text, refusals, targets
 from xmsg.client.calls import Client
 
 app = typer.Typer()

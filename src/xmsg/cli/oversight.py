@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from xmsg.cli import display
-from xmsg.cli.common import AsJson, From, MessageId, ask, print_json, refusals
+from xmsg.cli.options import AsJson, From, MessageId
+from xmsg.cli.running import ask, print_json, refusals
 from xmsg.client.calls import Client
 from xmsg.client.errors import no_daemon
 

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from xmsg.cli import display
-from xmsg.cli.common import AsJson, ask, print_json, read_text, refusals
+from xmsg.cli.options import AsJson
+from xmsg.cli.running import ask, print_json, read_text, refusals
 
 peer_app = typer.Typer(no_args_is_help=True, help="Pair this machine with others.")
 app = typer.Typer()

@@ -4,7 +4,8 @@ import os
 
 import typer
 
-from xmsg.cli.common import AsJson, ask
+from xmsg.cli.options import AsJson
+from xmsg.cli.running import ask
 
 app = typer.Typer()
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from xmsg.cli.common import AsJson, refusals
+from xmsg.cli.options import AsJson
+from xmsg.cli.running import refusals
 
 app = typer.Typer()
 

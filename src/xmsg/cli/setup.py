@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from xmsg import paths
-from xmsg.cli.common import REFUSED, AsJson, print_json, refusals
 from xmsg.cli.display import line, table
+from xmsg.cli.options import AsJson
+from xmsg.cli.running import REFUSED, print_json, refusals
 from xmsg.core.errors import Code, Refusal
 
 if TYPE_CHECKING:

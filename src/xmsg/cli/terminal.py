@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from xmsg.cli.common import AsJson, ask
+from xmsg.cli.options import AsJson
+from xmsg.cli.running import ask
 from xmsg.core.errors import Json
 
 _HOOK_TIMEOUT = 5.0  # seconds: the agent waits for its hook

@@ -42,11 +42,12 @@ def _own_hosts() -> list[str]:
     """Its IPv4 addresses, which need no name service, and then its name, which outlasts a DHCP lease."""
     import psutil
 
+    # One that is down goes last, but stays: a card outlasts an unplugged cable.
     up = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
     found = [
         ipaddress.IPv4Address(one.address)
-        for interface, addresses in psutil.net_if_addrs().items()
-        if interface in up and not interface.startswith(_INWARD_INTERFACES)
+        for interface, addresses in sorted(psutil.net_if_addrs().items(), key=lambda item: item[0] not in up)
+        if not interface.startswith(_INWARD_INTERFACES)
         for one in addresses
         if one.family == socket.AF_INET
     ]

@@ -120,9 +120,13 @@ def on_exit(process: Process, callback: Callable[[], None]) -> Callable[[], None
 def _exit_handle(pid: int) -> int:
     """A file descriptor that turns readable when the process exits."""
     if sys.platform == "linux":
-        if not hasattr(os, "pidfd_open"):  # Pythons built for old kernels lack it
+        if hasattr(os, "pidfd_open"):
+            return os.pidfd_open(pid)
+        import ctypes  # a Python built for old kernels, as conda's is, lacks the function but can make the call
+
+        if (handle := int(ctypes.CDLL(None).syscall(434, pid, 0))) < 0:  # pidfd_open's number on x86 and Arm
             raise OSError("no pidfd")
-        return os.pidfd_open(pid)
+        return handle
     else:  # noqa: RET505 (mypy skips the other platform's branch only in this form)
         queue = select.kqueue()
         queue.control([select.kevent(pid, select.KQ_FILTER_PROC, select.KQ_EV_ADD, select.KQ_NOTE_EXIT)], 0)

@@ -5,11 +5,6 @@ from typing import Annotated
 
 import typer
 
-from xmsg.cli.running import REFUSED as REFUSED
-from xmsg.cli.running import ask as ask
-from xmsg.cli.running import print_json as print_json
-from xmsg.cli.running import read_text as read_text
-from xmsg.cli.running import refusals as refusals
 from xmsg.client.calls import Client
 from xmsg.client.errors import Refused
 from xmsg.core.escaping import escape
