@@ -75,7 +75,7 @@ def test_pairing_takes_one_command_on_each_machine(machines, new_node):
         named = "unshare", "--uts", "sh", "-c", 'hostname localhost && exec "$@"', "sh"
         cards.append(node.world.run(*machine, *named, "xmsg", "peer", "card").strip())
         node.start(prefix=machine)
-    assert cards[0].startswith("xmsg1/laptop/10.77.0.1:7777,localhost:7777/")
+    assert [card.split("/")[2] for card in cards] == [f"{host}:7777,localhost:7777" for host in HOSTS]
     before = laptop.config.read_text()
 
     assert "does not answer yet" in laptop.run("peer", "add", cards[1], "--own").stdout

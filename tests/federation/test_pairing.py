@@ -97,8 +97,9 @@ def test_adding_changing_and_removing_need_no_restart(net, card):
     with refused("denied"):
         desk.send("user@laptop", "not allowed")
     assert laptop.call("peer_add", card=line, own=True)["peer"]["own"]
-    desk.send("user@laptop", "allowed")
+    allowed = desk.send("user@laptop", "allowed")
     assert texts(laptop, "", 1) == ["allowed"]
+    desk.wait_state(allowed)
     laptop.kill()
     net.start(laptop)
     wait_for_peers(laptop, lambda peer: peer["reachable"])
