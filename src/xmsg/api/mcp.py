@@ -1,6 +1,7 @@
 """`mcp`: the rest of the connection is one MCP session, which `xmsg mcp` relays for a harness."""
 
 import asyncio
+import gc
 import importlib
 import json
 import logging
@@ -8,6 +9,7 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import closing, suppress
 from dataclasses import replace
+from functools import cache
 
 from xmsg.api import arguments, tools
 from xmsg.api.calls import Call, Calls
@@ -47,7 +49,13 @@ async def _load_sdk(bus: Bus) -> None:
     with suppress(Refusal):
         if not bus.context.store.fact(_USED):
             bus.context.store.set_fact(_USED, "yes")
-    await asyncio.to_thread(importlib.import_module, "xmsg.api.sdk")
+    await asyncio.to_thread(_import_sdk)
+
+
+@cache
+def _import_sdk() -> None:
+    importlib.import_module("xmsg.api.sdk")
+    gc.freeze()  # or every full collection would walk through its thousands of classes, with all calls waiting
 
 
 class _Session:

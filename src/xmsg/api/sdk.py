@@ -62,6 +62,7 @@ async def serve(
         server = _Server(
             "xmsg", version=__version__, instructions=instructions, on_list_tools=on_list_tools, on_call_tool=call_v2
         )
+        getattr(server, "middleware", []).clear()  # tracing, which nothing here collects
     options = server.create_initialization_options(lowlevel.NotificationOptions(tools_changed=True))
     async with _stdio_server(lines, lines) as (incoming, outgoing):
         await server.run(incoming, outgoing, options)

@@ -1,6 +1,6 @@
 """The SQLite connection, with group commit.
 
-Everything written in one turn of the event loop is one transaction, a `Batch`, committed at the start of the next.
+Everything written in one turn of the event loop is in one transaction, a `Batch`, which a later turn commits.
 So code that writes without awaiting in between is atomic, and many senders share one fsync. To know that its writes
 are on disk, code takes `Database.batch` before it next awaits, and awaits `stored()`.
 """
@@ -23,6 +23,9 @@ Row = Sequence[Any]
 PAGE_SIZE = 4096
 _SCRUB_AFTER = 3.0  # seconds; gathers many erasures into one checkpoint
 _BUSY_TIMEOUT = 0.25  # only an outside reader can keep us waiting, and the whole daemon waits meanwhile
+# A call takes several turns to get through the mcp SDK. Within this many seconds of the last commit, others are likely
+# to be on their way, so a batch stays open for this many turns. An idle turn takes microseconds, and an fsync far more.
+_BUSY_WITHIN, _LINGER = 0.005, 12
 _PRAGMAS = f"""
     PRAGMA page_size = {PAGE_SIZE}; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
     PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
@@ -60,6 +63,7 @@ class Database:
         """Opens or makes the file. Raises a Refusal, and leaves the file as it is, if it cannot be used."""
         self.file = file
         self.rollbacks = 0
+        self._committed_at = -_BUSY_WITHIN
         self.on_vanish: Callable[[], None] = lambda: None
         self._settled = self.batch = Batch()
         self._settled.end()
@@ -105,7 +109,9 @@ class Database:
                 self._check_file()
                 self._connection.execute("BEGIN IMMEDIATE")
                 self.batch = Batch()
-                asyncio.get_running_loop().call_soon(self._commit)
+                loop = asyncio.get_running_loop()
+                is_busy = loop.time() - self._committed_at < _BUSY_WITHIN
+                loop.call_soon(self._commit_after, self.batch, _LINGER if is_busy else 0)
             return self._connection.execute(sql, values)
         except sqlite3.Error as error:
             raise self._roll_back(error) from error
@@ -130,6 +136,15 @@ class Database:
         log.error("%s was removed or replaced", self.file)
         self.on_vanish()
         raise Refusal(Code.UNAVAILABLE, f"{self.file} was removed or replaced.", "Try again: the daemon starts afresh.")
+
+    def _commit_after(self, batch: Batch, turns: int) -> None:
+        if batch is not self.batch:
+            return
+        if turns:
+            asyncio.get_running_loop().call_soon(self._commit_after, batch, turns - 1)
+        else:
+            self._commit()
+            self._committed_at = asyncio.get_running_loop().time()
 
     def _commit(self) -> None:
         if (batch := self.batch) is self._settled:

@@ -18,6 +18,7 @@ _CHANGING = (
 _SELECT = f"SELECT seq, {_FIXED}, {_CHANGING} FROM messages"
 _INSERT = f"INSERT INTO messages (queue, idempotency_key, {_FIXED}, {_CHANGING}) VALUES ({', '.join('?' * 34)})"
 _COLUMNS = ("queue", *_CHANGING.split(", "))
+_MOST_RECENT = 1024
 
 # Spelt exactly as in the partial indexes, or SQLite will not use them.
 _OPEN = "state IN ('queued', 'held', 'offered')"
@@ -27,11 +28,14 @@ _FOLLOWED = "(turn = 'running' OR (offer_via IS NOT NULL AND state IN ('held', '
 class Messages:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self._recent: dict[str, Message] = {}  # a message is read several times on its way, and never mutated
+        self._rollbacks = 0
 
     def add(self, message: Message, text: str, *, erasable: bool, key: str = "") -> None:
         queue = message.recipient.address.queue
         message.seq = self._db.write(_INSERT, queue, key or None, *_fixed(message), *_changing(message)).lastrowid or 0
         self.put_text(message, text, erasable=erasable)
+        self._keep(message)
 
     def put_text(self, message: Message, text: str, *, erasable: bool) -> None:
         # When SQLite rebalances a table it leaves stale copies of rows, which secure_delete misses. It never copies
@@ -47,19 +51,24 @@ class Messages:
             self._db.write(
                 f"UPDATE messages SET {' = ?, '.join(changed)} = ? WHERE seq = ?", *changed.values(), after.seq
             )
+        self._keep(after)
 
     def erase(self, message: Message) -> None:
         if self._db.write("DELETE FROM texts WHERE seq = ?", message.seq).rowcount:
             self._db.scrub_soon()
 
     def drop(self, message: Message) -> None:
+        self._recent.pop(message.id, None)
         self.erase(message)
         self._db.write("DELETE FROM messages WHERE seq = ?", message.seq)
 
     def shift_expiry(self, seconds: float) -> None:
+        self._recent.clear()
         self._db.write("UPDATE messages SET expires_at = expires_at + ?", seconds)
 
     def get(self, message_id: str) -> Message | None:
+        if self._rollbacks == self._db.rollbacks and (recent := self._recent.get(message_id)):
+            return recent
         return _message(row) if (row := self._db.row(f"{_SELECT} WHERE id = ?", message_id)) else None
 
     def text(self, message: Message) -> str | None:
@@ -111,6 +120,11 @@ class Messages:
         """The last messages, oldest first; with `name`, only those to or from that conversation or mailbox."""
         involves = "?1 = '' OR queue = ?1 OR sender = ?1 OR substr(sender, 1, length(?1) + 1) IN (?1 || '~', ?1 || '/')"
         return list(self._find(f"{involves} ORDER BY seq DESC LIMIT ?2", name, limit))[::-1]
+
+    def _keep(self, message: Message) -> None:
+        if self._rollbacks != self._db.rollbacks or len(self._recent) >= _MOST_RECENT:
+            self._recent, self._rollbacks = {}, self._db.rollbacks
+        self._recent[message.id] = message
 
     def _find(self, where: str, *values: object) -> Iterator[Message]:
         return map(_message, self._db.rows(f"{_SELECT} WHERE {where}", *values))
