@@ -7,17 +7,17 @@ sessions and one `xmsg listen`. The sessions take mail both as turns and through
 import json
 import random
 import re
+import sqlite3
 import sys
 import time
 from collections import Counter, defaultdict
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import psutil
 
 from tests.reliability.crash_sender import text_of
 from tests.rig import standin_claude
-from tests.rig.node import message_id
 from tests.rig.steps import tool
 from tests.rig.world import PATIENCE, read_jsonl, wait
 
@@ -78,14 +78,10 @@ class CrashRun:
         self._revive()
 
     def finish(self):
-        """Let the senders end. Then send each receiver a last message, which must come after all the others."""
+        """Let the senders end, and wait until no message for a receiver is open."""
         (self.folder / "stop").touch()
         wait(lambda: self._revive() or all(self.programs[name].poll() == 0 for name in SENDERS), what="the senders")
-        self.node.configure(max_queue=0)
-        self.node.restart()
-        for target in self.targets:
-            last = message_id(self.node.call("send", to=target, text="the end", fyi=True))
-            wait(lambda one=last: self._revive() or self.node.show(one)["state"] == "delivered", 4 * PATIENCE, target)
+        wait(lambda: self._revive() or not self._open(), 4 * PATIENCE, lambda: f"these to arrive: {self._open()}")
 
     def audit(self):
         counts = Counter()
@@ -113,7 +109,13 @@ class CrashRun:
                     counts["accepted"] += 1
                     if not has_arrived:
                         counts["failed, with a notice" if send["message_id"] in told else "lost"] += 1
+                        print("missing:", send, self.node.show(send["message_id"]), file=sys.stderr)
         return counts
+
+    def _open(self):
+        sql = "SELECT id, queue, state FROM messages WHERE state IN ('queued', 'held', 'offered')"
+        with closing(sqlite3.connect(self.node.state / "xmsg.db")) as database:
+            return [row for row in database.execute(sql) if row[1] in self.targets]
 
     def _in_transcript(self, session):
         texts = []

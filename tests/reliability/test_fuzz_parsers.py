@@ -117,11 +117,12 @@ def said(text, stop_reason):
     return {"id": text, "model": "m", "stop_reason": stop_reason, "content": [{"type": "text", "text": text}]}
 
 
+RESULT = {"type": "tool_result", "content": json.dumps({"messages": [{"message_id": ID, "text": "more"}]})}
 TURN = [
     {"type": "queue-operation", "content": f"[xmsg · {ID}]"},
     {"type": "user", "uuid": "1", "origin": {"kind": "peer", "msg_id": UUID}, "message": {"content": "the question"}},
     {"type": "assistant", "uuid": "2", "parentUuid": "1", "message": said("let me look", "tool_use")},
-    {"type": "user", "uuid": "3", "parentUuid": "2", "message": {"content": [{"type": "tool_result", "content": ID}]}},
+    {"type": "user", "uuid": "3", "parentUuid": "2", "message": {"content": [RESULT]}},
     {"type": "attachment", "uuid": "4", "parentUuid": "3", "attachment": {"prompt": "", "origin": {"kind": "task"}}},
     {"type": "assistant", "uuid": "5", "parentUuid": "4", "message": said("the answer", "end_turn")},
     {"type": "system", "subtype": "turn_duration", "parentUuid": "5", "timestamp": "2026-01-01T00:00:00.000Z"},
@@ -156,7 +157,7 @@ def test_transcripts(tmp_path):
         trace = follow(tmp_path, via, [whole])
         assert follow(tmp_path, via, [whole[:cut], whole[cut:]]) == trace, "a half-written row changed the outcome"
         assert trace.seen or index == (1 if via is Via.TURN else 3), "one bad row hid another"
-        assert not trace.seen or (UUID if via is Via.TURN else f'"content": "{ID}').encode() in whole or index == 3
+        assert not trace.seen or (UUID if via is Via.TURN else "tool_result").encode() in whole
         assert trace.answer != "a private answer"
 
     check()

@@ -15,7 +15,8 @@ ANY = st.integers(0, 5)  # picks from a list that only the moment knows
 WAITS = st.sampled_from([0, 0, 20])
 MOSTLY = st.sampled_from([True, True, False])
 # What follows a step: the daemon catches up, or gets only so many turns of its event loop, and then may be killed.
-THEN = st.sampled_from([None] * 16 + [(turns, is_killed) for turns in range(7) for is_killed in (False, True)])
+TURNS = range(11)  # enough for a message to go all the way
+THEN = st.sampled_from([None] * 24 + [(turns, is_killed) for turns in TURNS for is_killed in (False, True)])
 
 
 def pick(items, index):
@@ -120,6 +121,20 @@ class Promises(RuleBasedStateMachine):
         if window := pick(self.toy.windows, which):
             window.fate = fate
             self.call(Actor(SCRIPT), "send", then, to=window.conversation)
+
+    @rule(which=ANY, turns=st.sampled_from(TURNS), conversation=st.none() | CONVERSATIONS, then=THEN)
+    def receiver_goes_while_a_message_is_on_its_way(self, which, turns, conversation, then):
+        if window := pick(self.toy.windows, which):
+            self.turn_ends(which, True, None)
+            self.call(Actor(SCRIPT), "send", (turns, False), to=window.conversation)
+            self.exit_or_clear(which, conversation, then)
+
+    @rule(which=ANY, is_heard=st.booleans(), then=THEN)
+    def busy_receiver_takes_a_message(self, which, is_heard, then):
+        if window := pick(self.toy.windows, which):
+            self.prompt(which, None)
+            self.call(Actor(SCRIPT), "send", None, to=window.conversation)
+            self.call(Actor(window.conversation, window), "inbox", then, is_heard=is_heard)
 
     @rule(seconds=st.sampled_from([1, 2, 8, TTL * 0.7]))
     def time_passes(self, seconds):

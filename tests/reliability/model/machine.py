@@ -58,6 +58,8 @@ class Machine(logging.Handler):
         self._stack = ExitStack()
         self.file = Path(self._stack.enter_context(TemporaryDirectory())) / "xmsg.db"
         self._connect = sqlite3.connect
+        self._reader = self._stack.enter_context(closing(sqlite3.connect(self.file)))
+        self._reader.row_factory = sqlite3.Row
         for patch in (
             mock.patch.object(sqlite3, "connect", self._connect_to_disk),
             mock.patch.multiple(processes, is_alive=harness.is_alive, on_exit=harness.on_exit),
@@ -113,9 +115,7 @@ class Machine(logging.Handler):
 
     def committed(self):
         """The messages that a crash now would leave, by id."""
-        with closing(self._connect(self.file)) as reader:
-            reader.row_factory = sqlite3.Row
-            return {row["id"]: row for row in reader.execute("SELECT * FROM messages")}
+        return {row["id"]: row for row in self._reader.execute("SELECT * FROM messages")}
 
     def emit(self, record):
         if record.exc_info:
