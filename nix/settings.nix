@@ -43,7 +43,7 @@ let
     max_text_bytes = setting (types.ints.between 1 (1024 * 1024)) 65536 "The size of the largest message.";
     max_queue = count 100 "How many messages may wait for one recipient; 0 is no limit.";
     sends_per_minute = count 60 "How many messages one sender may send in a minute; 0 is no limit.";
-    sessions_dir = setting strings [ "/home/alice/.claude-work/sessions" ] "Claude Code's session registries.";
+    sessions_dir = setting strings [ "~/.claude-work/sessions" ] "Claude Code's session registries.";
 
     start = {
       limit = count 2 "How many sessions that agents started may run at once.";

@@ -35,7 +35,7 @@ in
     users = mkOption {
       type = types.listOf types.nonEmptyStr;
       default = [ ];
-      example = [ "alice" ];
+      example = [ "builder" ];
       description = "The users to run a daemon for. Empty means every ordinary user.";
     };
 
