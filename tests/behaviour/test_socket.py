@@ -4,7 +4,11 @@ import json
 import sys
 from contextlib import suppress
 
+import pytest
+
 from tests.rig.node import only, refused
+from xmsg.api.calls import Call
+from xmsg.core.messages import Via
 
 SEND = {"action": "send", "to": "user", "text": "hello", "from": "script"}
 BAD_FRAMES = [
@@ -79,3 +83,25 @@ def test_the_python_client(node, b):
     program = f"import xmsg\nprint(xmsg.Client().send({b.id!r}, 'hello', wait=60)['replies'][0]['text'])"
     assert node.world.run(sys.executable, "-c", program) == "ok\n"
     assert "user@here" in only(b.mail())
+
+
+@pytest.mark.root
+def test_another_user_is_denied_even_if_the_socket_lets_them_in(node):
+    node.socket.chmod(0o666)
+    for folder in (node.socket.parent, node.world.runtime, node.world.root):
+        folder.chmod(0o711)
+    connect = "import os, socket, sys; s = socket.socket(socket.AF_UNIX); os.setuid(4242); s.connect(sys.argv[1])"
+    answer = node.world.run("python3", "-c", f"{connect}; print(s.recv(4096).decode())", str(node.socket))
+    assert json.loads(answer)["error"] == "denied"
+
+
+def test_a_caller_that_cannot_be_named_can_still_stop_but_not_resume(node):
+    stale = {"env": {"CLAUDE_CODE_SESSION_ID": "a-session-that-has-ended"}}
+    assert node.call("stop", context=stale)["stopped"]
+    with refused("unknown_caller"):
+        node.call("resume", context=stale)
+
+
+@pytest.mark.parametrize(("via", "seconds"), [(Via.TOOL, 110), (Via.ACK, 500)])
+def test_only_a_tool_s_wait_is_cut_to_what_a_harness_will_bear(via, seconds):
+    assert Call(bus=None, connection=None, evidence=None, via=via).seconds(500) == seconds
