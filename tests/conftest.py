@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -15,6 +16,8 @@ NODES = pytest.StashKey[list[Node]]()
 
 
 def pytest_configure(config):
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a shell's background job; children would inherit it
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     for marker in (
         "needs(*programs): is skipped unless these programs are on PATH",
         "promises(promises): a conformance test runs only on the subjects that make these",

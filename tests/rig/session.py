@@ -61,7 +61,7 @@ class TerminalSession(Session):
 
     def __init__(self, world: World, argv: list[str], cwd: Path, env: Env | None) -> None:
         self.world, self.cwd, self.env = world, cwd, env
-        self.pane = world.unique(argv[0])
+        self.pane = world.unique("pane")
         command = ["env", "-i", *(f"{name}={value}" for name, value in world.environ(env).items()), *argv]
         self.pid = int(world.tmux(
             "start-server", ";", "set-option", "-g", "remain-on-exit", "on", ";",
