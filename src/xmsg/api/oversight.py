@@ -1,6 +1,7 @@
 """The operations for people and their tools: looking, stopping, cancelling."""
 
 import os
+from contextlib import suppress
 from itertools import islice
 
 from xmsg import __version__
@@ -22,6 +23,7 @@ async def show(call: Call, wanted: arguments.OneMessage) -> Json:
     bus, caller = call.bus, await call.caller()
     if not bus.records.is_visible(caller, message := bus.records.get(wanted.message_id)):
         raise Refusal(Code.DENIED, f"{message.id} is neither to you nor from you.", "Only the person sees all mail.")
+    await _settle(bus)
     return {**views.record(bus, message), "text": await bus.records.text(message)}
 
 
@@ -32,6 +34,7 @@ async def log(call: Call, wanted: arguments.Log) -> Json:
         messages = list(islice(stored.open_in(queue), wanted.limit))
     else:
         messages = stored.latest(wanted.limit, "" if caller.is_user else queue)
+    await _settle(bus)
     records = [views.record(bus, message) for message in messages]
     if wanted.text:
         for message, record in zip(messages, records, strict=True):
@@ -91,3 +94,9 @@ def switches(bus: Bus) -> Json:
         "passes": settings.passes,
         "settings_fault": bus.context.settings_fault or None,
     }
+
+
+async def _settle(bus: Bus) -> None:
+    """What was just read may be in an open batch, and a state that a crash could still undo is not to be told."""
+    with suppress(Refusal):  # on a full disk, looking must still work
+        await bus.context.store.batch.stored()
