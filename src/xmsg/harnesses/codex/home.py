@@ -29,16 +29,23 @@ class Home:
         self.own_servers: set[int] = set()  # the pids of the private servers that xmsg is running here
         self._names: dict[str, str] = {}
         self._names_version = (0, 0)
+        self._locks: dict[str, Lock] = {}
 
     def locks(self) -> dict[str, Lock]:
         """The loaded threads. A lock file proves nothing unless it is held: kill -9 leaves it behind."""
-        files = (file for file in self.locks_folder.glob("*.lock") if THREAD_ID.fullmatch(file.stem))
-        found = {}
-        for file, pid in locks.holders(files).items():
+        taken_at = {}
+        for file in self.locks_folder.glob("*.lock"):
             with suppress(OSError):
-                if holder := processes.find(pid):
-                    found[file.stem] = Lock(holder, file.stat().st_mtime)
-        return found
+                if THREAD_ID.fullmatch(file.stem):
+                    taken_at[file] = file.stat().st_mtime
+        # Reading the kernel's locks takes 8 ms, and a holder lets go only by dying or deleting its file.
+        is_unchanged = {file.stem: at for file, at in taken_at.items()} == {
+            thread: lock.taken_at for thread, lock in self._locks.items() if processes.is_alive(lock.holder)
+        }
+        if not (is_unchanged and len(taken_at) == len(self._locks)):
+            held = ((file, processes.find(pid)) for file, pid in locks.holders(taken_at).items())
+            self._locks = {file.stem: Lock(holder, taken_at[file]) for file, holder in held if holder}
+        return self._locks
 
     def name_of(self, thread: str) -> str:
         """Empty until Codex or the person has named it. Codex then shows the first prompt, which is not ours to."""
