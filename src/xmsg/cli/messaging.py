@@ -44,9 +44,12 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Send a message. It is stored before this returns."""
-    with refusals(as_json):
-        words = read_text(text, file)
-    ask(lambda client: client.send(targets(to), words, wait=wait, fyi=fyi, key=key), display.sent, as_json, name)
+    ask(
+        lambda client: client.send(targets(to), read_text(text, file), wait=wait, fyi=fyi, key=key),
+        display.sent,
+        as_json,
+        name,
+    )
 
 
 @app.command()
@@ -61,9 +64,7 @@ def reply(
     as_json: AsJson = False,
 ) -> None:
     """Answer a message."""
-    with refusals(as_json):
-        words = read_text(text, file)
-    ask(lambda client: client.reply(message_id, words, wait=wait, key=key), display.sent, as_json, name)
+    ask(lambda client: client.reply(message_id, read_text(text, file), wait=wait, key=key), display.sent, as_json, name)
 
 
 @app.command()
@@ -100,7 +101,10 @@ def start(
     as_json: AsJson = False,
 ) -> None:
     """Open a new session, with the text as its first message."""
-    with refusals(as_json):
-        words = read_text(text, file)
     folder = cwd if cwd == "new" else os.path.abspath(os.path.expanduser(cwd))
-    ask(lambda client: client.start(harness, words, cwd=folder, title=title, key=key), display.started, as_json, name)
+    ask(
+        lambda client: client.start(harness, read_text(text, file), cwd=folder, title=title, key=key),
+        display.started,
+        as_json,
+        name,
+    )

@@ -1,4 +1,4 @@
-"""install, uninstall and doctor. Every command imports this file, so what they run is imported only when they do."""
+"""install, uninstall and doctor. `--help` imports this file, so what they run is imported only when they do."""
 
 import os
 import sys

@@ -1,7 +1,7 @@
 """The plainest forms of `list` and `send`, which scripts run in loops. They skip typer, which is most of their time."""
 
 from xmsg.cli import display
-from xmsg.cli.running import ask, read_text, refusals, targets
+from xmsg.cli.running import ask, read_text, targets
 from xmsg.client.calls import Client
 
 
@@ -12,9 +12,7 @@ def run(arguments: list[str]) -> bool:
         case ["list"]:
             ask(Client.list, display.listing, as_json)
         case ["send", to, text] if not (to.startswith("-") or text.startswith("-")):
-            with refusals(as_json):
-                words = read_text(text)
-            ask(lambda client: client.send(targets(to), words), display.sent, as_json)
+            ask(lambda client: client.send(targets(to), read_text(text)), display.sent, as_json)
         case _:
             return False
     return True

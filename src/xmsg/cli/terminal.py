@@ -1,4 +1,4 @@
-"""run and register terminal. Every command imports this file, so what they run is imported only when they do."""
+"""run and register terminal. `--help` imports this file, so what they run is imported only when they do."""
 
 from enum import StrEnum
 from typing import Annotated
