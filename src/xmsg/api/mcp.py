@@ -18,6 +18,7 @@ from xmsg.bus.bus import Bus
 from xmsg.bus.relays import Relay
 from xmsg.client.relay import CANCELLED_FIELD, KEY_FIELD
 from xmsg.core.errors import Code, Json, Refusal, quoted
+from xmsg.core.escaping import well_formed
 from xmsg.core.messages import Via
 
 log = logging.getLogger(__name__)
@@ -128,5 +129,5 @@ class _Session:
 
 
 def _result(fields: Json) -> Json:
-    text = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode(errors="replace").decode()
+    text = well_formed(json.dumps(fields, ensure_ascii=False, separators=(",", ":")))
     return {"content": [{"type": "text", "text": text}], "structuredContent": json.loads(text)}

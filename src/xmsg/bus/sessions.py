@@ -11,6 +11,7 @@ from xmsg.bus.ports import Adapter
 from xmsg.core import claims
 from xmsg.core.addresses import NAME, RESERVED_NAMES, Address, Kind, Party
 from xmsg.core.errors import Refusal
+from xmsg.core.escaping import well_formed
 from xmsg.core.harness import Sighting
 from xmsg.core.messages import Offer, Process
 from xmsg.core.pacing import Bucket
@@ -169,5 +170,5 @@ def _storable(sighting: Sighting) -> Sighting:
     """A title cut in the middle of an emoji holds half a surrogate pair, which is not text."""
     if sighting.title.isascii() and sighting.cwd.isascii():
         return sighting
-    title, cwd = (text.encode(errors="replace").decode() for text in (sighting.title, sighting.cwd))
+    title, cwd = (well_formed(text) for text in (sighting.title, sighting.cwd))
     return replace(sighting, title=title, cwd=cwd)

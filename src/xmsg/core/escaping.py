@@ -82,6 +82,11 @@ def unescape(text: str) -> str:
     return _ESCAPED.sub(lambda m: chr(ord(m[3]) - _CONTROL_PICTURES if m[3] else int(m[1] or m[2], 16)), text)
 
 
+def well_formed(text: str) -> str:
+    """JSON can carry half a surrogate pair, which can be neither stored nor printed. Each becomes `?`."""
+    return text.encode(errors="replace").decode()
+
+
 def plain_title(title: str, limit: int = 80) -> str:
     """One short line with nothing in it that a frame uses."""
     kept = (

@@ -11,6 +11,7 @@ from contextlib import closing, suppress
 from xmsg.bus.ports import Adapter, Evidence, Follower, Host, Identity, Launch, Parcel, Started, Unreachable
 from xmsg.core.addresses import NAME
 from xmsg.core.errors import Json, Refusal
+from xmsg.core.escaping import well_formed
 from xmsg.core.harness import Sighting
 from xmsg.core.messages import Offer, Process
 from xmsg.harnesses.claude import inbox, receipts, start
@@ -170,7 +171,7 @@ class ClaudeAdapter(Adapter):
         if not (process and (window := self._windows.by_process.get(process)) and isinstance(content, str)):
             return
         try:
-            await self._host.reply(window.sighting, inbox.unwrap(content).encode(errors="replace").decode())
+            await self._host.reply(window.sighting, well_formed(inbox.unwrap(content)))
         except Refusal as refusal:
             log.info("a native reply from %s was refused: %s", window.entry.session_id, refusal.code)
             await self._tell_refused(window, str(incoming.frame.get("msg_id")))

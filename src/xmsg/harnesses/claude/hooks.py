@@ -6,6 +6,7 @@ from pathlib import Path
 from xmsg.bus.ports import Host, SubagentEvent
 from xmsg.core.addresses import NAME
 from xmsg.core.errors import Json, Refusal
+from xmsg.core.escaping import well_formed
 from xmsg.core.harness import Sighting
 from xmsg.harnesses.claude import offline, transcript
 from xmsg.harnesses.records import dig, parse_row
@@ -74,4 +75,4 @@ class Hooks:
 
 def _word(fields: object, key: str) -> str:
     value = dig(fields, key)
-    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+    return well_formed(value) if isinstance(value, str) else ""

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from xmsg.bus.ports import Receipt
 from xmsg.core.errors import Json
+from xmsg.core.escaping import well_formed
 from xmsg.harnesses.claude import ids
 
 _SETTING = 'Claude Code\'s setting `"crossSessionInbound": "accept"` lets messages in without asking'
@@ -24,7 +25,7 @@ def read(frame: Json) -> Iterator[tuple[str, Receipt, str, int]]:
         return
     receipt, reason = _MEANINGS[status]
     if isinstance(why := frame.get("drop_reason"), str):
-        reason += f" ({why[:40].encode(errors='replace').decode()})"
+        reason += f" ({well_formed(why[:40])})"
     batch = frame.get("dropped_msg_ids")
     named = map(ids.from_uuid, [frame.get("orig_msg_id"), *(batch if isinstance(batch, list) else ())])
     for message_id, attempt in dict.fromkeys(filter(None, named)):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from xmsg.bus.ports import Host
 from xmsg.core.addresses import NAME, Status
+from xmsg.core.escaping import well_formed
 from xmsg.core.harness import Sighting
 from xmsg.core.messages import Process
 from xmsg.harnesses.claude import inbox, registry, transcript
@@ -121,7 +122,7 @@ class Windows:
             case "idle" | "shell" | None:  # `shell`: the turn is over, and a background command runs
                 return Status.IDLE, ""
             case "waiting":
-                return Status.WAITING, (entry.waiting_for or "").encode(errors="replace").decode()
+                return Status.WAITING, well_formed(entry.waiting_for or "")
             case "busy" if is_alone:  # with two windows, the turn that ended may be the other one's
                 record = transcript.find(Path(file).parent.parent, entry.session_id, cwd=entry.cwd or "")
                 began = max(entry.status_updated_at or 0, entry.prompted_at or 0)

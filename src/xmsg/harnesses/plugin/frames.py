@@ -9,6 +9,7 @@ from xmsg.bus.ports import Trace
 from xmsg.core import escaping
 from xmsg.core.addresses import NAME, RESERVED_NAMES, Status
 from xmsg.core.errors import Code, Json, Refusal
+from xmsg.core.escaping import well_formed
 from xmsg.core.harness import Harness
 
 PROTOCOL = 1
@@ -28,12 +29,7 @@ def _live(status: Status) -> Status:
     return status
 
 
-def _encodable(text: str) -> str:
-    """JavaScript cuts strings between the halves of a surrogate pair, and UTF-8 cannot hold a half."""
-    return text.encode(errors="replace").decode()
-
-
-Text = Annotated[str, AfterValidator(_encodable)]
+Text = Annotated[str, AfterValidator(well_formed)]
 Line = Annotated[Text, AfterValidator(lambda text: text[:4096])]
 Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$"), AfterValidator(_unreserved)]
 
