@@ -78,6 +78,17 @@ def test_mail_waits_for_a_node_that_is_away(net):
     assert lost in only(texts(laptop, "script", 1))
 
 
+def test_mail_goes_on_saying_why_it_waits(net):
+    laptop, desk = net.paired("laptop", "desk")
+    desk.kill()
+    if net.broker:
+        net.broker.stop()
+    waiting = laptop.send("user@desk", "hello")
+    wait(lambda: "desk is away" in (laptop.show(waiting)["reason"] or ""))
+    laptop.call("resume")  # like a start or new settings, this makes the outbox look at its mail again
+    assert "desk is away" in laptop.show(waiting)["reason"]
+
+
 def test_a_peer_that_hangs_delays_nobody_else(net):
     laptop, desk, ci = net.paired("laptop", "desk", "ci")
     desk.process.send_signal(signal.SIGSTOP)

@@ -52,12 +52,14 @@ class Outbox:
         departure = self.departures.get(message_id)
         return bool(departure and departure.peer == peer and self._arrivals.next_hop(message_id) == hop)
 
-    def explain(self, peer: str, reason: str) -> None:
-        """Show on the mail that is still here why it is."""
+    def explain(self, peer: str, reason: str | None) -> None:
+        """Show on the mail that is still here why it is. With no `reason`, only holds are brought up to date."""
         for departure in self.departures.at(peer, Stage.UNSENT):
             message = self._message(departure)
-            hold = self._ledger.hold_on(message.recipient)
-            self._show(message, State.HELD if hold else State.QUEUED, hold or reason)
+            if hold := self._ledger.hold_on(message.recipient):
+                self._show(message, State.HELD, hold)
+            elif reason is not None or message.state is State.HELD:
+                self._show(message, State.QUEUED, reason or "")
 
     def _show(self, message: Message, state: State, reason: str) -> None:
         if message.state is not state:
@@ -101,5 +103,5 @@ class Outbox:
 
     def _switched(self) -> None:
         for peer in self._roster:
-            self.explain(peer.name, "")
+            self.explain(peer.name, None)
             self._roster.work(peer.name)
