@@ -113,5 +113,5 @@ class CodexAdapter(Adapter):
         """Any server can reach any thread's queue, but only the one that holds the thread acts on it at once."""
         thread = self._roster.threads.get(key)
         if thread and thread.holder.mode is Mode.SHARED:
-            return rpc.shared(self._home)
+            return self._roster.shared.connection()
         return rpc.private(self._home, [program if os.access(program, os.X_OK) else "codex"])

@@ -23,7 +23,7 @@ class Roster:
         self.sightings: dict[str, Sighting] = {}
         self._host, self._home = host, home
         self._stirred = asyncio.Event()
-        self._shared = SharedServer(home, self._stirred.set)
+        self.shared = SharedServer(home, self._stirred.set)
         self._unlocked: dict[str, Lock] = {}
         self._watches: dict[Path, Callable[[], None]] = {}
         self._reading = asyncio.Lock()
@@ -31,13 +31,13 @@ class Roster:
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._shared.listen())
-                tasks.create_task(self._shared.keep_up())
+                tasks.create_task(self.shared.listen())
+                tasks.create_task(self.shared.keep_up())
                 while True:
                     self._stirred.clear()
                     await self._read_files()
                     self._report()
-                    settling = any(one.is_settling(self._shared.view(one.id)) for one in self.threads.values())
+                    settling = any(one.is_settling(self.shared.view(one.id)) for one in self.threads.values())
                     with suppress(TimeoutError):
                         async with asyncio.timeout(SETTLING / 4 if settling else None):
                             await self._stirred.wait()
@@ -48,7 +48,7 @@ class Roster:
         """Look at the locks and rollouts, and ask the shared server about this thread, or else about all."""
         known = set(self.threads)
         await self._read_files()
-        await self._shared.refresh({thread, *(self.threads.keys() - known)} if thread else list(self.threads))
+        await self.shared.refresh({thread, *(self.threads.keys() - known)} if thread else list(self.threads))
         self._report()
         if self.threads.keys() != known:
             self._stirred.set()
@@ -64,11 +64,11 @@ class Roster:
 
     def session_of(self, thread: Thread) -> Sighting | None:
         """The session that is this thread, or whose subagent it is."""
-        parent = thread.parent(self._shared.view(thread.id))
+        parent = thread.parent(self.shared.view(thread.id))
         return self.sightings.get(thread.id if parent is None else parent)
 
     def is_running(self, thread: str) -> bool:
-        return thread in self.threads and self.threads[thread].is_running(self._shared.view(thread))
+        return thread in self.threads and self.threads[thread].is_running(self.shared.view(thread))
 
     async def _read_files(self) -> None:
         async with self._reading:
@@ -80,7 +80,7 @@ class Roster:
                     self._host.changed(thread.id)
                 await thread.catch_up(self._home)
             self.threads = threads
-        self._shared.track([thread.id for thread in threads.values() if thread.holder.mode is Mode.SHARED])
+        self.shared.track([thread.id for thread in threads.values() if thread.holder.mode is Mode.SHARED])
         folders = {thread.files[-1].parent for thread in threads.values() if thread.files}
         self._watch({self._home.locks_folder, *folders, *([self._home.day_folder(date.today())] if threads else [])})
 
@@ -99,13 +99,13 @@ class Roster:
             self._watches[folder] = self._host.watch(folder, self._stirred.set)
 
     def _report(self) -> None:
-        views = [(thread, self._shared.view(thread.id)) for thread in self.threads.values()]
+        views = [(thread, self.shared.view(thread.id)) for thread in self.threads.values()]
         self.sightings = {
             thread.id: thread.sighting(view, self._home.name_of(thread.id))
             for thread, view in views
             if thread.parent(view) is None and (thread.id in self.sightings or not thread.is_settling(view))
         }
-        self._host.fault(self._shared.fault)
+        self._host.fault(self.shared.fault)
         self._host.report(list(self.sightings.values()))
         for key, sighting in self.sightings.items():
             children = [(thread, thread.is_running(view)) for thread, view in views if thread.parent(view) == key]

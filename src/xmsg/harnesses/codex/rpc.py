@@ -1,11 +1,12 @@
 """Calls to a Codex app-server: the shared one over its WebSocket, or a private one over its pipes."""
 
 import asyncio
+import itertools
 import json
 import os
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from typing import Any
 
 from xmsg import __version__
@@ -20,6 +21,7 @@ _CLIENT = {"name": "codex_app_server_daemon", "title": "xmsg", "version": __vers
 _GREETING_PATIENCE = 5.0  # a healthy shared server takes 4 ms
 _PATIENCE = 30.0
 _LONGEST_LINE = 64 * 1024 * 1024
+_HUNG_UP = "it hung up"
 
 
 class Rejected(Unreachable):
@@ -27,40 +29,66 @@ class Rejected(Unreachable):
 
 
 class Server:
-    """One connection, for one task at a time. A call that gets no answer raises ConnectionError."""
+    """One connection, on which calls may overlap. A call that gets no answer raises ConnectionError."""
 
     def __init__(self, send: Callable[[str], Awaitable[None]], receive: Callable[[], Awaitable[bytes]]) -> None:
         self._send, self._receive = send, receive
-        self._last_id = 0
+        self._ids = itertools.count(1)
+        # In both, None says that the connection has ended.
+        self._answers: dict[int, asyncio.Queue[Json | None]] = {}
+        self._news: asyncio.Queue[Json | None] = asyncio.Queue()
+        self._reader = asyncio.create_task(self._read())
+
+    @property
+    def is_open(self) -> bool:
+        return not self._reader.done()
+
+    def close(self) -> None:
+        self._reader.cancel()
+
+    async def greet(self) -> None:
+        await self.call("initialize", clientInfo=_CLIENT, capabilities={"experimentalApi": True})
+        await self._send('{"method": "initialized"}')
 
     async def call(self, method: str, patience: float = _PATIENCE, /, **params: Any) -> Any:
+        if not self.is_open:
+            raise ConnectionError(_HUNG_UP)
+        number = next(self._ids)
+        self._answers[number] = asyncio.Queue()
         try:
             async with asyncio.timeout(patience):
-                asked = await self.ask(method, **params)
-                while "method" in (answer := await self.receive()) or answer.get("id") != asked:
-                    pass
+                await self._send(json.dumps({"id": number, "method": method, "params": params}))
+                answer = await _next(self._answers[number])
         except TimeoutError:
             raise ConnectionError(f"no answer to {method} within {patience:.0f} s") from None
+        finally:
+            del self._answers[number]
         if "error" in answer:
             raise Rejected(f"Codex turned down {method}: {quoted(str(dig(answer, 'error', 'message')), 200)}")
         return answer.get("result")
 
-    async def ask(self, method: str, /, **params: Any) -> int:
-        """Send a request without waiting for its answer."""
-        self._last_id += 1
-        await self._send(json.dumps({"id": self._last_id, "method": method, "params": params}))
-        return self._last_id
+    async def news(self) -> Json:
+        """The next message that is no answer. A request, as for an approval, is for the person: never answer one."""
+        return await _next(self._news)
 
-    async def receive(self) -> Json:
-        """The next message. Requests, such as for an approval, are for the person's own client: never answer one."""
-        if not (line := await self._receive()):
-            raise ConnectionError("it hung up")
-        return parse_row(line) or {}
+    async def _read(self) -> None:
+        try:
+            with suppress(OSError, ValueError):  # the latter for a line that is too long
+                while line := await self._receive():
+                    message = parse_row(line) or {}
+                    if "method" in message:
+                        self._news.put_nowait(message)
+                    elif isinstance(number := message.get("id"), int) and number in self._answers:
+                        self._answers[number].put_nowait(message)
+        finally:
+            for waiting in (self._news, *self._answers.values()):
+                waiting.put_nowait(None)
 
-    async def greet(self, patience: float) -> "Server":
-        await self.call("initialize", patience, clientInfo=_CLIENT, capabilities={"experimentalApi": True})
-        await self._send('{"method": "initialized"}')
-        return self
+
+async def _next(messages: asyncio.Queue[Json | None]) -> Json:
+    if (message := await messages.get()) is None:
+        raise ConnectionError(_HUNG_UP)
+    return message
 
 
 @asynccontextmanager
@@ -73,11 +101,13 @@ async def shared(home: Home) -> AsyncIterator[Server]:
         return str(message.data).encode() if message.type is aiohttp.WSMsgType.TEXT else b""
 
     connector = aiohttp.UnixConnector(os.path.realpath(home.socket))  # the link's own path may be too long for a socket
-    async with aiohttp.ClientSession(connector=connector) as session:  # leaving it drops the connection at once
+    # Leaving the session drops the connection at once.
+    async with aiohttp.ClientSession(connector=connector) as session, AsyncExitStack() as stack:
         try:
             async with asyncio.timeout(_GREETING_PATIENCE):
                 socket = await session.ws_connect("http://localhost/", max_msg_size=_LONGEST_LINE)
-                server = await Server(socket.send_str, receive).greet(_PATIENCE)
+                server = stack.enter_context(closing(Server(socket.send_str, receive)))
+                await server.greet()
         except (OSError, aiohttp.ClientError) as error:
             raise Unreachable(f"Codex's shared server does not answer ({str(error) or 'timed out'})") from error
         yield server
@@ -107,7 +137,8 @@ async def private(home: Home, command: Sequence[str], path: str = "") -> AsyncIt
             assert child.stdin
             assert child.stdout
             requests = child.stdin
-            server = await Server(send, child.stdout.readline).greet(_PATIENCE)
+            server = stack.enter_context(closing(Server(send, child.stdout.readline)))
+            await server.greet()
         except OSError as error:
             raise Unreachable(f"`{command[0]} app-server` does not answer ({error.strerror or error})") from error
         yield server

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from typing import Any, NamedTuple
 
 from xmsg.bus.ports import Unreachable
@@ -46,6 +46,11 @@ def view_of(thread: Any) -> View:
     return View(status, reason, string(thread, "cwd"), string(thread, "parentThreadId"))
 
 
+class _Line(NamedTuple):
+    server: rpc.Server
+    socket: int  # the inode that it was made to
+
+
 class SharedServer:
     def __init__(self, home: Home, on_change: Callable[[], None]) -> None:
         self.fault = ""
@@ -53,6 +58,13 @@ class SharedServer:
         self._views: dict[str, View | None] = {}
         self._in_use, self._stirred = asyncio.Event(), asyncio.Event()
         self._looking = asyncio.Lock()  # or an older answer could replace a newer
+        self._line: _Line | None = None
+
+    def connection(self) -> AbstractAsyncContextManager[rpc.Server]:
+        """The one that is listened on, if it still leads to the server: a new one takes longer than most calls."""
+        if (line := self._line) and line.server.is_open and line.socket == self._socket():
+            return nullcontext(line.server)
+        return rpc.shared(self._home)
 
     def view(self, thread: str) -> View:
         view = self._views.get(thread) or View(Status.UNREACHABLE, "Codex has not yet said how it is")
@@ -92,20 +104,30 @@ class SharedServer:
     async def listen(self) -> None:
         while await self._in_use.wait():
             with suppress(Unreachable, OSError):  # `keep_up` finds out why
+                socket = self._socket()
                 async with rpc.shared(self._home) as server:
+                    self._line = _Line(server, socket)
                     self._stirred.set()
                     while self._in_use.is_set():
                         await self._hear(server)
+                    self._line = None
             self._stirred.set()
             await asyncio.sleep(_RETRY)
 
     async def _hear(self, server: rpc.Server) -> None:
-        message = await server.receive()
+        message = await server.news()
         if message.get("method") in _NEWS:
             self._stirred.set()
         elif message.get("method") == "turn/started":
             # Codex subscribes every client to each new subagent, and does not unload a thread that has a subscriber.
-            await server.ask("thread/unsubscribe", threadId=dig(message, "params", "threadId"))
+            with suppress(rpc.Rejected):
+                await server.call("thread/unsubscribe", threadId=dig(message, "params", "threadId"))
+
+    def _socket(self) -> int:
+        try:
+            return self._home.socket.stat().st_ino
+        except OSError:
+            return 0
 
     async def _look(self, threads: Collection[str]) -> None:
         fault_before = self.fault
@@ -113,7 +135,7 @@ class SharedServer:
             if self.fault and not fault_before:  # found out while this call waited its turn
                 return
             try:
-                async with rpc.shared(self._home) as server:
+                async with self.connection() as server:
                     views = {thread: await _read(server, thread) for thread in threads}
             except Unreachable as error:
                 self.fault = str(error)
