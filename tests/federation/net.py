@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from itertools import permutations
+from contextlib import suppress
+from itertools import cycle, islice, permutations
 from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization
@@ -20,10 +22,17 @@ from xmsg.settings.cards import Card, Endpoint
 
 LOOPBACK = "127.0.0.1"
 
+# Each xdist worker has ports of its own, below those that the kernel hands out. So nothing else in the run can take
+# one while its node is down.
+_FIRST_PORT = 10000 + 1000 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_ports = cycle(range(_FIRST_PORT, _FIRST_PORT + 1000))
+
 
 def free_port() -> int:
-    with socket.create_server((LOOPBACK, 0)) as server:
-        return server.getsockname()[1]
+    for port in islice(_ports, 1000):
+        with suppress(OSError), socket.create_server((LOOPBACK, port)):
+            return port
+    raise OSError("this worker's ports are all in use")
 
 
 def new_key(file: Path) -> keys.NodeKey:
