@@ -66,6 +66,4 @@ def whole_processes():
     yield Row("`xmsg mcp`, memory", "resident", max(memory), " MB", 14)
     yield Row("`xmsg list`", f"xmsg {ms(listing)}, hcom {ms(hcom_list)}", listing / python, "×", 8)
     yield Row("`xmsg send`", f"xmsg {ms(send)}, hcom {ms(hcom_send)}", send / python, "×", 8)
-    yield Row(
-        "`xmsg send` with options, which loads the argument parser", f"xmsg {ms(parsed)}", parsed / python, "×", 8
-    )
+    yield Row("`xmsg send` with an option", f"xmsg {ms(parsed)}", parsed / python, "×", 8)

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from xmsg.cli import display
+from xmsg.cli import display, shortcuts
 from xmsg.cli.options import AsJson, File, From, Key, MessageId, Text, To, Wait
-from xmsg.cli.running import ask, print_json, read_text, refusals, targets
+from xmsg.cli.running import ask, print_json, read_text, refusals
 from xmsg.client.calls import Client
 
 app = typer.Typer()
@@ -23,7 +23,7 @@ def list_(
     as_json: AsJson = False,
 ) -> None:
     """Show who can be written to."""
-    ask(lambda client: client.list(query, harness=harness, node=node, parked=parked), display.listing, as_json, name)
+    shortcuts.list_(query, harness, node, parked, name, as_json)
 
 
 @app.command()
@@ -44,12 +44,7 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Send a message. It is stored before this returns."""
-    ask(
-        lambda client: client.send(targets(to), read_text(text, file), wait=wait, fyi=fyi, key=key),
-        display.sent,
-        as_json,
-        name,
-    )
+    shortcuts.send(to, text, file, wait, fyi, name, key, as_json)
 
 
 @app.command()

@@ -1,6 +1,5 @@
 """The arguments and options that several commands share."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -40,7 +39,7 @@ To = Annotated[
 ]
 MessageId = Annotated[str, typer.Argument(metavar="ID", help="A message's id.", autocompletion=_complete_id)]
 Text = Annotated[str | None, typer.Argument(metavar="[TEXT]", help="Default: standard input.", show_default=False)]
-File = Annotated[Path | None, typer.Option("--file", help="Read the text from this file.", readable=False)]
+File = Annotated[str | None, typer.Option("--file", metavar="PATH", help="Read the text from this file.")]
 Wait = Annotated[float, typer.Option("--wait", metavar="S", min=0, help="Wait this many seconds for an answer.")]
 From = Annotated[str, typer.Option("--from", metavar="NAME", help="Act as this mailbox, not as `user`.")]
 Key = Annotated[str, typer.Option("--key", metavar="K", help="A repeat with the same key sends nothing new.")]

@@ -4,16 +4,13 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from xmsg.client.calls import TIMEOUT, Client
 from xmsg.client.errors import NoDaemon, Refused
 from xmsg.client.text import decode
 from xmsg.core.errors import Code, Refusal
 from xmsg.core.escaping import escape
-
-if TYPE_CHECKING:
-    from pathlib import Path
 
 R = TypeVar("R", bound=Mapping[str, Any])
 
@@ -50,18 +47,19 @@ def print_json(value: Mapping[str, Any]) -> None:
     print(json.dumps(value), flush=True)
 
 
-def read_text(text: str | None, file: "Path | None" = None) -> str:
+def read_text(text: str | None, file: str | None = None) -> str:
     """The text of a message, from wherever the user put it."""
-    if text is not None and file:
+    if text is not None and file is not None:
         print("xmsg: give the text or --file, not both.", file=sys.stderr)
         raise SystemExit(BAD_USAGE)
-    if text is None and not file and sys.stdin.isatty():
+    if text is None and file is None and sys.stdin.isatty():
         print("Type the text, then Ctrl-D on a line of its own.", file=sys.stderr)
-    source = str(file or ("the text" if text not in (None, "-") else "standard input"))
+    path = None if file == "-" else file
+    source = repr(path) if path is not None else "standard input" if text in (None, "-") else "the text"
     try:
         if text is not None and text != "-":
             return decode(text.encode(errors="surrogateescape"))
-        with file.open("rb") if file and str(file) != "-" else sys.stdin.buffer as opened:
+        with sys.stdin.buffer if path is None else open(path, "rb") as opened:
             data = opened.read(_LONGEST_INPUT + 1)
         if len(data) > _LONGEST_INPUT:
             raise Refusal(Code.TOO_LARGE, f"{source} is over {_LONGEST_INPUT} bytes.", "Send the file's path instead.")
