@@ -1,10 +1,11 @@
 """What only the NATS link does."""
 
+import asyncio
 import base64
 import signal
 import sqlite3
 import zlib
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -12,7 +13,7 @@ from tests.federation.net import Broker, Net, bodies, park, texts, wait_for_peer
 from tests.federation.scripted_peer import ScriptedPeer, letter
 from tests.rig import standin_claude
 from tests.rig.node import only
-from tests.rig.world import wait
+from tests.rig.world import PATIENCE, wait
 
 pytestmark = pytest.mark.needs("nats-server")
 
@@ -159,3 +160,59 @@ def test_a_server_with_a_password_and_a_small_limit(new_node, new_world):
     wait_for_peers(laptop, lambda peer: peer["reachable"])
     assert texts(desk, "", 2) == ["before", "after"]
     assert "too_large" in laptop.wait_state(sent[1], "failed")["reason"]
+
+
+@pytest.mark.needs("openssl")
+def test_a_server_with_tls_is_used_only_if_its_certificate_is_trusted(new_node, new_world):
+    world = new_world()
+    certificate, key = str(world.root / "nats.pem"), str(world.root / "nats.key")
+    world.run(
+        *("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-out", certificate, "-keyout", key),
+        *("-subj", "/CN=broker", "-addext", "subjectAltName=IP:127.0.0.1"),
+    )
+    net = Net(new_node, Broker(world, "127.0.0.1", "--tls", "--tlscert", certificate, "--tlskey", key))
+    net.broker.url = net.broker.url.replace("nats:", "tls:")
+    laptop, desk = net.node("laptop"), net.node("desk")
+    net.pair(laptop, desk)
+    trusting = {"SSL_CERT_FILE": certificate}
+    desk.start(env=trusting)
+    laptop.start()
+    laptop.send("user@desk", "over TLS")
+    wait(lambda: "certificate" in laptop.call("status")["faults"].get("federation", ""), what=lambda: laptop.log)
+    laptop.restart(env=trusting)
+    assert texts(desk, "", 1) == ["over TLS"]
+
+
+def test_a_server_without_tls_is_refused_if_the_url_asks_for_it(net):
+    net.broker.url = net.broker.url.replace("nats:", "tls:")
+    laptop, desk = net.node("laptop"), net.node("desk")
+    net.pair(laptop, desk)
+    laptop.start()
+    wait(lambda: "secure connection" in laptop.call("status")["faults"].get("federation", ""), what=lambda: laptop.log)
+
+
+def test_a_connection_that_is_reset_with_frames_unsent_is_known_to_be_lost(net):
+    from nats import errors
+
+    from xmsg.federation.links.nats_client import MendedClient
+
+    async def scene():
+        client, closed = MendedClient(needs_tls=False), asyncio.Event()
+
+        async def on_closed():
+            closed.set()
+
+        await client.connect(net.broker.url, allow_reconnect=False, closed_cb=on_closed)
+        net.broker.process.send_signal(signal.SIGSTOP)
+        await client.publish("unread", b"so that its end is a reset")
+        await asyncio.sleep(0)
+        net.broker.process.kill()
+        net.broker.process.wait()
+        async with asyncio.timeout(PATIENCE):
+            with suppress(errors.Error, OSError):
+                while True:
+                    await client.publish("unsent", b"")
+                    await asyncio.sleep(0)
+            await closed.wait()
+
+    asyncio.run(scene())

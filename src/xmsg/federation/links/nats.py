@@ -24,6 +24,7 @@ from nats.js.errors import NotFoundError
 from xmsg.core.errors import Code, Refusal
 from xmsg.federation.frames import Route
 from xmsg.federation.links import Away, NotSent, Plug
+from xmsg.federation.links.nats_client import MendedClient
 from xmsg.federation.links.sealing import Broken, Opened, Seal
 from xmsg.federation.roster import Peer
 from xmsg.settings.cards import fingerprint
@@ -51,7 +52,8 @@ class Nats:
 
     async def run(self) -> None:
         await self._start_serials()
-        client, closed = Client(), asyncio.Event()
+        url, closed = urlsplit(self._settings.nats), asyncio.Event()
+        client = MendedClient(needs_tls=url.scheme == "tls")
 
         async def on_closed() -> None:
             closed.set()
@@ -78,8 +80,10 @@ class Nats:
             with suppress(errors.Error, OSError):
                 async with asyncio.timeout(1):
                     await client.close()
-        server = urlsplit(self._settings.nats).netloc.rpartition("@")[2]
+        server = url.netloc.rpartition("@")[2]
         remedy = "Check `federation.nats`, and that the server runs with JetStream (`nats-server -js`)."
+        if url.scheme == "tls":
+            remedy += " It must insist on TLS, with a certificate that this machine trusts."
         raise Refusal(Code.UNAVAILABLE, f"Cannot use the NATS server at {server}: {fault}.", remedy)
 
     async def ask(self, peer: Peer, route: Route, body: bytes) -> bytes:

@@ -1,0 +1,30 @@
+"""nats-py's client, with some faults mended, also of older releases: a distribution may ship any of them."""
+
+import asyncio
+from contextlib import suppress
+
+from nats import errors
+from nats.aio.client import Client
+
+
+class MendedClient(Client):
+    def __init__(self, *, needs_tls: bool) -> None:
+        super().__init__()
+        self._needs_tls = needs_tls
+
+    def _connect_command(self) -> bytes:
+        """Before 2.17, `tls://` is ignored unless the server insists on TLS, and the password goes in the clear."""
+        if self._needs_tls and not self._server_info.get("tls_required"):
+            raise errors.SecureConnWantedError
+        return super()._connect_command()
+
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        """Two things would end this before it calls `closed_cb`, and so before a new connection is made."""
+        if not self.is_connected:  # writing out the rest to a connection that was reset raises
+            self._pending, self._pending_data_size = [], 0
+        # Before 2.15, the task that finds the connection lost cancels itself.
+        await asyncio.shield(self._close_quietly(status, do_cbs))
+
+    async def _close_quietly(self, status: int, do_cbs: bool) -> None:
+        with suppress(OSError):  # by now there may be no task left to hear of it
+            await super()._close(status, do_cbs)
