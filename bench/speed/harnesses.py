@@ -45,6 +45,6 @@ def compare(node, label, session, write):
 
     with node.connect() as connection:
         ways = write, lambda text: connection.call("send", to=address, text=text, fyi=True)
-        direct, ours = medians([partial(until_request, way) for way in ways], 30)
+        direct, ours = medians([partial(until_request, way) for way in ways], 50)
     measured = f"direct {ms(direct)}, through xmsg {ms(ours)}"
     return Row(f"Time added to a direct write into {label}", measured, (ours / direct - 1) * 100, "%", 20)

@@ -26,6 +26,7 @@ from xmsg.core.pacing import Bucket
 log = logging.getLogger(__name__)
 
 _SOONEST, _LATEST, _LATEST_IF_PARKED = 0.02, 1.0, 30.0  # seconds between looks
+_AFTER_OFFER = 0.05
 _AFTER_FAILURE = 1.0
 
 
@@ -33,6 +34,7 @@ _AFTER_FAILURE = 1.0
 class _Round:
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     hands: asyncio.Lock = field(default_factory=asyncio.Lock)  # an offer and its withdrawal must not overlap
+    offers: int = 0
 
 
 class Courier:
@@ -108,6 +110,7 @@ class Courier:
                     if work.wake.is_set():
                         interval = _SOONEST
                     work.wake.clear()
+                    offers = work.offers
                     has_work = await self._look(queue)
             except Exception as error:
                 is_foreseen = isinstance(error, Refusal | Unreachable | OSError)
@@ -117,6 +120,8 @@ class Courier:
             if not has_work and not work.wake.is_set():
                 del self._rounds[queue]
                 return
+            if work.offers != offers:  # the harness is starting its turn, and a look now would only slow it down
+                await asyncio.sleep(_AFTER_OFFER)
             with suppress(TimeoutError):
                 async with asyncio.timeout(interval):
                     await work.wake.wait()
@@ -171,6 +176,7 @@ class Courier:
             return
         if session.bucket:
             session.bucket.spend()
+        self._rounds[session.address.queue].offers += 1
         try:
             await session.adapter.offer(sighting, parcel)
         except Unreachable as error:

@@ -23,9 +23,10 @@ Row = Sequence[Any]
 PAGE_SIZE = 4096
 _SCRUB_AFTER = 3.0  # seconds; gathers many erasures into one checkpoint
 _BUSY_TIMEOUT = 0.25  # only an outside reader can keep us waiting, and the whole daemon waits meanwhile
-# A call takes several turns to get through the mcp SDK. Within this many seconds of the last commit, others are likely
-# to be on their way, so a batch stays open for this many turns. An idle turn takes microseconds, and an fsync far more.
-_BUSY_WITHIN, _LINGER = 0.005, 12
+# An idle turn takes microseconds, and an fsync far more. So a batch stays open for a few turns: enough for the offer of
+# a message to share its commit. Soon after a commit it waits longer, for calls on their way through the mcp SDK.
+_LINGER, _LINGER_IF_BUSY = 2, 12
+_BUSY_WITHIN = 0.005  # seconds
 _PRAGMAS = f"""
     PRAGMA page_size = {PAGE_SIZE}; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
     PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
@@ -111,7 +112,7 @@ class Database:
                 self.batch = Batch()
                 loop = asyncio.get_running_loop()
                 is_busy = loop.time() - self._committed_at < _BUSY_WITHIN
-                loop.call_soon(self._commit_after, self.batch, _LINGER if is_busy else 0)
+                loop.call_soon(self._commit_after, self.batch, _LINGER_IF_BUSY if is_busy else _LINGER)
             return self._connection.execute(sql, values)
         except sqlite3.Error as error:
             raise self._roll_back(error) from error
