@@ -1,9 +1,11 @@
 """A conversation that is resumed on another machine takes its mail along, on both links."""
 
+import shutil
+
 import pytest
 
 from tests.federation.net import bodies, park, texts, wait_for_peers
-from tests.rig import claude, standin_claude
+from tests.rig import claude, codex, standin_claude
 from tests.rig.model import say
 from tests.rig.node import only
 from tests.rig.standin_claude import StandIn
@@ -197,3 +199,25 @@ def test_a_real_claude_code_conversation_moves(net):
         laptop.wait_state(message)
     seen = [str(row["message"]) for row in resumed.transcript() if row.get("origin", {}).get("kind") == "peer"]
     assert [[word in row for word in words].index(True) for row in seen] == [0, 1, 2]
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("link", ["direct"])
+def test_a_real_codex_thread_moves(net):
+    laptop, desk = net.paired("laptop", "desk", own=True)
+    first = codex.start(laptop.world)
+    first.prompt()
+    laptop.wait_status(x := first.id)
+    first.kill_holder()
+    laptop.wait_status(x, "parked")
+    words = ["parked word one", desk.world.script(say("answered on desk")), "parked word three"]
+    sent = [laptop.send(x, word, from_="script") for word in words]
+
+    shutil.copytree(laptop.world.home / ".codex/sessions", desk.world.home / ".codex/sessions")
+    resumed = codex.start(desk.world, "--cd", str(desk.world.work), thread=x)
+
+    for message in sent:
+        assert laptop.wait_state(message, "answered")["to"] == f"{x}@desk"
+    assert only(laptop.call("replies", message_id=sent[1], from_="script")["replies"])["text"] == "answered on desk"
+    seen = [item.text for item in resumed.requests()[-1].items if item.kind == "input" and "[xmsg" in item.text]
+    assert [[word in text for word in words].index(True) for text in seen] == [0, 1, 2]

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.real.claude.observing import mail, result_with, settle
 from tests.rig import claude
 from tests.rig.model import Gate, call, say
 from tests.rig.node import message_id, only
@@ -12,40 +13,6 @@ from tests.rig.steps import reply, tool
 from tests.rig.world import PATIENCE, merge_json, wait
 
 pytestmark = pytest.mark.real
-
-
-@pytest.fixture
-def node(cold_node):
-    cold_node.world.run("xmsg", "install", "claude")
-    return cold_node.start()
-
-
-@pytest.fixture
-def start(node):
-    def start(name):
-        session = claude.start(node.world, "--name", name)
-        session.wait_for_tools()
-        return session
-
-    return start
-
-
-def mail(session, text=""):
-    """The inbox messages in its transcript that contain text, including any that joined a running turn."""
-    rows = [row.get("attachment", row) for row in session.transcript()]
-    peers = [
-        row.get("prompt") or row["message"]["content"] for row in rows if row.get("origin", {}).get("kind") == "peer"
-    ]
-    return [content for content in peers if text in content]
-
-
-def settle(node, session):
-    node.wait_state(node.send(session.id, "that is all", fyi=True))
-    node.wait_status(session.id, "idle")
-
-
-def result_with(session, text):
-    return json.loads(session.wait(lambda: text in (result := session.tool_result() or "") and result, what=text))
 
 
 @pytest.mark.mcp

@@ -5,14 +5,13 @@ import signal
 
 import pytest
 
-from tests.real.test_claude import mail, node, result_with, settle, start  # noqa: F401
+from tests.real.claude.observing import mail, result_with, settle
 from tests.rig.model import Gate, call, say
 from tests.rig.node import message_id, only
 from tests.rig.steps import tool
 from tests.rig.world import PATIENCE, wait
 
 pytestmark = pytest.mark.real
-# ruff: noqa: F811
 
 
 def words(length):

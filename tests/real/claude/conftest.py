@@ -1,0 +1,19 @@
+import pytest
+
+from tests.rig import claude
+
+
+@pytest.fixture
+def node(cold_node):
+    cold_node.world.run("xmsg", "install", "claude")
+    return cold_node.start()
+
+
+@pytest.fixture
+def start(node):
+    def start(name):
+        session = claude.start(node.world, "--name", name)
+        session.wait_for_tools()
+        return session
+
+    return start
