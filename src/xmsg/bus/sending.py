@@ -1,5 +1,6 @@
 """Accepting messages. Every check comes before the first write, so a send is accepted or refused whole."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -121,6 +122,7 @@ class Post:
             draft.as_user = self._speaks_as_user(sender, recipient.party)
             sent.messages.append((self.ledger.add(draft, text, letter.key), recipient))
         await self.context.store.batch.stored()
+        await asyncio.sleep(0)  # the receiver waits for the same commit, and goes before the sender's answer is made
         return sent
 
     def _everyone(self, sender: Party, text: str, sent: Sent) -> list[Recipient]:
