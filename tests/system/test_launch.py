@@ -65,6 +65,16 @@ def test_a_program_that_ends_at_once_is_refused_with_its_last_words(world, launc
     assert not world.tmux("list-sessions", check=False)
 
 
+@needs_tmux
+def test_a_program_that_takes_ctrl_c_keeps_its_pane(world, launcher):
+    world.program("agent", "trap 'echo caught' INT; echo 'Trust this folder?'; while :; do sleep 0.1; done")
+    pane, _ = in_tmux(launcher, "agent")
+    for count in (1, 2):
+        world.tmux("send-keys", "-t", f"={pane.session}:", "C-c")
+        wait(lambda count=count: asyncio.run(pane.screen()).count("caught") == count)
+    assert processes.is_alive(pane.process)
+
+
 def test_a_missing_program_is_refused(launcher):
     with pytest.raises(Refusal, match="no program 'no-such-agent'"):
         asyncio.run(launcher.run(["no-such-agent"]))

@@ -25,6 +25,8 @@ _SIZE = ("-x", "160", "-y", "50")  # until someone attaches; wide enough that a 
 _NOT_INHERITED = re.compile(r"INVOCATION_ID|JOURNAL_STREAM|LISTEN_\w+|NOTIFY_SOCKET|SYSTEMD_EXEC_PID|TMUX|TMUX_PANE")
 # Stopping a unit ends all that is in its control group, however well detached. A scope is a group of its own.
 _OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet", "--collect", "--")
+# tmux drops what it has not yet read when a pane's process ends, so after a failure the shell stays a moment longer.
+_HEARD_OUT = "trap : INT QUIT; {} || sleep 1 2>/dev/null"
 
 
 class Output(NamedTuple):
@@ -58,7 +60,7 @@ class Launcher(NamedTuple):
         session = f"xmsg-{name}-{secrets.token_hex(3)}"
         variables = [f"{key}={value}" for key, value in {"PATH": self._path, **(env or {})}.items()]
         # Quoted for a shell, or tmux would split at a final ";". The folder is the client's: `-c` would expand "#(…)".
-        script = f"export {shlex.join(variables)}; exec {shlex.join(self.resolve(argv))}"
+        script = f"export {shlex.join(variables)}; {_HEARD_OUT.format(shlex.join(self.resolve(argv)))}"
         started = await self.run([
             "tmux", "new-session", "-d", "-s", session, *_SIZE, "-P", "-F", "pid=#{pane_pid}", "/bin/sh", "-c", script,
             ";", "set-option", "-t", f"={session}:", "destroy-unattached", "off",
@@ -120,7 +122,7 @@ class Pane(NamedTuple):
     launcher: Launcher
     program: str
     session: str
-    process: Process | None  # None if it ended at once
+    process: Process | None  # the shell that runs it; None if that ended at once
 
     @property
     def attach(self) -> str:
