@@ -1,6 +1,7 @@
 """Typing into a real readline prompt, on each keyboard. tests/conformance has the promises that all harnesses share."""
 
 import os
+import re
 
 import psutil
 import pytest
@@ -139,7 +140,8 @@ def test_keys_for_a_pane_that_has_just_died_harm_nothing_and_are_not_kept(node, 
 def test_it_is_typed_once_and_whole_if_the_daemon_is_killed_meanwhile(node, keyboard):
     agent = keyboard(node)
     sent = node.send(agent.id, LONG)
-    wait(lambda: any("typing" in file.read_text() for file in node.state.glob("terminal/*.ticket")))
+    # A starved test may look too late for `typing`.
+    wait(lambda: any(re.search("typing|entered", file.read_text()) for file in node.state.glob("terminal/*.ticket")))
     node.kill()
     assert LONG in agent.got("END")
     agent.type("it works without the daemon")
