@@ -167,3 +167,19 @@ def test_nothing_is_accepted_into_a_file_that_has_been_deleted(run, file):
         assert told.is_set()
 
     run(test)
+
+
+@pytest.mark.parametrize(("fails", "found"), [(False, "new"), (True, "")])
+def test_a_read_once_stored_finds_only_what_reached_the_disk(run, file, fails, found):
+    async def test(store):
+        store.set_fact("a", "new")
+        reading = asyncio.create_task(store.database.once_stored(lambda: store.fact("a")))
+        await asyncio.sleep(0)
+        assert not reading.done()
+        if fails:
+            with pytest.raises(Refusal):
+                store.database.write("INSERT INTO facts VALUES ('a', 'twice')")
+        assert await reading == found
+        assert outside(file, "SELECT value FROM facts WHERE name = 'a'") == ([(found,)] if found else [])
+
+    run(test)

@@ -1,7 +1,6 @@
 """The operations for people and their tools: looking, stopping, cancelling."""
 
 import os
-from contextlib import suppress
 from itertools import islice
 
 from xmsg import __version__
@@ -11,6 +10,7 @@ from xmsg.bus.bus import Bus
 from xmsg.bus.callers import Caller
 from xmsg.core.addresses import Address, Kind, Party
 from xmsg.core.errors import Code, Json, Refusal
+from xmsg.core.messages import Message
 
 
 async def whoami(call: Call, _: arguments.Nothing) -> Json:
@@ -21,20 +21,22 @@ async def whoami(call: Call, _: arguments.Nothing) -> Json:
 
 async def show(call: Call, wanted: arguments.OneMessage) -> Json:
     bus, caller = call.bus, await call.caller()
-    if not bus.records.is_visible(caller, message := bus.records.get(wanted.message_id)):
+    message = await bus.context.store.database.once_stored(lambda: bus.records.get(wanted.message_id))
+    if not bus.records.is_visible(caller, message):
         raise Refusal(Code.DENIED, f"{message.id} is neither to you nor from you.", "Only the person sees all mail.")
-    await _settle(bus)
     return {**views.record(bus, message), "text": await bus.records.text(message)}
 
 
 async def log(call: Call, wanted: arguments.Log) -> Json:
     bus, caller = call.bus, await call.caller()
     stored, queue = bus.context.store.messages, caller.address.queue
-    if wanted.waiting:
-        messages = list(islice(stored.open_in(queue), wanted.limit))
-    else:
-        messages = stored.latest(wanted.limit, "" if caller.is_user else queue)
-    await _settle(bus)
+
+    def read() -> list[Message]:
+        if wanted.waiting:
+            return list(islice(stored.open_in(queue), wanted.limit))
+        return stored.latest(wanted.limit, "" if caller.is_user else queue)
+
+    messages = await bus.context.store.database.once_stored(read)
     records = [views.record(bus, message) for message in messages]
     if wanted.text:
         for message, record in zip(messages, records, strict=True):
@@ -94,9 +96,3 @@ def switches(bus: Bus) -> Json:
         "passes": settings.passes,
         "settings_fault": bus.context.settings_fault or None,
     }
-
-
-async def _settle(bus: Bus) -> None:
-    """What was just read may be in an open batch, and a state that a crash could still undo is not to be told."""
-    with suppress(Refusal):  # on a full disk, looking must still work
-        await bus.context.store.batch.stored()

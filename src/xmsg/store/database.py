@@ -12,13 +12,14 @@ import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from xmsg.core.errors import Code, Refusal
 from xmsg.store import schema
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 Row = Sequence[Any]
 PAGE_SIZE = 4096
 _SCRUB_AFTER = 3.0  # seconds; gathers many erasures into one checkpoint
@@ -102,6 +103,14 @@ class Database:
 
     def value(self, sql: str, *values: object) -> Any:
         return found[0] if (found := self.row(sql, *values)) else None
+
+    async def once_stored(self, read: Callable[[], T]) -> T:
+        """What `read` finds, but nothing that a crash could still undo, or that a full disk has undone."""
+        while True:
+            found = read()
+            with suppress(Refusal):
+                await self.batch.stored()
+                return found
 
     def write(self, sql: str, *values: object) -> sqlite3.Cursor:
         """A write that fails takes its whole batch with it, since SQLite may have rolled that back already."""
