@@ -22,6 +22,7 @@ from xmsg.federation.service import Federation
 from xmsg.harnesses import registry
 from xmsg.settings import Settings, reading
 from xmsg.store import Store
+from xmsg.system import files
 
 log = logging.getLogger(__name__)
 
@@ -99,10 +100,10 @@ def _follow_settings(bus: Bus, flags: Mapping[str, Any]) -> None:
 
 def _finish_with_socket(bus: Bus, path: str, finished: asyncio.Event) -> None:
     """A daemon that nobody can reach would only keep the lock from one that they can."""
-    ours = listener.identity(path)
+    ours = files.identity(path)
 
     def check() -> None:
-        if listener.identity(path) != ours:
+        if files.identity(path) != ours:
             log.warning("%s was removed or replaced", path)
             finished.set()
 

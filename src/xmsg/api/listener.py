@@ -11,7 +11,7 @@ from pathlib import Path
 from xmsg import paths
 from xmsg.client import sockets
 from xmsg.core.errors import Code, Refusal
-from xmsg.system import locks
+from xmsg.system import files, locks
 
 _FIRST_PASSED_FD = 3  # sd_listen_fds(3)
 _LOCK_PATIENCE = 3.0  # seconds for a daemon that is on its way out
@@ -28,22 +28,13 @@ def listening() -> Iterator[tuple[socket.socket, str]]:
             path = passed.getsockname() if passed else paths.socket_file()
             listener = stack.enter_context(passed or _bind(path))
             if not passed:
-                stack.callback(_unlink_if_same, path, identity(path))
+                stack.callback(_unlink_if_same, path, files.identity(path))
             if paths.recorded_socket_file() != path:  # else a full disk would keep the daemon from starting
                 Path(paths.socket_record_file()).write_bytes(os.fsencode(path))
         except OSError as error:
             remedy = "Make that folder writable, or choose others with XMSG_STATE_DIR and XMSG_SOCKET."
             raise Refusal(Code.UNAVAILABLE, f"The daemon cannot start: {error}.", remedy) from error
         yield listener, path
-
-
-def identity(path: str) -> tuple[int, int] | None:
-    """Changes when the socket file is removed or replaced."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino
 
 
 def _passed_by_systemd() -> socket.socket | None:
@@ -94,7 +85,7 @@ def _answers(path: str) -> bool:
 
 
 def _unlink_if_same(path: str, ours: tuple[int, int] | None) -> None:
-    if identity(path) == ours:
+    if files.identity(path) == ours:
         with suppress(OSError):
             os.unlink(path)
 

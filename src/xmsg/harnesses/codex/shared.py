@@ -12,7 +12,7 @@ from xmsg.harnesses.codex import rpc
 from xmsg.harnesses.codex.home import Home
 from xmsg.harnesses.codex.rollout import string
 from xmsg.harnesses.records import dig
-from xmsg.system import processes
+from xmsg.system import files, processes
 
 _RETRY = 1.0
 _PATIENCE = 5.0
@@ -48,7 +48,7 @@ def view_of(thread: Any) -> View:
 
 class _Line(NamedTuple):
     server: rpc.Server
-    socket: int  # the inode that it was made to
+    socket: tuple[int, int] | None  # the identity of the file that it was made to
 
 
 class SharedServer:
@@ -62,7 +62,7 @@ class SharedServer:
 
     def connection(self) -> AbstractAsyncContextManager[rpc.Server]:
         """The one that is listened on, if it still leads to the server: a new one takes longer than most calls."""
-        if (line := self._line) and line.server.is_open and line.socket == self._socket():
+        if (line := self._line) and line.server.is_open and line.socket == files.identity(self._home.socket):
             return nullcontext(line.server)
         return rpc.shared(self._home)
 
@@ -104,7 +104,7 @@ class SharedServer:
     async def listen(self) -> None:
         while await self._in_use.wait():
             with suppress(Unreachable, OSError):  # `keep_up` finds out why
-                socket = self._socket()
+                socket = files.identity(self._home.socket)
                 async with rpc.shared(self._home) as server:
                     self._line = _Line(server, socket)
                     self._stirred.set()
@@ -122,12 +122,6 @@ class SharedServer:
             # Codex subscribes every client to each new subagent, and does not unload a thread that has a subscriber.
             with suppress(rpc.Rejected):
                 await server.call("thread/unsubscribe", threadId=dig(message, "params", "threadId"))
-
-    def _socket(self) -> int:
-        try:
-            return self._home.socket.stat().st_ino
-        except OSError:
-            return 0
 
     async def _look(self, threads: Collection[str]) -> None:
         fault_before = self.fault
