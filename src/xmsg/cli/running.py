@@ -55,9 +55,10 @@ def read_text(text: str | None, file: str | None = None) -> str:
     if text is None and file is None and sys.stdin.isatty():
         print("Type the text, then Ctrl-D on a line of its own.", file=sys.stderr)
     path = None if file == "-" else file
-    source = repr(path) if path is not None else "standard input" if text in (None, "-") else "the text"
+    source = "standard input" if path is None else repr(path)
     try:
         if text is not None and text != "-":
+            source = "the text"
             return decode(text.encode(errors="surrogateescape"))
         with sys.stdin.buffer if path is None else open(path, "rb") as opened:
             data = opened.read(_LONGEST_INPUT + 1)

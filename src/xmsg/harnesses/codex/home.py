@@ -39,10 +39,9 @@ class Home:
                 if THREAD_ID.fullmatch(file.stem):
                     taken_at[file] = file.stat().st_mtime
         # Reading the kernel's locks takes 8 ms, and a holder lets go only by dying or deleting its file.
-        is_unchanged = {file.stem: at for file, at in taken_at.items()} == {
-            thread: lock.taken_at for thread, lock in self._locks.items() if processes.is_alive(lock.holder)
-        }
-        if not (is_unchanged and len(taken_at) == len(self._locks)):
+        known = {thread: lock.taken_at for thread, lock in self._locks.items()}
+        are_same_files = known == {file.stem: at for file, at in taken_at.items()}
+        if not (are_same_files and all(processes.is_alive(lock.holder) for lock in self._locks.values())):
             held = ((file, processes.find(pid)) for file, pid in locks.holders(taken_at).items())
             self._locks = {file.stem: Lock(holder, taken_at[file]) for file, holder in held if holder}
         return self._locks

@@ -9,7 +9,6 @@ from xmsg.bus.ports import Trace
 from xmsg.core import escaping
 from xmsg.core.addresses import NAME, RESERVED_NAMES, Status
 from xmsg.core.errors import Code, Json, Refusal
-from xmsg.core.escaping import well_formed
 from xmsg.core.harness import Harness
 
 PROTOCOL = 1
@@ -29,7 +28,7 @@ def _live(status: Status) -> Status:
     return status
 
 
-Text = Annotated[str, AfterValidator(well_formed)]
+Text = Annotated[str, AfterValidator(escaping.well_formed)]
 Line = Annotated[Text, AfterValidator(lambda text: text[:4096])]
 Name = Annotated[str, Field(pattern=f"^{NAME.pattern}$"), AfterValidator(_unreserved)]
 
