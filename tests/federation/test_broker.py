@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import os
 import signal
 import sqlite3
 import zlib
@@ -191,21 +192,22 @@ def test_a_server_without_tls_is_refused_if_the_url_asks_for_it(net):
     wait(lambda: "secure connection" in laptop.call("status")["faults"].get("federation", ""), what=lambda: laptop.log)
 
 
-def test_a_connection_that_is_reset_with_frames_unsent_is_known_to_be_lost(net):
+@pytest.mark.parametrize("end", ["closed", "reset"])
+def test_a_connection_that_ends_with_frames_unsent_is_known_to_be_lost(net, end):
     from nats import errors
 
     from xmsg.federation.links.nats_client import MendedClient
 
     async def scene():
-        client, closed = MendedClient(needs_tls=False), asyncio.Event()
-
-        async def on_closed():
-            closed.set()
-
-        await client.connect(net.broker.url, allow_reconnect=False, closed_cb=on_closed)
-        net.broker.process.send_signal(signal.SIGSTOP)
-        await client.publish("unread", b"so that its end is a reset")
-        await asyncio.sleep(0)
+        client = MendedClient(needs_tls=False)
+        await client.connect(net.broker.url, allow_reconnect=False)
+        await client.subscribe("quiet", cb=asyncio.Queue().put)
+        await client.flush()
+        if end == "reset":
+            net.broker.process.send_signal(signal.SIGSTOP)
+            await asyncio.to_thread(os.waitpid, net.broker.process.pid, os.WUNTRACED)
+            await client.publish("unread", b"so that its end is a reset")
+            await asyncio.sleep(0)
         net.broker.process.kill()
         net.broker.process.wait()
         async with asyncio.timeout(PATIENCE):
@@ -213,6 +215,9 @@ def test_a_connection_that_is_reset_with_frames_unsent_is_known_to_be_lost(net):
                 while True:
                     await client.publish("unsent", b"")
                     await asyncio.sleep(0)
-            await closed.wait()
+            await client.ended.wait()
+            # A link that reconnects for months must leave nothing running.
+            await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
+        assert client.is_closed
 
     asyncio.run(scene())

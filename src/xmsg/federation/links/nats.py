@@ -52,12 +52,8 @@ class Nats:
 
     async def run(self) -> None:
         await self._start_serials()
-        url, closed = urlsplit(self._settings.nats), asyncio.Event()
+        url = urlsplit(self._settings.nats)
         client = MendedClient(needs_tls=url.scheme == "tls")
-
-        async def on_closed() -> None:
-            closed.set()
-
         try:
             # One connection for each run, so that the stream is made again if the server has lost it.
             await client.connect(
@@ -67,11 +63,10 @@ class Nats:
                 reconnect_time_wait=0,
                 connect_timeout=10,
                 ping_interval=_PING,
-                closed_cb=on_closed,
                 **self._credentials(),
             )
             await self._prepare(client)
-            await self._serve(client, closed)
+            await self._serve(client)
             fault = "the connection was lost"
         except (errors.Error, OSError, ValueError) as error:
             fault = _cause(client.last_error if isinstance(error, errors.NoServersError) else error)
@@ -137,7 +132,7 @@ class Nats:
                 max_ack_pending=1,
             )
 
-    async def _serve(self, client: Client, closed: asyncio.Event) -> None:
+    async def _serve(self, client: MendedClient) -> None:
         answering: set[asyncio.Task[None]] = set()
 
         async def on_question(question: Msg) -> None:
@@ -149,7 +144,7 @@ class Nats:
             await client.subscribe(f"xmsg.deliver.{self._key}", cb=self._take)
             self._client = client
             self._plug.came_up(self)
-            await closed.wait()
+            await client.ended.wait()
         finally:
             for task in answering:
                 task.cancel()

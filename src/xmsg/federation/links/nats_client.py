@@ -11,6 +11,8 @@ class MendedClient(Client):
     def __init__(self, *, needs_tls: bool) -> None:
         super().__init__()
         self._needs_tls = needs_tls
+        # Stands in for `closed_cb`, which comes last in a clean-up that can raise, or wait on a dead connection.
+        self.ended = asyncio.Event()
 
     def _connect_command(self) -> bytes:
         """Before 2.17, `tls://` is ignored unless the server insists on TLS, and the password goes in the clear."""
@@ -19,12 +21,12 @@ class MendedClient(Client):
         return super()._connect_command()
 
     async def _close(self, status: int, do_cbs: bool = True) -> None:
-        """Two things would end this before it calls `closed_cb`, and so before a new connection is made."""
-        if not self.is_connected:  # writing out the rest to a connection that was reset raises
-            self._pending, self._pending_data_size = [], 0
-        # Before 2.15, the task that finds the connection lost cancels itself.
-        await asyncio.shield(self._close_quietly(status, do_cbs))
+        self.ended.set()
+        # Before 2.15, the task that finds the connection lost cancels itself halfway through the clean-up.
+        await asyncio.shield(self._clean_up(status, do_cbs))
 
-    async def _close_quietly(self, status: int, do_cbs: bool) -> None:
+    async def _clean_up(self, status: int, do_cbs: bool) -> None:
+        if not self.is_connected:  # writing out the rest would raise, and leave the subscriptions' tasks running
+            self._pending, self._pending_data_size = [], 0
         with suppress(OSError):  # by now there may be no task left to hear of it
             await super()._close(status, do_cbs)
