@@ -3,9 +3,12 @@
 import fcntl
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+
+_READ = 3072  # bytes; less than a page, so that it is we who decide where the kernel breaks off
 
 
 def take(file: Path) -> int | None:
@@ -29,7 +32,7 @@ def holders(files: Iterable[Path]) -> dict[Path, int]:
 
 def _holders_linux(files: list[Path]) -> dict[Path, int]:
     by_inode: dict[int, dict[str, int]] = {}
-    for row in map(str.split, Path("/proc/locks").read_text().splitlines()):
+    for row in map(str.split, _kernel_list()):
         if row[1] == "FLOCK" and int(row[4]) > 0:
             device, _, inode = row[5].rpartition(":")
             by_inode.setdefault(int(inode), {})[device] = int(row[4])
@@ -45,6 +48,18 @@ def _holders_linux(files: list[Path]) -> dict[Path, int]:
             if pid:
                 found[file] = pid
     return found
+
+
+def _kernel_list() -> Iterator[str]:
+    """Every lock, most of them twice.
+
+    Each read goes on from a row's number, so it skips a row if an earlier lock has gone since the last. The second pass
+    has its breaks halfway between those of the first.
+    """
+    for first_read in (_READ, _READ // 2):
+        with open("/proc/locks", "rb", buffering=0) as listing:
+            text = listing.read(first_read) + b"".join(iter(partial(listing.read, _READ), b""))
+        yield from text.decode().splitlines()
 
 
 def _has_open(pid: int, file: Path) -> bool:
