@@ -16,8 +16,10 @@ NODES = pytest.StashKey[list[Node]]()
 
 
 def pytest_configure(config):
-    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:  # as in a shell's background job; children would inherit it
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+    # A shell's background job ignores the one, and nohup the other. Children would inherit that.
+    for number, handler in ((signal.SIGINT, signal.default_int_handler), (signal.SIGHUP, signal.SIG_DFL)):
+        if signal.getsignal(number) is signal.SIG_IGN:
+            signal.signal(number, handler)
     for marker in (
         "needs(*programs): is skipped unless these programs are on PATH",
         "promises(promises): a conformance test runs only on the subjects that make these",

@@ -6,7 +6,7 @@ import sqlite3
 import stat
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -17,7 +17,11 @@ from tests.rig.world import wait
 
 
 def daemons(world):
-    return [process for process in world.processes() if "serve" in process.cmdline()]
+    found = []
+    for process in world.processes():
+        with suppress(psutil.NoSuchProcess):
+            found += [process] if "serve" in process.cmdline() else []
+    return found
 
 
 def mode(path):

@@ -10,7 +10,7 @@ from tests.rig import standin_claude
 from tests.rig.model import say
 from tests.rig.node import Refused, message_id, only, refused
 from tests.rig.steps import reply, tool
-from tests.rig.world import PATIENCE, wait
+from tests.rig.world import PATIENCE, contents, wait
 
 # Passes
 
@@ -221,8 +221,8 @@ def test_a_harness_that_may_not_receive_can_still_send(node, a):
 
 def files_with(node, word):
     """Everything in the World but Claude Code's own folder, which holds the transcripts."""
-    files = [path for path in node.world.root.rglob("*") if path.is_file() and ".claude" not in path.parts]
-    return [path for path in files if word.encode() in path.read_bytes()]
+    files = contents(node.world.root).items()
+    return [path for path, data in files if ".claude" not in path.parts and word.encode() in data]
 
 
 def test_delivered_words_are_erased_and_still_read_from_the_transcript(node, world, a, b):

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from tests.rig.node import Node
-from tests.rig.world import PATIENCE, World, wait
+from tests.rig.world import PATIENCE, World, contents, wait
 from xmsg.federation import keys
 from xmsg.settings.cards import Card, Endpoint
 
@@ -63,7 +63,7 @@ class Broker:
         shutil.rmtree(self.folder)
 
     def files(self) -> bytes:
-        return b"".join(file.read_bytes() for file in self.folder.rglob("*") if file.is_file())
+        return b"".join(contents(self.folder).values())
 
 
 class Net:

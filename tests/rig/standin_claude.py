@@ -49,6 +49,7 @@ class StandIn(Session):
         self.name = name or self.world.unique("claude-")
         self._id = session_id or str(uuid.uuid4())
         self._options = {"cwd": cwd, "env": env, "entry": entry, "mcp_args": mcp_args, "hooks": hooks, "lag": lag}
+        self._config = Path(self.world.environ(env).get("CLAUDE_CONFIG_DIR") or self.world.home / ".claude")
         assert self.world.model
         options = dict(session_id=self._id, name=self.name, entry=entry or {}, mcp_args=mcp_args, hooks=hooks, lag=lag)  # noqa: C408
         with node.log_path.open("ab") as log:
@@ -68,7 +69,7 @@ class StandIn(Session):
     # What it has seen
 
     def transcript_path(self) -> Path | None:
-        return next(self.world.root.glob(f"**/projects/*/{self.id}.jsonl"), None)
+        return next(self._config.glob(f"projects/*/{self.id}.jsonl"), None)
 
     def transcript(self) -> list[Json]:
         return read_jsonl(path) if (path := self.transcript_path()) else []

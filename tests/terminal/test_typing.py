@@ -2,13 +2,14 @@
 
 import os
 import re
+from contextlib import suppress
 
 import psutil
 import pytest
 
 from tests.rig.node import message_id, only
 from tests.rig.terminal import InTmux, OnPlainTerminal, UnderRun
-from tests.rig.world import wait
+from tests.rig.world import contents, wait
 from xmsg.harnesses.terminal.registrations import Registration
 
 RUN = pytest.param(UnderRun, id="run")
@@ -22,6 +23,10 @@ LONG = "".join(f"{number:04}\tGrüße 🙂 {'x' * (number % 7 * 60)}\n\n" for nu
 
 def reason(node, agent, status):
     return node.wait_status(agent.id, status)["reason"]
+
+
+def tickets(node):
+    return [data for path, data in contents(node.state / "terminal").items() if path.suffix == ".ticket"]
 
 
 def stays_queued(node, agent, text):
@@ -42,7 +47,7 @@ def test_32000_characters_are_one_prompt(node, keyboard):
     assert sent in first
     assert f"xmsg reply {sent}" in last
     assert len(agent.inputs()) == 1
-    assert not any(b"Gr\xc3\xbc" in file.read_bytes() for file in (node.state / "terminal").iterdir())
+    assert not any(b"Gr\xc3\xbc" in data for data in contents(node.state / "terminal").values())
 
 
 def test_nothing_is_typed_over_a_draft(node):
@@ -141,7 +146,7 @@ def test_it_is_typed_once_and_whole_if_the_daemon_is_killed_meanwhile(node, keyb
     agent = keyboard(node)
     sent = node.send(agent.id, LONG)
     # A starved test may look too late for `typing`.
-    wait(lambda: any(re.search("typing|entered", file.read_text()) for file in node.state.glob("terminal/*.ticket")))
+    wait(lambda: any(re.search(b"typing|entered", ticket) for ticket in tickets(node)))
     node.kill()
     assert LONG in agent.got("END")
     agent.type("it works without the daemon")
@@ -159,7 +164,8 @@ def test_the_sender_is_told_if_typing_is_cut_off(node):
     sent = node.send(agent.id, "line\n" * 20_000)
     agent.terminal.shows(sent)
     for child in psutil.Process(node.process.pid).children():
-        child.kill()
+        with suppress(psutil.NoSuchProcess):  # a look at the pane, which has ended by itself
+            child.kill()
     assert "cut off" in node.wait_state(sent, "failed")["reason"]
     assert agent.inputs() == []
 
