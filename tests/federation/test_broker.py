@@ -5,6 +5,7 @@ import base64
 import os
 import signal
 import sqlite3
+import time
 import zlib
 from contextlib import closing, suppress
 
@@ -90,8 +91,10 @@ def test_a_broker_that_loses_its_store_loses_no_mail(net):
 def test_mail_that_a_stop_was_too_late_for_is_not_shown_as_held(net):
     laptop, _ = net.node("laptop"), net.node("desk")
     net.trust(laptop, "desk")
-    laptop.start().send("user@desk", "so that the link is up")
-    flush(laptop)
+    laptop.start()
+    for text in ("so that the link is up", "and the greeting which that calls for is out"):
+        laptop.send("user@desk", text)
+        flush(laptop)
     net.broker.process.send_signal(signal.SIGSTOP)
     sent = laptop.send("user@desk", "on its way")
     wait(lambda: rows(laptop, "SELECT 1 FROM departures WHERE stage = 'unsent' AND attempts"))
@@ -221,3 +224,26 @@ def test_a_connection_that_ends_with_frames_unsent_is_known_to_be_lost(net, end)
         assert client.is_closed
 
     asyncio.run(scene())
+
+
+@pytest.mark.parametrize("step", ["connect", "request"])
+def test_a_task_that_is_cancelled_as_its_answer_comes_does_not_run_on(net, step):
+    """New settings wait for the old links' tasks to end, so one that ran on would leave the node with no link."""
+    from xmsg.federation.links.nats_client import MendedClient
+
+    async def cancel_after(turns):
+        client = MendedClient(needs_tls=False)
+        if step == "request":
+            await client.connect(net.broker.url, allow_reconnect=False)
+        call = client.jetstream().account_info() if step == "request" else client.connect(net.broker.url)
+        task = asyncio.create_task(call)
+        for _ in range(turns):
+            await asyncio.sleep(0)
+            time.sleep(0.002)  # noqa: ASYNC251 (lets the server answer within one turn of the loop)
+        was_running = task.cancel()
+        await asyncio.wait([task])
+        assert task.cancelled() is was_running, turns
+        await client.close()
+
+    for turns in range(1, 30):
+        asyncio.run(cancel_after(turns))
