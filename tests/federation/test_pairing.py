@@ -3,6 +3,7 @@
 import json
 import socket
 import stat
+from itertools import product
 from pathlib import Path
 
 import psutil
@@ -40,14 +41,17 @@ def test_a_card_survives_being_wrapped_and_depends_on_the_key_alone(card, tmp_pa
     assert keys.load(str(tmp_path / "key")).certificate == card.certificate
 
 
-def test_no_card_that_is_cut_or_altered_is_believed(card):
+@pytest.mark.filterwarnings("ignore:Parsed a serial number")
+def test_no_card_that_is_cut_or_altered_is_believed(card, tmp_path):
+    while card.certificate[-1]:  # with a signature that ends in zeros, it still parses if they are called unused
+        card = card._replace(certificate=new_key(tmp_path / "key").certificate)
     line = str(card)
     for length in range(len(line)):
         with pytest.raises(ValueError, match="card"):
             read_card(line[:length])
-    for index in range(len(card.certificate)):
+    for index, bit in product(range(len(card.certificate)), range(8)):
         altered = bytearray(card.certificate)
-        altered[index] ^= 4
+        altered[index] ^= 1 << bit
         with pytest.raises(Refusal, match="damaged"):
             keys.of_card(card._replace(certificate=bytes(altered)))
 

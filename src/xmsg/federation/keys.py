@@ -62,7 +62,9 @@ def of_card(card: Card) -> PeerKey:
         certificate = x509.load_der_x509_certificate(card.certificate)
         certificate.verify_directly_issued_by(certificate)
         (name,) = certificate.subject
-        if isinstance(signing := certificate.public_key(), Ed25519PublicKey):
+        # The byte before the signature counts its unused bits. Nothing signs it, yet it changes the fingerprint.
+        is_canonical = card.certificate.endswith(b"\0" + certificate.signature)
+        if is_canonical and isinstance(signing := certificate.public_key(), Ed25519PublicKey):
             return PeerKey(signing, X25519PublicKey.from_public_bytes(base64.b64decode(name.value)))
     remedy = "Copy it again from `xmsg peer card` on that machine."
     raise Refusal(Code.BAD_REQUEST, f"The card of {card.name} is damaged.", remedy)
