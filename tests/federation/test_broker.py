@@ -195,6 +195,23 @@ def test_a_server_without_tls_is_refused_if_the_url_asks_for_it(net):
     wait(lambda: "secure connection" in laptop.call("status")["faults"].get("federation", ""), what=lambda: laptop.log)
 
 
+def test_a_connection_that_cannot_be_begun_or_made_is_explained_and_tried_again(net):
+    laptop, desk = net.node("laptop"), net.node("desk")
+    net.pair(laptop, desk)
+    laptop.configure(federation={"nats_secret_file": str(secret := laptop.world.root / "secret")})
+    net.broker.stop()
+
+    def says(words):
+        wait(lambda: words in laptop.call("status")["faults"].get("federation", ""), what=lambda: laptop.log)
+
+    laptop.start()
+    says(f"Cannot read {secret}")
+    secret.write_text("a token that the server does not ask for")
+    says("Cannot use the NATS server")
+    net.broker.start()
+    wait(lambda: not laptop.call("status")["faults"])
+
+
 @pytest.mark.parametrize("end", ["closed", "reset"])
 def test_a_connection_that_ends_with_frames_unsent_is_known_to_be_lost(net, end):
     from nats import errors

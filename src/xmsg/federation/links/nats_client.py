@@ -34,6 +34,8 @@ class MendedClient(Client):
 
     async def _close(self, status: int, do_cbs: bool = True) -> None:
         self.ended.set()
+        if not self._transport:  # it never connected, and older releases raise on closing it
+            return
         # Before 2.15, the task that finds the connection lost cancels itself halfway through the clean-up.
         await asyncio.shield(self._clean_up(status, do_cbs))
 
