@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cryptography import x509
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.exceptions import InternalError, InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -58,7 +58,7 @@ def load(key_file: str) -> NodeKey:
 
 def of_card(card: Card) -> PeerKey:
     """Raises Refusal if the certificate is not as its node made it."""
-    with suppress(ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm, x509.InvalidVersion):
+    with suppress(ValueError, TypeError, InternalError, InvalidSignature, UnsupportedAlgorithm, x509.InvalidVersion):
         certificate = x509.load_der_x509_certificate(card.certificate)
         certificate.verify_directly_issued_by(certificate)
         (name,) = certificate.subject
