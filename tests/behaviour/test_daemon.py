@@ -20,7 +20,8 @@ def daemons(world):
     found = []
     for process in world.processes():
         with suppress(psutil.NoSuchProcess):
-            found += [process] if "serve" in process.cmdline() else []
+            if "serve" in process.cmdline():
+                found.append(process)
     return found
 
 

@@ -47,6 +47,7 @@ def test_32000_characters_are_one_prompt(node, keyboard):
     assert sent in first
     assert f"xmsg reply {sent}" in last
     assert len(agent.inputs()) == 1
+    assert tickets(node)
     assert not any(b"Gr\xc3\xbc" in data for data in contents(node.state / "terminal").values())
 
 
