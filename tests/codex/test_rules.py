@@ -95,5 +95,5 @@ def test_the_shared_servers_status(status, meaning):
 )
 def test_a_thread_is_idle_once_its_rollout_says_how_the_turn_ended(tail, idle_for, status, held):
     thread = Thread("T", Holder(Process(1, "1"), Mode.SHARED, "codex", "/"), loaded_at=1, tail=tail)
-    sighting = thread.sighting(View(Status.IDLE, since=processes.uptime() - idle_for), "")
-    assert (sighting.status, bool(sighting.hold)) == (status, held)
+    info = thread.info(View(Status.IDLE, since=processes.uptime() - idle_for), "")
+    assert (info.status, bool(info.hold)) == (status, held)

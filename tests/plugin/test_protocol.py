@@ -249,11 +249,11 @@ def test_a_silent_plugin_is_unreachable_until_it_answers(monkeypatch):
         silent = link.Link(hello, Process(1, ""), channel, lambda: None)
         with pytest.raises(Unreachable):
             await silent.ask("trace", Traced)
-        assert silent.sighting(hello.sessions[0]).reason == "its plugin has stopped answering"
+        assert silent.info(hello.sessions[0]).reason == "its plugin has stopped answering"
         for frame in ({"id": 1, **ABSENT}, None):
             channel.put_nowait(frame)
         await silent.serve()
-        assert silent.sighting(hello.sessions[0]).status == "idle"
+        assert silent.info(hello.sessions[0]).status == "idle"
 
     monkeypatch.setattr(link, "PATIENCE", 0)
     asyncio.run(scenario())

@@ -33,7 +33,7 @@ class Adapters:
 
     def serving(self, harness: str) -> tuple[Adapter, Harness] | None:
         declared = ((adapter, one) for adapter in self.by_name.values() for one in adapter.harnesses)
-        seen = ((session.adapter, session.sighting.harness) for session in self._sessions)
+        seen = ((session.adapter, session.info.harness) for session in self._sessions)
         return next((pair for pairs in (declared, seen) for pair in pairs if pair[1].name == harness), None)
 
     def harness(self, name: str) -> Harness:
@@ -61,7 +61,7 @@ class Adapters:
                 raise
             except Exception as error:
                 self._failed(adapter, error)
-                ours = (session.sighting.process for session in self._sessions if session.adapter is adapter)
+                ours = (session.info.process for session in self._sessions if session.adapter is adapter)
                 depths = [depth for process in ours if (depth := evidence.depth(process)) is not None]
                 identity = Identity(None, min(depths)) if depths else None  # an agent must not pass for the person
             if identity:
@@ -71,7 +71,7 @@ class Adapters:
     async def _refresh(self, adapter: Adapter, session: Session | None) -> bool:
         try:
             async with asyncio.timeout(_REFRESH_TIMEOUT):
-                await adapter.refresh(session.sighting if session else None)
+                await adapter.refresh(session.info if session else None)
         except TimeoutError:
             return False
         except Exception as error:
@@ -97,5 +97,5 @@ class Adapters:
         if self.faults.get(adapter.name) != reason:
             log.error("%s", reason, exc_info=None if is_foreseen else error)
         self.faults[adapter.name] = reason
-        mine = (session.sighting for session in self._sessions if session.adapter is adapter)
+        mine = (session.info for session in self._sessions if session.adapter is adapter)
         self._sessions.report(adapter, [replace(one, status=Status.UNREACHABLE, reason=reason) for one in mine])

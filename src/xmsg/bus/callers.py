@@ -54,13 +54,13 @@ class Callers:
         party = session.party
         if child:
             party = child_party(self._directory.subagent(session, SubagentEvent.START, child), party.harness)
-        return Caller(party, session, session.sighting.cwd)
+        return Caller(party, session, session.info.cwd)
 
     def _believe(self, identities: list[Identity]) -> Caller:
         """The nearest ancestor wins: a `codex exec` run by Claude Code is Codex. Variables alone must agree."""
         by_ancestry = sorted((one for one in identities if one.depth is not None), key=lambda one: one.depth or 0)
-        (sighting, _, child), *rivals = by_ancestry[:1] or identities
-        session = self._sessions.find(sighting.conversation, sighting.process) if sighting and not rivals else None
+        (info, _, child), *rivals = by_ancestry[:1] or identities
+        session = self._sessions.find(info.conversation, info.process) if info and not rivals else None
         if not session:
             raise Refusal(
                 Code.UNKNOWN_CALLER,

@@ -145,12 +145,12 @@ class Courier:
         return None
 
     def _is_ready(self, session: Session) -> bool:
-        sighting = session.sighting
-        if sighting.status is not Status.IDLE or self._sessions.find(sighting.conversation, sighting.process) is None:
+        info = session.info
+        if info.status is not Status.IDLE or self._sessions.find(info.conversation, info.process) is None:
             return False
-        if not self._context.settings.receives(sighting.harness.name) or self._relays.delay(session):
+        if not self._context.settings.receives(info.harness.name) or self._relays.delay(session):
             return False
-        if pace := sighting.harness.pace:
+        if pace := info.harness.pace:
             now = self._context.clock.steady()
             session.bucket = session.bucket or Bucket(pace, now)
             if session.bucket.delay(now):
@@ -162,14 +162,14 @@ class Courier:
     async def _offer_next(self, session: Session) -> None:
         if not (self._is_ready(session) and self._next_for(session)):
             return
-        sighting = session.sighting
-        mark = await session.adapter.mark(sighting)
+        info = session.info
+        mark = await session.adapter.mark(info)
         if not (message := self._next_for(session)) or self._tracker.pause(message):
             return
-        offer = Offer(Via.TURN, session.address, session.adapter.name, sighting.process, mark)
+        offer = Offer(Via.TURN, session.address, session.adapter.name, info.process, mark)
         if not (message := self._ledger.offer(message, offer)):
             return
-        parcel = self._packer.pack(message, session)
+        rendered = self._packer.pack(message, session)
         await self._context.store.batch.stored()  # first, so that no crash can lose the knowledge that it went out
         if self._ledger.hold_on(message.recipient):
             self._ledger.requeue(message)
@@ -178,7 +178,7 @@ class Courier:
             session.bucket.spend()
         self._rounds[session.address.queue].offers += 1
         try:
-            await session.adapter.offer(sighting, parcel)
+            await session.adapter.offer(info, rendered)
         except Unreachable as error:
             self._ledger.requeue(message, str(error))
             raise

@@ -136,11 +136,11 @@ class Directory:
         return self._context.calendar() - known.seen_at > self._context.settings.reply_ttl * _MAILBOX_TOUCH
 
     def _of_session(self, session: Session) -> Recipient:
-        sighting, settings = session.sighting, self._context.settings
-        status, reason = sighting.status, sighting.reason or sighting.hold
-        if not settings.receives(harness := sighting.harness.name):
+        info, settings = session.info, self._context.settings
+        status, reason = info.status, info.reason or info.hold
+        if not settings.receives(harness := info.harness.name):
             status, reason = Status.UNREACHABLE, f"`receive.{harness}` is off in xmsg's settings"
-        return Recipient(session.party, status, reason, sighting.cwd)
+        return Recipient(session.party, status, reason, info.cwd)
 
 
 def child_party(child: Child, harness: str) -> Party:

@@ -5,11 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from xmsg.bus.ports import Adapter, Receipt, Subagent, SubagentEvent
+from xmsg.bus.ports import Adapter, OfferStatus, Subagent, SubagentEvent
 from xmsg.bus.sending import Letter
 from xmsg.bus.sessions import Session
 from xmsg.core.errors import Code, Refusal
-from xmsg.core.harness import Harness, Sighting
+from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.targets import Target
 from xmsg.settings import Settings
 
@@ -27,8 +27,8 @@ class BusHost:
     def settings(self) -> Settings:
         return self._bus.context.settings
 
-    def report(self, sightings: Sequence[Sighting]) -> None:
-        self._bus.sessions.report(self.adapter, sightings)
+    def report(self, infos: Sequence[SessionInfo]) -> None:
+        self._bus.sessions.report(self.adapter, infos)
 
     def changed(self, conversation: str) -> None:
         self._bus.courier.wake(conversation)
@@ -36,17 +36,17 @@ class BusHost:
     def fault(self, reason: str) -> None:
         self._bus.adapters.faults[self.adapter.name] = reason
 
-    def receipt(self, message_id: str, receipt: Receipt, reason: str = "", attempt: int | None = None) -> None:
+    def offer_status(self, message_id: str, status: OfferStatus, reason: str = "", attempt: int | None = None) -> None:
         with suppress(Refusal):  # the disk is full; the tracker will find out the slow way
-            self._bus.tracker.receipt(message_id, receipt, reason, attempt)
+            self._bus.tracker.receipt(message_id, status, reason, attempt)
 
     def subagent(
-        self, parent: Sighting, event: SubagentEvent, agent_id: str, *, name: str = "", agent_type: str = ""
+        self, parent: SessionInfo, event: SubagentEvent, agent_id: str, *, name: str = "", agent_type: str = ""
     ) -> None:
         with suppress(Refusal):
             self._bus.directory.subagent(self._session(parent), event, agent_id, name, agent_type)
 
-    def subagents(self, parent: Sighting) -> Sequence[Subagent]:
+    def subagents(self, parent: SessionInfo) -> Sequence[Subagent]:
         session = self._bus.sessions.find(parent.conversation, parent.process)
         children = self._bus.context.store.names.children(session.address) if session else ()
         return [Subagent(child.address.child, child.name, child.agent_type, child.active) for child in children]
@@ -54,23 +54,23 @@ class BusHost:
     def harnesses(self) -> Sequence[Harness]:
         return self._bus.adapters.harnesses()
 
-    def others(self) -> Sequence[Sighting]:
-        return [session.sighting for session in self._bus.sessions if session.adapter is not self.adapter]
+    def others(self) -> Sequence[SessionInfo]:
+        return [session.info for session in self._bus.sessions if session.adapter is not self.adapter]
 
     def watch(self, folder: Path, on_change: Callable[[], None]) -> Callable[[], None]:
         return self._bus.watcher.watch(folder, on_change)
 
-    async def send(self, sender: Sighting, child: str, to: str, text: str) -> None:
+    async def send(self, sender: SessionInfo, child: str, to: str, text: str) -> None:
         session = self._session(sender)
         target = Target(str(session.address._replace(child=to)))
         await self._bus.post.send(Letter(self._bus.callers.within(session, child), text), [target])
 
-    async def reply(self, sender: Sighting, text: str) -> None:
+    async def reply(self, sender: SessionInfo, text: str) -> None:
         session = self._session(sender)
         original = self._bus.records.get(self._bus.passes.last_message(session.address))
         await self._bus.post.reply(self._bus.callers.within(session), original, text)
 
-    def _session(self, sighting: Sighting) -> Session:
-        if not (session := self._bus.sessions.find(sighting.conversation, sighting.process)):
+    def _session(self, info: SessionInfo) -> Session:
+        if not (session := self._bus.sessions.find(info.conversation, info.process)):
             raise Refusal(Code.UNKNOWN_CALLER, "That session has ended.", "Resume it, and send again.")
         return session

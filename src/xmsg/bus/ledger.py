@@ -88,7 +88,7 @@ class Ledger:
         if not self._context.settings.enabled:
             return _OFF_REASON
         session = self._sessions.heir(recipient.address)
-        return session.sighting.hold if session else ""
+        return session.info.hold if session else ""
 
     def review(self, queue: str) -> None:
         """Hold or release the waiting mail of a queue, as things now stand."""
@@ -111,7 +111,7 @@ class Ledger:
                 self.review(queue)
 
     def _session_changed(self, name: str) -> None:
-        holds = [session.sighting.hold for session in self._sessions.forks(name)]
+        holds = [session.info.hold for session in self._sessions.forks(name)]
         if holds != self._holds.pop(name, []):
             self.review(name)
         if holds:

@@ -2,7 +2,7 @@
 
 from xmsg.bus.adapters import Adapters
 from xmsg.bus.context import Context
-from xmsg.bus.ports import Parcel
+from xmsg.bus.ports import Rendered
 from xmsg.bus.relays import Relays
 from xmsg.bus.sessions import Session
 from xmsg.core import envelope, escaping
@@ -16,9 +16,9 @@ class Packer:
     def __init__(self, context: Context, adapters: Adapters, relays: Relays) -> None:
         self._context, self._adapters, self._relays = context, adapters, relays
 
-    def pack(self, message: Message, session: Session) -> Parcel:
+    def pack(self, message: Message, session: Session) -> Rendered:
         settings, store, clock = self._context.settings, self._context.store, self._context.clock
-        harness, meant = session.sighting.harness, message.recipient.address
+        harness, meant = session.info.harness, message.recipient.address
         label = escaping.plain_title(self._label(message.sender))
         text = envelope.disarm(store.messages.text(message) or "", harness, settings.reserved_tags)
         if as_user := message.as_user and settings.send_as_me and harness.speaks_as_user:
@@ -35,7 +35,7 @@ class Packer:
             )
             text = envelope.frame(message, text, label, settings.node, reader)
         title = escaping.plain_title(message.sender.title)
-        return Parcel(message.id, message.attempts, text, f"{label}/{title}" if title else label, as_user)
+        return Rendered(message.id, message.attempts, text, f"{label}/{title}" if title else label, as_user)
 
     def _label(self, sender: Party) -> str:
         if sender.kind is Kind.USER or sender == XMSG:

@@ -58,10 +58,10 @@ class Pickups:
             if via is Via.TOOL:
                 return Pickup(caller, Offer(Via.WRITE, caller.address, call=call), _MAILBOX_TOOL_ROOM)
             return Pickup(caller, Offer(via, caller.address, call=call), _SOCKET_ROOM)
-        sighting = session.sighting
-        mark = await session.adapter.mark(sighting, caller.address.child)
-        offer = Offer(via, caller.address, session.adapter.name, sighting.process, mark, call)
-        return Pickup(caller, offer, sighting.harness.result_chars if via is Via.TOOL else _SOCKET_ROOM)
+        info = session.info
+        mark = await session.adapter.mark(info, caller.address.child)
+        offer = Offer(via, caller.address, session.adapter.name, info.process, mark, call)
+        return Pickup(caller, offer, info.harness.result_chars if via is Via.TOOL else _SOCKET_ROOM)
 
     def take(self, pickup: Pickup, messages: Iterable[Message]) -> list[Mail]:
         """Take those of these open messages that are the caller's and fit, keeping each sender's order."""
@@ -100,7 +100,7 @@ class Pickups:
     def present(self, pickup: Pickup, text: str) -> str:
         """A tool's result goes to a model, so it is disarmed as a turn would be."""
         if pickup.offer.via is Via.TOOL and (session := pickup.caller.session):
-            return envelope.disarm(text, session.sighting.harness, self._context.settings.reserved_tags)
+            return envelope.disarm(text, session.info.harness, self._context.settings.reserved_tags)
         return text
 
     def answered(self, pickup: Pickup) -> None:

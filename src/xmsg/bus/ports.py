@@ -16,7 +16,7 @@ from typing import NamedTuple, Protocol
 
 from xmsg.core.addresses import Address, Party, Recipient
 from xmsg.core.errors import Code, Json, Refusal
-from xmsg.core.harness import Harness, Sighting
+from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.messages import Message, Offer, Process
 from xmsg.core.targets import Target
 from xmsg.settings import Settings
@@ -40,12 +40,12 @@ class Evidence:
 class Identity(NamedTuple):
     """An adapter's word that a call is from its harness. The bus believes the adapter with the least `depth`."""
 
-    sighting: Sighting | None  # already reported; None if it is unclear which session calls
+    info: SessionInfo | None  # already reported; None if it is unclear which session calls
     depth: int | None  # of the harness's process in the ancestry; None if only variables or stamps point to it
     child: str = ""  # the id of the calling subagent
 
 
-class Parcel(NamedTuple):
+class Rendered(NamedTuple):
     """A message as it goes into a session."""
 
     message_id: str  # "m-" and 12 hex digits
@@ -70,7 +70,7 @@ class Follower(Protocol):
         """Catch up with the record. Raises Unreachable if it cannot be read now, which proves nothing."""
 
 
-class Receipt(StrEnum):
+class OfferStatus(StrEnum):
     HELD = "held"  # the harness has it, and waits for a person
     RELEASED = "released"  # no longer held
     DROPPED = "dropped"  # the harness threw it away; it may be offered again
@@ -128,7 +128,7 @@ class Host(Protocol):
     @property
     def settings(self) -> Settings: ...
 
-    def report(self, sightings: Sequence[Sighting]) -> None:
+    def report(self, infos: Sequence[SessionInfo]) -> None:
         """All of this adapter's live sessions. One left out is parked, as is one whose process exits."""
 
     def changed(self, conversation: str) -> None:
@@ -137,29 +137,29 @@ class Host(Protocol):
     def fault(self, reason: str) -> None:
         """What is wrong with this harness as a whole, for `doctor`; empty once it is put right."""
 
-    def receipt(self, message_id: str, receipt: Receipt, reason: str = "", attempt: int | None = None) -> None:
+    def offer_status(self, message_id: str, status: OfferStatus, reason: str = "", attempt: int | None = None) -> None:
         """The harness's word on an offer. It is ignored if `attempt` is not the latest."""
 
     def subagent(
-        self, parent: Sighting, event: SubagentEvent, agent_id: str, *, name: str = "", agent_type: str = ""
+        self, parent: SessionInfo, event: SubagentEvent, agent_id: str, *, name: str = "", agent_type: str = ""
     ) -> None:
         """Events may come in any order. While a subagent is active, its mail waits for it to call `inbox`."""
 
-    def subagents(self, parent: Sighting) -> Sequence[Subagent]: ...
+    def subagents(self, parent: SessionInfo) -> Sequence[Subagent]: ...
 
     def harnesses(self) -> Sequence[Harness]:
         """Those of every adapter."""
 
-    def others(self) -> Sequence[Sighting]:
+    def others(self) -> Sequence[SessionInfo]:
         """The live sessions of the other adapters."""
 
     def watch(self, folder: Path, on_change: Callable[[], None]) -> Callable[[], None]:
         """Call back when an entry of `folder`, which need not exist yet, changes. Returns what ends the watch."""
 
-    async def send(self, sender: Sighting, child: str, to: str, text: str) -> None:
+    async def send(self, sender: SessionInfo, child: str, to: str, text: str) -> None:
         """Send as this session or its subagent `child`. `to` is one of its subagents' ids. Raises Refusal."""
 
-    async def reply(self, sender: Sighting, text: str) -> None:
+    async def reply(self, sender: SessionInfo, text: str) -> None:
         """Reply, as this session, to the message that last began a turn of it. Raises Refusal."""
 
 
@@ -172,16 +172,16 @@ class Adapter(Protocol):
     async def run(self) -> None:
         """Watch and report until cancelled. If this raises, its sessions are unreachable and it is run again."""
 
-    async def refresh(self, sighting: Sighting | None = None) -> None:
+    async def refresh(self, info: SessionInfo | None = None) -> None:
         """Look at this session (None: at all) now, and report. Called before `run`, each offer and each `list`."""
 
     async def identify(self, evidence: Evidence) -> Identity | None:
         """None if the call is not from this harness. It runs on every call, so that answer must be cheap."""
 
-    async def mark(self, sighting: Sighting, child: str = "") -> str:
+    async def mark(self, info: SessionInfo, child: str = "") -> str:
         """The present end of the session's record, or of its subagent's, in a form that `follow` reads."""
 
-    async def offer(self, sighting: Sighting, parcel: Parcel) -> None:
+    async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         """Hand over a message. After any exception but Unreachable, the record and `withdraw` decide."""
 
     def follow(self, message_id: str, offer: Offer) -> Follower:
@@ -190,10 +190,10 @@ class Adapter(Protocol):
         For Via.TURN the message is seen when it begins a turn; for Via.TOOL, when a tool's result holds its id.
         """
 
-    async def withdraw(self, message_id: str, offer: Offer, sighting: Sighting | None) -> bool:
+    async def withdraw(self, message_id: str, offer: Offer, info: SessionInfo | None) -> bool:
         """Take back an offered turn. True only if the harness is now certain not to hold it.
 
-        Called on stop and cancel, when the session has ended (`sighting` is None), and when it has sat idle on the
+        Called on stop and cancel, when the session has ended (`info` is None), and when it has sat idle on the
         offer past its patience. The courier reads the record once more afterwards, so True is right for one that ran.
         """
 

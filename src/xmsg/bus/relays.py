@@ -38,17 +38,17 @@ class Relays:
         self.listed()
 
     def has_tools(self, session: Session) -> bool:
-        told = session.sighting.has_tools
+        told = session.info.has_tools
         return bool(self._under(session)) if told is None else told
 
     def delay(self, session: Session) -> float:
         """How much longer it is worth waiting for a new session's tools."""
         age = self._clock.steady() - session.since
-        if session.sighting.has_tools is not None or age > _TIME_TO_LIST_TOOLS:
+        if session.info.has_tools is not None or age > _TIME_TO_LIST_TOOLS:
             return 0
         if not (relays := self._under(session)):
             return max(0, _TIME_TO_APPEAR - age)
         return 0 if all(relay.listed for relay in relays) else _TIME_TO_LIST_TOOLS - age
 
     def _under(self, session: Session) -> list[Relay]:
-        return [relay for relay in self._relays if session.sighting.process in relay.ancestry]
+        return [relay for relay in self._relays if session.info.process in relay.ancestry]

@@ -12,7 +12,7 @@ from xmsg.core import claims
 from xmsg.core.addresses import NAME, RESERVED_NAMES, Address, Kind, Party
 from xmsg.core.errors import Refusal
 from xmsg.core.escaping import well_formed
-from xmsg.core.harness import Sighting
+from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Offer, Process
 from xmsg.core.pacing import Bucket
 from xmsg.store.names import Claim
@@ -25,14 +25,14 @@ _TIME_TO_REAPPEAR = 5.0  # seconds after a restart
 class Session:
     address: Address
     adapter: Adapter
-    sighting: Sighting
+    info: SessionInfo
     since: float  # when this daemon first saw it, on the steady clock
     end_watch: Callable[[], None]
     bucket: Bucket | None = None
 
     @property
     def party(self) -> Party:
-        return Party(self.address, Kind.SESSION, self.sighting.harness.name, self.sighting.title)
+        return Party(self.address, Kind.SESSION, self.info.harness.name, self.info.title)
 
 
 class Sessions:
@@ -53,7 +53,7 @@ class Sessions:
         return list(self._live.get(conversation, {}).values())
 
     def find(self, conversation: str, process: Process | None) -> Session | None:
-        return next((one for one in self.forks(conversation) if one.sighting.process == process), None)
+        return next((one for one in self.forks(conversation) if one.info.process == process), None)
 
     def holder(self, offer: Offer) -> Session | None:
         """The very process that was offered a message, if it still has that conversation open."""
@@ -65,20 +65,20 @@ class Sessions:
         fork = claims.heir(address.fork, forks)
         return forks[fork] if fork and not self.is_expected(address) else None
 
-    def report(self, adapter: Adapter, sightings: Sequence[Sighting]) -> None:
-        seen = {(one.conversation, one.process): one for one in sightings if _is_addressable(one)}
+    def report(self, adapter: Adapter, infos: Sequence[SessionInfo]) -> None:
+        seen = {(one.conversation, one.process): one for one in infos if _is_addressable(one)}
         for session in self:
-            if session.adapter is adapter and (session.address.name, session.sighting.process) not in seen:
+            if session.adapter is adapter and (session.address.name, session.info.process) not in seen:
                 self._leave(session)
         reporting = {process for _, process in seen}
         for key, claim in list(self._expected.items()):
             if claim.adapter == adapter.name and key not in seen and claim.process in reporting:
                 self._give_up(key)  # its process has moved to another conversation
-        for key, sighting in sorted(seen.items(), key=lambda item: item[0] not in self._expected):  # newcomers last
+        for key, info in sorted(seen.items(), key=lambda item: item[0] not in self._expected):  # newcomers last
             if known := self.find(*key):
-                self._update(known, _storable(sighting))
-            elif processes.is_alive(sighting.process):
-                self._arrive(adapter, _storable(sighting))
+                self._update(known, _storable(info))
+            elif processes.is_alive(info.process):
+                self._arrive(adapter, _storable(info))
 
     def is_expected(self, address: Address) -> bool:
         """It was live before the restart, and its adapter may yet report it: a plugin takes a moment to reconnect."""
@@ -86,13 +86,13 @@ class Sessions:
 
     def drop_the_dead(self) -> None:
         for session in self:
-            self._exited(session.address.name, session.sighting.process)
+            self._exited(session.address.name, session.info.process)
         for key, claim in list(self._expected.items()):
             if not processes.is_alive(claim.process):
                 self._give_up(key)
 
     def store_again(self) -> None:
-        live = [Claim(session.address, session.adapter.name, session.sighting.process) for session in self]
+        live = [Claim(session.address, session.adapter.name, session.info.process) for session in self]
         for claim in set(self._names.claims()) - {*live, *self._expected.values()}:
             self._names.release(claim.address, self._context.calendar())
         for claim, session in zip(live, self, strict=True):
@@ -107,34 +107,34 @@ class Sessions:
     def _give_up(self, key: tuple[str, Process]) -> None:
         self._release(self._expected.pop(key).address)
 
-    def _arrive(self, adapter: Adapter, sighting: Sighting) -> None:
-        name, others = sighting.conversation, self.forks(sighting.conversation)
-        claimed = claim.address if (claim := self._expected.pop((name, sighting.process), None)) else None
+    def _arrive(self, adapter: Adapter, info: SessionInfo) -> None:
+        name, others = info.conversation, self.forks(info.conversation)
+        claimed = claim.address if (claim := self._expected.pop((name, info.process), None)) else None
         expected = (claim.address for claim in self._expected.values() if claim.address.name == name)
         taken = [address.fork for address in (*(other.address for other in others), *expected)]
         known = self._names.get(name) if taken else None
         fork = claims.claim(taken, known.highest_fork if known else 1)
-        end_watch = processes.on_exit(sighting.process, partial(self._exited, name, sighting.process))
-        session = Session(claimed or Address(name, fork), adapter, sighting, self._context.clock.steady(), end_watch)
+        end_watch = processes.on_exit(info.process, partial(self._exited, name, info.process))
+        session = Session(claimed or Address(name, fork), adapter, info, self._context.clock.steady(), end_watch)
         self._live.setdefault(name, {})[session.address.fork] = session
         with suppress(Refusal):
             if not claimed:
-                self._names.claim(Claim(session.address, adapter.name, sighting.process))
+                self._names.claim(Claim(session.address, adapter.name, info.process))
             self._remember(session)
             if others and not claimed:
                 self.forked(session, others)
-            self.prompted(session.address, sighting.prompted)
+            self.prompted(session.address, info.prompted)
         self._tell(session.address)
 
-    def _update(self, session: Session, sighting: Sighting) -> None:
-        if (before := session.sighting) == sighting:
+    def _update(self, session: Session, info: SessionInfo) -> None:
+        if (before := session.info) == info:
             return
-        session.sighting = sighting
+        session.info = info
         with suppress(Refusal):
-            if (before.title, before.cwd) != (sighting.title, sighting.cwd):
+            if (before.title, before.cwd) != (info.title, info.cwd):
                 self._remember(session)
-            if before.prompted != sighting.prompted:
-                self.prompted(session.address, sighting.prompted)
+            if before.prompted != info.prompted:
+                self.prompted(session.address, info.prompted)
         self._tell(session.address)
 
     def _exited(self, conversation: str, process: Process) -> None:
@@ -155,20 +155,20 @@ class Sessions:
         self._tell(address)
 
     def _remember(self, session: Session) -> None:
-        self._names.remember(session.party, session.sighting.cwd, self._context.calendar())
+        self._names.remember(session.party, session.info.cwd, self._context.calendar())
 
     def _tell(self, address: Address) -> None:
         with suppress(Refusal):
             self.changed(address)
 
 
-def _is_addressable(sighting: Sighting) -> bool:
-    return bool(NAME.fullmatch(sighting.conversation)) and sighting.conversation.lower() not in RESERVED_NAMES
+def _is_addressable(info: SessionInfo) -> bool:
+    return bool(NAME.fullmatch(info.conversation)) and info.conversation.lower() not in RESERVED_NAMES
 
 
-def _storable(sighting: Sighting) -> Sighting:
+def _storable(info: SessionInfo) -> SessionInfo:
     """A title cut in the middle of an emoji holds half a surrogate pair, which is not text."""
-    if sighting.title.isascii() and sighting.cwd.isascii():
-        return sighting
-    title, cwd = (well_formed(text) for text in (sighting.title, sighting.cwd))
-    return replace(sighting, title=title, cwd=cwd)
+    if info.title.isascii() and info.cwd.isascii():
+        return info
+    title, cwd = (well_formed(text) for text in (info.title, info.cwd))
+    return replace(info, title=title, cwd=cwd)

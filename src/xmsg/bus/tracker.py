@@ -9,7 +9,7 @@ from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.pickups import Pickups
-from xmsg.bus.ports import Adapter, Follower, Receipt, Trace, Unreachable
+from xmsg.bus.ports import Adapter, Follower, OfferStatus, Trace, Unreachable
 from xmsg.bus.sessions import Session, Sessions
 from xmsg.core.addresses import Status
 from xmsg.core.messages import Message, Offer, Purpose, State, Turn, Via
@@ -49,18 +49,18 @@ class Tracker:
         _, until = self._drops.get(message.id, (0, 0))
         return max(0, until - self._context.clock.steady())
 
-    def receipt(self, message_id: str, receipt: Receipt, reason: str, attempt: int | None) -> None:
+    def receipt(self, message_id: str, receipt: OfferStatus, reason: str, attempt: int | None) -> None:
         message = self._context.store.messages.get(message_id)
         if not (message and message.is_open and message.offer) or attempt not in (None, message.attempts):
             return
         match receipt:
-            case Receipt.HELD:
+            case OfferStatus.HELD:
                 self._ledger.move(message_id, State.HELD, reason)
-            case Receipt.RELEASED:
+            case OfferStatus.RELEASED:
                 self._ledger.move(message_id, State.OFFERED)
-            case Receipt.DROPPED:
+            case OfferStatus.DROPPED:
                 self._dropped(message, reason or "the harness dropped it")
-            case Receipt.REFUSED:
+            case OfferStatus.REFUSED:
                 self._ledger.move(message_id, State.FAILED, reason or "the receiver refused it")
 
     async def check(self, message: Message) -> None:
@@ -84,10 +84,10 @@ class Tracker:
         elif offer.via is Via.TOOL:
             if over_for >= GRACE:
                 self._ledger.requeue(message)
-        elif not session or (session.sighting.hold and message.state is State.OFFERED):
+        elif not session or (session.info.hold and message.state is State.OFFERED):
             if await self.take_back(message):
                 self._ledger.requeue(message)
-        elif over_for >= session.sighting.harness.patience and not session.sighting.hold:
+        elif over_for >= session.info.harness.offer_timeout and not session.info.hold:
             self._track(message).over_since = None
             if await self.take_back(message):
                 self._dropped(message, "the harness took it but never showed it")
@@ -107,7 +107,7 @@ class Tracker:
         try:
             if (await follower.read()).seen:
                 return False
-            if not await self._adapter(offer).withdraw(message.id, offer, session.sighting if session else None):
+            if not await self._adapter(offer).withdraw(message.id, offer, session.info if session else None):
                 return False
             if _lives(offer):
                 await asyncio.sleep(GRACE)
@@ -123,7 +123,7 @@ class Tracker:
         if offer.holder.child:
             is_over = self._directory.taker(offer.holder) != offer.holder
         else:
-            is_over = not session or session.sighting.status is Status.IDLE
+            is_over = not session or session.info.status is Status.IDLE
         track.over_since = (track.over_since or now) if is_over else None
         return now - (track.over_since or now)
 

@@ -21,11 +21,11 @@ class Harness:
     max_bytes: int = 4_000_000  # the same in UTF-8, for a harness that counts those
     result_chars: int = 40_000  # the most text that reaches the model whole in a tool's result
     pace: Pace | None = None  # its limit on messages into one session
-    patience: float = 5  # seconds that an idle session may sit on an offer before the courier asks for it back
+    offer_timeout: float = 5  # seconds that an idle session may sit on an offer before it is taken back
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Sighting:
+class SessionInfo:
     """A live session, as its adapter sees it. The conversation and the process together identify it."""
 
     harness: Harness

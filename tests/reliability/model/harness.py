@@ -5,9 +5,9 @@ import itertools
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from xmsg.bus.ports import Adapter, Identity, Parcel, Receipt, SubagentEvent, Trace, Unreachable
+from xmsg.bus.ports import Adapter, Identity, OfferStatus, Rendered, SubagentEvent, Trace, Unreachable
 from xmsg.core.addresses import Status
-from xmsg.core.harness import Harness, Sighting
+from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.messages import Process, Via
 
 FACTS = Harness(name="toy", label="Toy")
@@ -38,13 +38,13 @@ class Window:
     prompts: int = 0
     has_child: bool = False
     fate: str = ""
-    queue: list[Parcel] = field(default_factory=list)
-    held: list[Parcel] = field(default_factory=list)
+    queue: list[Rendered] = field(default_factory=list)
+    held: list[Rendered] = field(default_factory=list)
 
     @property
-    def sighting(self):
+    def info(self):
         status = Status.WAITING if self.held else Status.IDLE if self.busy_since is None else Status.BUSY
-        return Sighting(
+        return SessionInfo(
             harness=FACTS, conversation=self.conversation, process=self.process, status=status,
             prompted=str(self.prompts or ""), has_tools=True,
         )  # fmt: skip
@@ -82,7 +82,7 @@ class Toy:
 
     def report(self):
         if self.host:
-            self.host.report([window.sighting for window in self.windows])
+            self.host.report([window.info for window in self.windows])
 
     def open(self, conversation, can_withdraw):
         self.windows.append(Window(Process(next(self._pids), "0"), conversation, can_withdraw))
@@ -114,26 +114,26 @@ class Toy:
 
     def take_next(self, window):
         if window.queue and window.busy_since is None:
-            parcel = window.queue.pop(0)
+            rendered = window.queue.pop(0)
             self.work(window)
-            window.turn = Row(Via.TURN, "", [parcel.message_id], parcel.text)
+            window.turn = Row(Via.TURN, "", [rendered.message_id], rendered.text)
             self.records[window.conversation].append(window.turn)
-            self.judge.began_turn(window.conversation, parcel)
+            self.judge.began_turn(window.conversation, rendered)
 
     def answer_dialog(self, window, approve):
         held, window.held = window.held, []
-        for parcel in held:
-            self.receipt(parcel, Receipt.RELEASED if approve else Receipt.REFUSED)
-            window.queue += [parcel] * approve
+        for rendered in held:
+            self.receipt(rendered, OfferStatus.RELEASED if approve else OfferStatus.REFUSED)
+            window.queue += [rendered] * approve
         self.take_next(window)
 
     def set_child(self, window, is_active):
         window.has_child = is_active
         self.report()
-        self.host.subagent(window.sighting, SubagentEvent.START if is_active else SubagentEvent.STOP, CHILD)
+        self.host.subagent(window.info, SubagentEvent.START if is_active else SubagentEvent.STOP, CHILD)
 
-    def receipt(self, parcel, receipt):
-        self.host.receipt(parcel.message_id, receipt, "", parcel.attempt)
+    def receipt(self, rendered, receipt):
+        self.host.offer_status(rendered.message_id, receipt, "", rendered.attempt)
 
 
 class ToyAdapter(Adapter):
@@ -148,50 +148,50 @@ class ToyAdapter(Adapter):
     async def run(self):
         pass
 
-    async def refresh(self, sighting=None):
+    async def refresh(self, info=None):
         self._toy.report()
 
     async def identify(self, evidence):
         if not (window := self._toy.window(evidence.ancestry[0])):
             return None
         self._toy.report()
-        return Identity(window.sighting, 0, evidence.as_agent)
+        return Identity(window.info, 0, evidence.as_agent)
 
-    async def mark(self, sighting, child=""):
+    async def mark(self, info, child=""):
         await asyncio.sleep(0)
-        return str(len(self._toy.records[sighting.conversation]))
+        return str(len(self._toy.records[info.conversation]))
 
-    async def offer(self, sighting, parcel):
-        toy, window = self._toy, self._toy.window(sighting.process)
-        if not window or window.conversation != sighting.conversation:
+    async def offer(self, info, rendered):
+        toy, window = self._toy, self._toy.window(info.process)
+        if not window or window.conversation != info.conversation:
             raise Unreachable("the session has ended")
-        toy.judge.offered(window, parcel)
+        toy.judge.offered(window, rendered)
         fate, window.fate = window.fate, ""
         match fate:
             case "unreachable":
                 raise Unreachable("its socket failed")
             case "drop" | "refuse":
-                toy.receipt(parcel, Receipt.DROPPED if fate == "drop" else Receipt.REFUSED)
+                toy.receipt(rendered, OfferStatus.DROPPED if fate == "drop" else OfferStatus.REFUSED)
             case "hold":
-                window.held.append(parcel)
-                toy.receipt(parcel, Receipt.HELD)
+                window.held.append(rendered)
+                toy.receipt(rendered, OfferStatus.HELD)
             case "linger":
-                window.queue.append(parcel)
+                window.queue.append(rendered)
             case "":
-                window.queue.append(parcel)
+                window.queue.append(rendered)
                 toy.take_next(window)
         await asyncio.sleep(0)
 
     def follow(self, message_id, offer):
         return Reader(self._toy.records[offer.holder.name], message_id, offer)
 
-    async def withdraw(self, message_id, offer, sighting):
+    async def withdraw(self, message_id, offer, info):
         await asyncio.sleep(0)
         if not (window := self._toy.window(offer.process)):
             return True
         if window.can_withdraw:
-            window.queue = [parcel for parcel in window.queue if parcel.message_id != message_id]
-        return all(parcel.message_id != message_id for parcel in (*window.queue, *window.held))
+            window.queue = [rendered for rendered in window.queue if rendered.message_id != message_id]
+        return all(rendered.message_id != message_id for rendered in (*window.queue, *window.held))
 
 
 @dataclass

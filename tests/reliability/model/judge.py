@@ -54,16 +54,16 @@ class Judge:
         letter.is_refused = True
         assert all(arrival.letter is not letter for arrival in self.arrivals.values()), "refused, yet it arrived"
 
-    def offered(self, window, parcel):
+    def offered(self, window, rendered):
         assert not self.is_stopped, "offered while traffic is stopped"
         assert window.busy_since in (None, self.clock.steady()), "offered in the middle of a turn"
         assert not window.queue + window.held, "offered while the last offer still waits there"
 
-    def began_turn(self, conversation, parcel):
-        head, _, rest = parcel.text.partition("\n")
-        self.arrived(conversation, parcel.message_id, rest.rpartition("\n")[0])
-        sender, _ = self.arrivals[parcel.message_id].route
-        assert f" · {sender}@here · {parcel.message_id}" in head, "the frame names another sender"
+    def began_turn(self, conversation, rendered):
+        head, _, rest = rendered.text.partition("\n")
+        self.arrived(conversation, rendered.message_id, rest.rpartition("\n")[0])
+        sender, _ = self.arrivals[rendered.message_id].route
+        assert f" · {sender}@here · {rendered.message_id}" in head, "the frame names another sender"
 
     def arrived(self, conversation, message_id, text, *, may_overtake=False):
         assert message_id not in self.arrivals, "it arrived twice"

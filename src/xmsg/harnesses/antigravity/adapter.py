@@ -11,14 +11,14 @@ from xmsg.bus.ports import (
     Host,
     Identity,
     Launch,
-    Parcel,
+    Rendered,
     Started,
     SubagentEvent,
     Unreachable,
 )
 from xmsg.core.addresses import Status
 from xmsg.core.errors import Code, Json, Refusal
-from xmsg.core.harness import Sighting
+from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Offer
 from xmsg.harnesses.antigravity import callers, facts, hooks, starting
 from xmsg.harnesses.antigravity.callers import Caller, Clue
@@ -48,10 +48,10 @@ class AntigravityAdapter(Adapter):
                 watches.callback(self._host.watch(app / "presence", self._scan))
             await asyncio.Event().wait()
 
-    async def refresh(self, sighting: Sighting | None = None) -> None:
+    async def refresh(self, info: SessionInfo | None = None) -> None:
         self._known.scan()
-        wanted = [one for one in self._known.values() if not sighting or one.id == sighting.conversation]
-        if not sighting:
+        wanted = [one for one in self._known.values() if not info or one.id == info.conversation]
+        if not info:
             for one in wanted:
                 one.title = facts.title(one.folder) or one.title
         await asyncio.gather(*map(self._ask_status, wanted))
@@ -79,7 +79,7 @@ class AntigravityAdapter(Adapter):
 
     def _report(self) -> None:
         self._known.save()
-        self._host.report([one.sighting() for one in self._known.values()])
+        self._host.report([one.info() for one in self._known.values()])
         self._subagents.review(self._known.values())
 
     async def identify(self, evidence: Evidence) -> Identity | None:
@@ -97,7 +97,7 @@ class AntigravityAdapter(Adapter):
         if caller.child:
             self._subagents.tell(caller.conversation, SubagentEvent.START, caller.child)
             self._subagents.review(self._known.values())
-        return Identity(caller.conversation.sighting(), evidence.depth(caller.conversation.process), caller.child)
+        return Identity(caller.conversation.info(), evidence.depth(caller.conversation.process), caller.child)
 
     async def hook(self, evidence: Evidence, event: str, payload: Json) -> Json:
         if not (caller := callers.trace(self._known, Clue.of_hook(payload), evidence)):
@@ -125,21 +125,21 @@ class AntigravityAdapter(Adapter):
         self._report()
         return {"conversation": conversation.id}
 
-    async def mark(self, sighting: Sighting, child: str = "") -> str:
-        conversation = self._conversation(sighting)
+    async def mark(self, info: SessionInfo, child: str = "") -> str:
+        conversation = self._conversation(info)
         folder = conversation.folder.with_name(child or conversation.id)
         return Mark(str(folder), end_of(transcript(folder)), by_hook=not conversation.service).dump()
 
-    async def offer(self, sighting: Sighting, parcel: Parcel) -> None:
-        conversation = self._conversation(sighting)
+    async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
+        conversation = self._conversation(info)
         if conversation.is_busy:
             raise Unreachable("it has begun a turn")
         if conversation.door and not conversation.door.done():
-            conversation.door.set_result(parcel.text)
+            conversation.door.set_result(rendered.text)
         elif conversation.service:
             try:
                 with suppress(Uncertain):  # the transcript decides
-                    await conversation.service.send(conversation.id, parcel)
+                    await conversation.service.send(conversation.id, rendered)
             except Unreachable as error:
                 self._note(conversation, error)
                 self._report()
@@ -151,11 +151,11 @@ class AntigravityAdapter(Adapter):
     def follow(self, message_id: str, offer: Offer) -> Follower:
         return OfferFollower(message_id, offer, self._host, self._known)
 
-    async def withdraw(self, message_id: str, offer: Offer, sighting: Sighting | None) -> bool:
+    async def withdraw(self, message_id: str, offer: Offer, info: SessionInfo | None) -> bool:
         """Nothing can be taken back. But a message wakes an idle conversation, so one that stays idle has lost it."""
         if is_in_mailbox(Path(Mark.load(offer.mark).folder), message_id):
             return False
-        if not (sighting and (conversation := self._known.get(sighting.conversation))):
+        if not (info and (conversation := self._known.get(info.conversation))):
             return True
         return not conversation.is_busy and processes.uptime() - conversation.sent_at > _WAKING
 
@@ -165,8 +165,8 @@ class AntigravityAdapter(Adapter):
         self._report()
         return Started(facts.ANTIGRAVITY, conversation.id, attach, process=conversation.process)
 
-    def _conversation(self, sighting: Sighting) -> Conversation:
-        conversation = self._known.get(sighting.conversation)
-        if not (conversation and conversation.process == sighting.process):
+    def _conversation(self, info: SessionInfo) -> Conversation:
+        conversation = self._known.get(info.conversation)
+        if not (conversation and conversation.process == info.process):
             raise Unreachable("it has ended")
         return conversation

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from xmsg import paths
 from xmsg.core.addresses import NAME, Status
-from xmsg.core.harness import Sighting
+from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Process
 from xmsg.harnesses.antigravity import facts, programs
 from xmsg.harnesses.antigravity.service import Service
@@ -56,10 +56,10 @@ class Conversation:
     def id(self) -> str:
         return self.folder.name
 
-    def sighting(self) -> Sighting:
+    def info(self) -> SessionInfo:
         self.digest.catch_up(self.folder)
         reason = self._obstacle()
-        return Sighting(
+        return SessionInfo(
             harness=facts.ANTIGRAVITY,
             conversation=self.id,
             process=self.process,

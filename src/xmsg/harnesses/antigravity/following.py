@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from xmsg.bus.ports import Host, Receipt, Trace
+from xmsg.bus.ports import Host, OfferStatus, Trace
 from xmsg.core.messages import Offer, Via
 from xmsg.harnesses.antigravity.conversations import Conversation, Stop
 from xmsg.harnesses.antigravity.transcript import TranscriptFollower
@@ -37,7 +37,7 @@ class OfferFollower(TranscriptFollower):
         if self.offer.via is not Via.TURN or stop.offset <= self._mark.offset:
             return trace
         if not trace.seen and self._mark.by_hook:  # a whole turn later. It is never idle for long enough to be asked
-            self._host.receipt(self.message_id, Receipt.DROPPED, "its Stop hook did not carry the message in")
+            self._host.offer_status(self.message_id, OfferStatus.DROPPED, "its Stop hook did not carry the message in")
         return trace._replace(ended=True) if trace.seen and stop.was_cut_short else trace
 
 

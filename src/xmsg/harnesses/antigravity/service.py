@@ -4,7 +4,7 @@ import ipaddress
 import re
 from typing import NamedTuple
 
-from xmsg.bus.ports import Parcel, Unreachable
+from xmsg.bus.ports import Rendered, Unreachable
 from xmsg.core.addresses import Status
 from xmsg.core.errors import Code, Json, Refusal, quoted
 from xmsg.harnesses.records import dig, parse_row
@@ -60,9 +60,14 @@ class Service(NamedTuple):
             raise Unreachable(f"its local service gives a status that xmsg does not know: {quoted(said)}")
         return _STATUSES[said]
 
-    async def send(self, conversation: str, parcel: Parcel) -> None:
+    async def send(self, conversation: str, rendered: Rendered) -> None:
         """Only when it is idle: a running turn would read the message at its next step."""
-        message = {"recipient": conversation, "content": parcel.text, "senderId": "xmsg", "displayTitle": parcel.sender}
+        message = {
+            "recipient": conversation,
+            "content": rendered.text,
+            "senderId": "xmsg",
+            "displayTitle": rendered.sender,
+        }
         await self._call("SendAgentMessage", message, _TIMEOUT)
 
     async def _call(self, method: str, request: Json, seconds: float) -> Json:

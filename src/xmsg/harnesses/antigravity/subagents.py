@@ -13,11 +13,11 @@ class Subagents:
         self._watches: dict[str, Callable[[], None]] = {}
 
     def tell(self, parent: Conversation, event: SubagentEvent, child: str) -> None:
-        self._host.subagent(parent.sighting(), event, child)
+        self._host.subagent(parent.info(), event, child)
 
     def stop_all(self, parent: Conversation) -> None:
         """One that failed or was killed leaves no answer."""
-        for child in self._host.subagents(parent.sighting()):
+        for child in self._host.subagents(parent.info()):
             if child.active:
                 self.tell(parent, SubagentEvent.STOP, child.id)
 
@@ -25,7 +25,7 @@ class Subagents:
         """Stop those that have finished, and watch the rest."""
         running = {}
         for parent in conversations:
-            for child in self._host.subagents(parent.sighting()):
+            for child in self._host.subagents(parent.info()):
                 folder = parent.folder.with_name(child.id)
                 if child.active and has_finished(folder):
                     self.tell(parent, SubagentEvent.STOP, child.id)

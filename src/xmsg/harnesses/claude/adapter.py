@@ -8,11 +8,11 @@ import uuid
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
-from xmsg.bus.ports import Adapter, Evidence, Follower, Host, Identity, Launch, Parcel, Started, Unreachable
+from xmsg.bus.ports import Adapter, Evidence, Follower, Host, Identity, Launch, Rendered, Started, Unreachable
 from xmsg.core.addresses import NAME
 from xmsg.core.errors import Json, Refusal
 from xmsg.core.escaping import well_formed
-from xmsg.core.harness import Sighting
+from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Offer, Process
 from xmsg.harnesses.claude import inbox, receipts, start
 from xmsg.harnesses.claude.facts import CLAUDE
@@ -49,8 +49,8 @@ class ClaudeAdapter(Adapter):
                 chore = await self._chores.get()
                 await (self._inboxes.listen_beside(chore) if isinstance(chore, str) else self._take_reply(chore))
 
-    async def refresh(self, sighting: Sighting | None = None) -> None:
-        await self._windows.look([sighting.process.pid] if sighting else None)
+    async def refresh(self, info: SessionInfo | None = None) -> None:
+        await self._windows.look([info.process.pid] if info else None)
 
     async def identify(self, evidence: Evidence) -> Identity | None:
         await self._windows.look([process.pid for process in evidence.ancestry])
@@ -69,16 +69,16 @@ class ClaudeAdapter(Adapter):
         found = found or [one for one in windows if one.entry.session_id == conversation]
         return self._identity(found[0], None, evidence.as_agent) if len(found) == 1 else Identity(None, None)
 
-    async def mark(self, sighting: Sighting, child: str = "") -> str:
-        window = self._window(sighting)
+    async def mark(self, info: SessionInfo, child: str = "") -> str:
+        window = self._window(info)
         return str(Mark(end_of(window.transcript(child)), window.entry.status_updated_at or 0, window.home))
 
-    async def offer(self, sighting: Sighting, parcel: Parcel) -> None:
-        self._may_be_told = {sighting.process, *self._may_be_told & self._windows.by_process.keys()}
+    async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
+        self._may_be_told = {info.process, *self._may_be_told & self._windows.by_process.keys()}
         try:
-            await self._inboxes.deliver(self._inbox(sighting), sighting.conversation, parcel)
+            await self._inboxes.deliver(self._inbox(info), info.conversation, rendered)
         except Unreachable:
-            self._windows.doubt_socket(sighting.process)
+            self._windows.doubt_socket(info.process)
             raise
 
     def follow(self, message_id: str, offer: Offer) -> Follower:
@@ -90,20 +90,20 @@ class ClaudeAdapter(Adapter):
 
         return TranscriptFollower(message_id, offer, has_run_a_turn)
 
-    async def withdraw(self, message_id: str, offer: Offer, sighting: Sighting | None) -> bool:
+    async def withdraw(self, message_id: str, offer: Offer, info: SessionInfo | None) -> bool:
         """Nothing can be taken out of its queue, but that dies with the process, and is empty when it is idle.
 
         The registry also says `idle` of a suspended process, so only its own answer to a frame proves it.
         """
-        if not sighting:
+        if not info:
             return True
-        if self._window(sighting).entry.status not in ("idle", "shell"):
+        if self._window(info).entry.status not in ("idle", "shell"):
             return False
-        if sighting.process not in self._probes:  # each one shows on the person's screen, so one at a time
+        if info.process not in self._probes:  # each one shows on the person's screen, so one at a time
             probe_id = str(uuid.uuid4())
-            await self._inboxes.control(self._inbox(sighting), "notify_when_idle", msg_id=probe_id)
-            self._probes[sighting.process] = probe_id, asyncio.Event()
-        _, answered = self._probes[sighting.process]
+            await self._inboxes.control(self._inbox(info), "notify_when_idle", msg_id=probe_id)
+            self._probes[info.process] = probe_id, asyncio.Event()
+        _, answered = self._probes[info.process]
         with suppress(TimeoutError):
             async with asyncio.timeout(_PROBE_PATIENCE):
                 await answered.wait()
@@ -115,33 +115,33 @@ class ClaudeAdapter(Adapter):
         nearest_first = [windows[process] for process in evidence.ancestry if process in windows] or windows.values()
         window = next((one for one in nearest_first if one.entry.session_id == payload.get("session_id")), None)
         return await self._hooks.handle(
-            window.sighting if window else None, window.transcript() if window else None, payload
+            window.info if window else None, window.transcript() if window else None, payload
         )
 
     async def start(self, launch: Launch) -> Started:
-        async def live() -> Sequence[Sighting]:
+        async def live() -> Sequence[SessionInfo]:
             await self._windows.look()
-            return [window.sighting for window in self._windows.by_process.values()]
+            return [window.info for window in self._windows.by_process.values()]
 
         return await start.start(launch, CLAUDE, live)
 
     def _identity(self, window: Window, depth: int | None, as_agent: str) -> Identity:
         """Without the hook, `as_agent` is whatever the model wrote, so it counts only if it names a real subagent."""
         if as_agent in ("", window.entry.session_id) or _SESSION_ID.fullmatch(as_agent):
-            return Identity(window.sighting, depth)
-        is_real = any(child.id == as_agent for child in self._host.subagents(window.sighting)) or (
+            return Identity(window.info, depth)
+        is_real = any(child.id == as_agent for child in self._host.subagents(window.info)) or (
             NAME.fullmatch(as_agent) and end_of(window.transcript(as_agent))
         )
-        return Identity(window.sighting, depth, as_agent) if is_real else Identity(None, depth)
+        return Identity(window.info, depth, as_agent) if is_real else Identity(None, depth)
 
-    def _window(self, sighting: Sighting) -> Window:
-        window = self._windows.by_process.get(sighting.process)
-        if not window or window.entry.session_id != sighting.conversation:
+    def _window(self, info: SessionInfo) -> Window:
+        window = self._windows.by_process.get(info.process)
+        if not window or window.entry.session_id != info.conversation:
             raise Unreachable("the session has ended")
         return window
 
-    def _inbox(self, sighting: Sighting) -> str:
-        if not (path := self._window(sighting).entry.messaging_socket_path):
+    def _inbox(self, info: SessionInfo) -> str:
+        if not (path := self._window(info).entry.messaging_socket_path):
             raise Unreachable("it has no inbox socket")
         return path
 
@@ -149,7 +149,7 @@ class ClaudeAdapter(Adapter):
         if path := window.entry.messaging_socket_path:  # at once: receipts may be due for the last daemon's offers
             self._chores.put_nowait(path)
         if window.entry.status == "idle":
-            self._hooks.end_finished(window.sighting, window.transcript())
+            self._hooks.end_finished(window.info, window.transcript())
 
     def _frame_came(self, incoming: Incoming) -> None:
         frame = incoming.frame
@@ -157,7 +157,7 @@ class ClaudeAdapter(Adapter):
             self._chores.put_nowait(incoming)
         elif frame.get("action") == "peer_message_status":
             for receipt in receipts.read(frame):
-                self._host.receipt(*receipt)
+                self._host.offer_status(*receipt)
         elif frame.get("action") == "peer_idle_notice":
             for process, (probe_id, answered) in list(self._probes.items()):
                 if probe_id == frame.get("orig_msg_id"):
@@ -171,15 +171,15 @@ class ClaudeAdapter(Adapter):
         if not (process and (window := self._windows.by_process.get(process)) and isinstance(content, str)):
             return
         try:
-            await self._host.reply(window.sighting, well_formed(inbox.unwrap(content)))
+            await self._host.reply(window.info, well_formed(inbox.unwrap(content)))
         except Refusal as refusal:
             log.info("a native reply from %s was refused: %s", window.entry.session_id, refusal.code)
             await self._tell_refused(window, str(incoming.frame.get("msg_id")))
 
     async def _tell_refused(self, window: Window, msg_id: str) -> None:
         """Once for each message it was offered: the news starts a turn, in which the model might only try again."""
-        if window.sighting.process in self._may_be_told:
-            self._may_be_told.remove(window.sighting.process)
+        if window.info.process in self._may_be_told:
+            self._may_be_told.remove(window.info.process)
             refused = {"status": "expired", "status_detail": "refused", "orig_msg_id": msg_id}
             with suppress(Unreachable):
-                await self._inboxes.control(self._inbox(window.sighting), "peer_message_status", **refused)
+                await self._inboxes.control(self._inbox(window.info), "peer_message_status", **refused)

@@ -7,7 +7,7 @@ from xmsg.bus.ports import Host, SubagentEvent
 from xmsg.core.addresses import NAME
 from xmsg.core.errors import Json, Refusal
 from xmsg.core.escaping import well_formed
-from xmsg.core.harness import Sighting
+from xmsg.core.harness import SessionInfo
 from xmsg.harnesses.claude import offline, transcript
 from xmsg.harnesses.records import dig, parse_row
 
@@ -17,7 +17,7 @@ class Hooks:
         self._host = host
         self._active_since: dict[str, float] = {}
 
-    async def handle(self, parent: Sighting | None, record: Path | None, payload: Json) -> Json:
+    async def handle(self, parent: SessionInfo | None, record: Path | None, payload: Json) -> Json:
         """`record` is the parent's transcript."""
         agent_id, event = _word(payload, "agent_id"), payload.get("hook_event_name")
         if parent and NAME.fullmatch(agent_id) and event in ("SubagentStart", "SubagentStop", "PreToolUse"):
@@ -31,7 +31,7 @@ class Hooks:
                 return await self._rescue(parent, agent_id, payload.get("tool_input"))
         return offline.stamp(payload)
 
-    def end_finished(self, parent: Sighting, record: Path | None) -> None:
+    def end_finished(self, parent: SessionInfo, record: Path | None) -> None:
         """A SubagentStop is lost if it comes while no daemon runs, and that subagent's mail would wait for ever."""
         for child in self._host.subagents(parent):
             notes, written = (
@@ -40,7 +40,7 @@ class Hooks:
             if notes.get("finished") is True and written > self._active_since.get(child.id, 0):
                 self._note_turn(parent, record, child.id, "", is_over=True)
 
-    def _note_turn(self, parent: Sighting, record: Path | None, agent_id: str, kind: str, *, is_over: bool) -> None:
+    def _note_turn(self, parent: SessionInfo, record: Path | None, agent_id: str, kind: str, *, is_over: bool) -> None:
         if is_over:
             self._active_since.pop(agent_id, None)
         else:
@@ -50,7 +50,7 @@ class Hooks:
         event = SubagentEvent.STOP if is_over else SubagentEvent.START
         self._host.subagent(parent, event, agent_id, name=_word(notes, "name"), agent_type=kind)
 
-    def _bind(self, parent: Sighting, record: Path | None, payload: Json, agent_id: str) -> None:
+    def _bind(self, parent: SessionInfo, record: Path | None, payload: Json, agent_id: str) -> None:
         if not (name := _word(payload.get("tool_input"), "name")):
             return
         if not agent_id:
@@ -59,7 +59,7 @@ class Hooks:
         if agent_id:
             self._host.subagent(parent, SubagentEvent.BIND, agent_id, name=name)
 
-    async def _rescue(self, parent: Sighting, sender: str, arguments: object) -> Json:
+    async def _rescue(self, parent: SessionInfo, sender: str, arguments: object) -> Json:
         """Put a native message that found nobody into the subagent's mailbox."""
         to, text = _word(arguments, "to") or _word(arguments, "recipient"), _word(arguments, "message")
         child = next((one for one in self._host.subagents(parent) if to and to in (one.id, one.name)), None)

@@ -16,7 +16,7 @@ from contextlib import closing, suppress
 from typing import NamedTuple
 
 from xmsg import paths
-from xmsg.bus.ports import Parcel, Unreachable
+from xmsg.bus.ports import Rendered, Unreachable
 from xmsg.client import sockets
 from xmsg.core.errors import Json
 from xmsg.harnesses.claude import ids
@@ -55,13 +55,15 @@ class Inboxes:
         self._servers: dict[str, asyncio.AbstractServer] = {}
         self._binding = asyncio.Lock()
 
-    async def deliver(self, inbox: str, conversation: str, parcel: Parcel) -> None:
+    async def deliver(self, inbox: str, conversation: str, rendered: Rendered) -> None:
         """No `from-mode` is claimed, so the receiver's own rule on holding messages applies."""
-        sender, name = await self.listen_beside(inbox), parcel.sender.replace('"', "'")
-        content = f'<cross-session-message from="{sender}" from-name="{name}">\n{parcel.text}\n</cross-session-message>'
+        sender, name = await self.listen_beside(inbox), rendered.sender.replace('"', "'")
+        content = (
+            f'<cross-session-message from="{sender}" from-name="{name}">\n{rendered.text}\n</cross-session-message>'
+        )
         frame = {
             "type": "user",
-            "msg_id": ids.to_uuid(parcel.message_id, parcel.attempt),
+            "msg_id": ids.to_uuid(rendered.message_id, rendered.attempt),
             "priority": "later",  # should a turn have begun just now, wait for its end
             "session_id": conversation,  # and after a `/clear` just now, drop it
             "message": {"role": "user", "content": content},

@@ -1,4 +1,4 @@
-"""Turns the registry's entries into sightings, and keeps the bus told of them."""
+"""Turns the registry's entries into sessions, and keeps the bus told of them."""
 
 import asyncio
 from collections import Counter
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from xmsg.bus.ports import Host
 from xmsg.core.addresses import NAME, Status
 from xmsg.core.escaping import well_formed
-from xmsg.core.harness import Sighting
+from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Process
 from xmsg.harnesses.claude import inbox, registry, transcript
 from xmsg.harnesses.claude.facts import CLAUDE
@@ -24,7 +24,7 @@ class Window(NamedTuple):
 
     file: str
     entry: Entry
-    sighting: Sighting
+    info: SessionInfo
 
     @property
     def home(self) -> Path:
@@ -88,7 +88,7 @@ class Windows:
             return True
         if not entry or not (window := self.by_process.get(entry.process)):
             return False
-        if window.sighting.status is not Status.UNREACHABLE and entry.status != "busy":
+        if window.info.status is not Status.UNREACHABLE and entry.status != "busy":
             return False  # only those two depend on more than the entry
         count = sum(other.entry.session_id == entry.session_id for other in self.by_process.values())
         return self._window(file, entry, count) != window
@@ -97,13 +97,13 @@ class Windows:
         changed = [window for process, window in windows.items() if self.by_process.get(process) != window]
         self.by_process = windows
         self._reached &= windows.keys()
-        self._host.report([window.sighting for window in windows.values()])
+        self._host.report([window.info for window in windows.values()])
         for window in changed:
             self._on_change(window)
 
     def _window(self, file: str, entry: Entry, windows_on_it: int) -> Window:
         status, reason = self._status(file, entry, is_alone=windows_on_it == 1)
-        sighting = Sighting(
+        info = SessionInfo(
             harness=CLAUDE,
             conversation=entry.session_id,
             process=entry.process,
@@ -113,7 +113,7 @@ class Windows:
             cwd=entry.cwd or "",
             prompted=str(entry.prompted_at or ""),
         )
-        return Window(file, entry, sighting)
+        return Window(file, entry, info)
 
     def _status(self, file: str, entry: Entry, *, is_alone: bool) -> tuple[Status, str]:
         if reason := self._why_unreachable(file, entry):

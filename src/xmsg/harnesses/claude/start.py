@@ -10,10 +10,10 @@ from functools import partial
 
 from xmsg.bus.ports import Launch, Started
 from xmsg.core.errors import Code, Refusal
-from xmsg.core.harness import Harness, Sighting
+from xmsg.core.harness import Harness, SessionInfo
 from xmsg.system.launch import LOOK_EVERY, PATIENCE, Blocked, Launcher, failure
 
-Live = Callable[[], Awaitable[Sequence[Sighting]]]
+Live = Callable[[], Awaitable[Sequence[SessionInfo]]]
 
 # While one of these is up, the session has no registry entry.
 _DIALOGS = {
@@ -61,5 +61,5 @@ async def _in_background(launcher: Launcher, command: Sequence[str], harness: Ha
     )
 
 
-async def _find(live: Live, prefix: str) -> Sighting | None:
+async def _find(live: Live, prefix: str) -> SessionInfo | None:
     return next((session for session in await live() if session.conversation.startswith(prefix)), None)

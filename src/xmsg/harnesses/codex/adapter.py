@@ -5,8 +5,8 @@ import os
 from contextlib import AbstractAsyncContextManager
 from datetime import date
 
-from xmsg.bus.ports import Adapter, Evidence, Host, Identity, Launch, Parcel, Receipt, Started, Unreachable
-from xmsg.core.harness import Sighting
+from xmsg.bus.ports import Adapter, Evidence, Host, Identity, Launch, OfferStatus, Rendered, Started, Unreachable
+from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Offer
 from xmsg.harnesses.codex import holders, queue, rpc, start
 from xmsg.harnesses.codex.follower import Mark, RolloutFollower
@@ -32,8 +32,8 @@ class CodexAdapter(Adapter):
     async def run(self) -> None:
         await self._roster.run()
 
-    async def refresh(self, sighting: Sighting | None = None) -> None:
-        await self._roster.refresh(sighting.conversation if sighting else "")
+    async def refresh(self, info: SessionInfo | None = None) -> None:
+        await self._roster.refresh(info.conversation if info else "")
 
     async def identify(self, evidence: Evidence) -> Identity | None:
         """One process may hold many threads, so the caller is the one that Codex names: on the call, or in a shell."""
@@ -54,24 +54,24 @@ class CodexAdapter(Adapter):
     def _by_ancestry(self, evidence: Evidence) -> Identity | None:
         for depth, process in enumerate(evidence.ancestry):
             if held := [thread for thread in self._roster.threads.values() if thread.holder.process == process]:
-                return Identity(self._roster.sightings.get(held[0].id) if len(held) == 1 else None, depth)
+                return Identity(self._roster.infos.get(held[0].id) if len(held) == 1 else None, depth)
         return None
 
-    async def mark(self, sighting: Sighting, child: str = "") -> str:
-        key = child or sighting.conversation
+    async def mark(self, info: SessionInfo, child: str = "") -> str:
+        key = child or info.conversation
         if not (thread := self._roster.threads.get(key)):
             return Mark(thread=key).model_dump_json()
         file = thread.files[-1] if thread.files else None
         mark = Mark(thread=key, file=file, offset=end_of(file), day=date.today(), program=thread.holder.program)
         return mark.model_dump_json()
 
-    async def offer(self, sighting: Sighting, parcel: Parcel) -> None:
-        thread = self._roster.threads.get(sighting.conversation)
-        if not thread or thread.holder.process != sighting.process or thread.holder.mode is Mode.ONE_SHOT:
+    async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
+        thread = self._roster.threads.get(info.conversation)
+        if not thread or thread.holder.process != info.process or thread.holder.mode is Mode.ONE_SHOT:
             raise Unreachable("Codex has closed the thread")
         try:
             async with self._server_for(thread.id, thread.holder.program) as server:
-                await queue.add(server, thread.id, sighting.cwd, parcel)
+                await queue.add(server, thread.id, info.cwd, rendered)
         except Unreachable as error:
             self._roster.fail(thread.id, str(error))
             raise
@@ -79,7 +79,7 @@ class CodexAdapter(Adapter):
     def follow(self, message_id: str, offer: Offer) -> RolloutFollower:
         return RolloutFollower(self._home, message_id, offer, self._roster.fail)
 
-    async def withdraw(self, message_id: str, offer: Offer, sighting: Sighting | None) -> bool:
+    async def withdraw(self, message_id: str, offer: Offer, info: SessionInfo | None) -> bool:
         follower = self.follow(message_id, offer)
         key = follower.mark.thread
         try:
@@ -93,7 +93,7 @@ class CodexAdapter(Adapter):
         except (Unreachable, OSError) as error:
             return isinstance(error, rpc.Rejected) and self._never_stored(key)
         if follower.swallowed and not removed:
-            self._host.receipt(message_id, Receipt.REFUSED, _SWALLOWED)
+            self._host.offer_status(message_id, OfferStatus.REFUSED, _SWALLOWED)
             return False
         await self._roster.refresh(key)
         return not (follower.opening and self._roster.is_running(key))
@@ -103,9 +103,9 @@ class CodexAdapter(Adapter):
         return thread not in self._roster.threads and not self._home.rollouts(thread)
 
     async def start(self, launch: Launch) -> Started:
-        async def find(thread: str) -> Sighting | None:
+        async def find(thread: str) -> SessionInfo | None:
             await self._roster.refresh(thread)
-            return self._roster.sightings.get(thread)
+            return self._roster.infos.get(thread)
 
         return await start.start(launch, self._home, find)
 

@@ -4,15 +4,15 @@ The queue is on disk and outlives its thread, and Codex runs an item as often as
 again only once it has been taken out.
 """
 
-from xmsg.bus.ports import Parcel, Unreachable
+from xmsg.bus.ports import Rendered, Unreachable
 from xmsg.harnesses.codex import mentions, rpc
 from xmsg.harnesses.codex.rollout import CLIENT_PREFIX
 from xmsg.harnesses.records import dig
 
 
-async def add(server: rpc.Server, thread: str, cwd: str, parcel: Parcel) -> None:
-    content = [{"type": "text", "text": await mentions.disarm_for(server, cwd, parcel.text)}]
-    client = CLIENT_PREFIX + parcel.message_id
+async def add(server: rpc.Server, thread: str, cwd: str, rendered: Rendered) -> None:
+    content = [{"type": "text", "text": await mentions.disarm_for(server, cwd, rendered.text)}]
+    client = CLIENT_PREFIX + rendered.message_id
     await server.call("thread/queue/add", threadId=thread, clientUserMessageId=client, input=content)
 
 

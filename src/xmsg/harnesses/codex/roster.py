@@ -7,7 +7,7 @@ from datetime import date
 from pathlib import Path
 
 from xmsg.bus.ports import Host, SubagentEvent
-from xmsg.core.harness import Sighting
+from xmsg.core.harness import SessionInfo
 from xmsg.harnesses.codex import holders
 from xmsg.harnesses.codex.holders import Holder, Mode
 from xmsg.harnesses.codex.home import Home, Lock
@@ -20,7 +20,7 @@ from xmsg.system import processes
 class Roster:
     def __init__(self, host: Host, home: Home) -> None:
         self.threads: dict[str, Thread] = {}
-        self.sightings: dict[str, Sighting] = {}
+        self.infos: dict[str, SessionInfo] = {}
         self._host, self._home = host, home
         self._stirred = asyncio.Event()
         self.shared = SharedServer(home, self._stirred.set)
@@ -62,10 +62,10 @@ class Roster:
             self.threads[thread].fail(reason)
             self._stirred.set()
 
-    def session_of(self, thread: Thread) -> Sighting | None:
+    def session_of(self, thread: Thread) -> SessionInfo | None:
         """The session that is this thread, or whose subagent it is."""
         parent = thread.parent(self.shared.view(thread.id))
-        return self.sightings.get(thread.id if parent is None else parent)
+        return self.infos.get(thread.id if parent is None else parent)
 
     def is_running(self, thread: str) -> bool:
         return thread in self.threads and self.threads[thread].is_running(self.shared.view(thread))
@@ -100,18 +100,18 @@ class Roster:
 
     def _report(self) -> None:
         views = [(thread, self.shared.view(thread.id)) for thread in self.threads.values()]
-        self.sightings = {
-            thread.id: thread.sighting(view, self._home.name_of(thread.id))
+        self.infos = {
+            thread.id: thread.info(view, self._home.name_of(thread.id))
             for thread, view in views
-            if thread.parent(view) is None and (thread.id in self.sightings or not thread.is_settling(view))
+            if thread.parent(view) is None and (thread.id in self.infos or not thread.is_settling(view))
         }
         self._host.fault(self.shared.fault)
-        self._host.report(list(self.sightings.values()))
-        for key, sighting in self.sightings.items():
+        self._host.report(list(self.infos.values()))
+        for key, info in self.infos.items():
             children = [(thread, thread.is_running(view)) for thread, view in views if thread.parent(view) == key]
-            self._report_subagents(sighting, children)
+            self._report_subagents(info, children)
 
-    def _report_subagents(self, parent: Sighting, children: list[tuple[Thread, bool]]) -> None:
+    def _report_subagents(self, parent: SessionInfo, children: list[tuple[Thread, bool]]) -> None:
         known = {subagent.id: subagent for subagent in self._host.subagents(parent)}
         for child, running in children:
             origin, before = child.origin or Origin(), known.pop(child.id, None)

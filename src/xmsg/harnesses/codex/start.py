@@ -10,7 +10,7 @@ from functools import partial
 
 from xmsg.bus.ports import Launch, Started, Unreachable
 from xmsg.core.errors import Code, Refusal
-from xmsg.core.harness import Sighting
+from xmsg.core.harness import SessionInfo
 from xmsg.harnesses.codex import rpc
 from xmsg.harnesses.codex.home import THREAD_ID, Home
 from xmsg.harnesses.codex.rollout import string
@@ -26,7 +26,7 @@ _DIALOGS = {
 }
 
 
-async def start(launch: Launch, home: Home, find: Callable[[str], Awaitable[Sighting | None]]) -> Started:
+async def start(launch: Launch, home: Home, find: Callable[[str], Awaitable[SessionInfo | None]]) -> Started:
     """`find` looks anew for the session with that id."""
     launcher = Launcher(launch.cwd, launch.path)
     command = launcher.resolve(launch.command or ["codex"])

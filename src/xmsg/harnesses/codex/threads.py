@@ -7,7 +7,7 @@ from datetime import date
 from pathlib import Path
 
 from xmsg.core.addresses import Status
-from xmsg.core.harness import Harness, Sighting
+from xmsg.core.harness import Harness, SessionInfo
 from xmsg.harnesses.codex.holders import Holder, Mode
 from xmsg.harnesses.codex.home import Home, revision
 from xmsg.harnesses.codex.rollout import Event, Origin, Tail, read_origin
@@ -33,7 +33,7 @@ CODEX = Harness(
         "<user_shell_command",
     ),
     speaks_as_user=True,
-    patience=25,  # outside the shared server, a thread looks at its queue every 10 s
+    offer_timeout=25,  # outside the shared server, a thread looks at its queue every 10 s
 )
 
 SETTLING = 2.0  # seconds after loading in which a thread that tells nothing of itself may yet prove to be a subagent
@@ -88,12 +88,12 @@ class Thread:
         # A turn that was killed has no end in the rollout, not even after a resume.
         return self.tail.turn is Event.TURN_STARTED and self.tail.turn_at >= self.loaded_at
 
-    def sighting(self, view: View, title: str) -> Sighting:
+    def info(self, view: View, title: str) -> SessionInfo:
         """`view` counts only for a thread on the shared server."""
         status, reason = self._status(view)
         paused = status is Status.IDLE and self.tail.turn is Event.TURN_INTERRUPTED
         folders = (view.cwd, self.tail.cwd, self.origin and self.origin.cwd)
-        return Sighting(
+        return SessionInfo(
             harness=CODEX,
             conversation=self.id,
             process=self.holder.process,

@@ -11,13 +11,13 @@ from xmsg.bus.ports import (
     Host,
     Identity,
     Launch,
-    Parcel,
+    Rendered,
     Started,
     SubagentEvent,
     Unreachable,
 )
 from xmsg.core.errors import Code, Json, Refusal
-from xmsg.core.harness import Harness, Sighting
+from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.messages import Offer, Process
 from xmsg.harnesses.dsh import DSH
 from xmsg.harnesses.plugin import starting
@@ -45,7 +45,7 @@ class PluginAdapter(Adapter):
     async def run(self) -> None:
         await asyncio.Event().wait()  # plugins come to it
 
-    async def refresh(self, sighting: Sighting | None = None) -> None:
+    async def refresh(self, info: SessionInfo | None = None) -> None:
         """Plugins announce each change as it happens, and decline a delivery that crosses one."""
 
     async def attach(self, evidence: Evidence, fields: Json, channel: Channel) -> None:
@@ -65,21 +65,19 @@ class PluginAdapter(Adapter):
 
     def _report(self) -> None:
         links = self._links.all
-        live = {
-            (one.id, link.process): (link.sighting(one), one) for link in links[::-1] for one in link.sessions.values()
-        }
+        live = {(one.id, link.process): (link.info(one), one) for link in links[::-1] for one in link.sessions.values()}
         served = (*(program.harness for program in _SHIPPED.values()), *(link.harness for link in links))
         self.harnesses = list({harness.name: harness for harness in served}.values())
         before, self._reported = self._reported, {key: session for key, (_, session) in live.items()}
-        self._host.report([sighting for sighting, _ in live.values()])
+        self._host.report([info for info, _ in live.values()])
         self._host.fault(next((f"{link.harness.label}: {link.trouble}" for link in links if link.trouble), ""))
-        for key, (sighting, session) in live.items():
+        for key, (info, session) in live.items():
             if session != before.get(key):
-                self._report_subagents(sighting, session)
+                self._report_subagents(info, session)
                 self._host.changed(session.id)
         self._links.changed()
 
-    def _report_subagents(self, parent: Sighting, session: Session) -> None:
+    def _report_subagents(self, parent: SessionInfo, session: Session) -> None:
         """Compared with what the bus has stored, since some may have ended while the daemon was down."""
         active = {known.id: known.name for known in self._host.subagents(parent) if known.active}
         for child in session.subagents:
@@ -96,44 +94,44 @@ class PluginAdapter(Adapter):
             return self._identify(evidence)
         # An agent calls, perhaps before its plugin is back after a restart. It must not pass for the person meanwhile.
         patience = max(_ANNOUNCEMENT if is_stamped else 0, self._links.return_time_left())
-        await self._links.until(lambda: (found := self._identify(evidence)) and found.sighting, patience)
+        await self._links.until(lambda: (found := self._identify(evidence)) and found.info, patience)
         return self._identify(evidence) or Identity(None, None)
 
     def _identify(self, evidence: Evidence) -> Identity | None:
         """The nearest harness in the ancestry; failing that, one whose variable the caller has inherited."""
         claims = filter(None, (_claim(link, evidence) for link in self._links.all))
-        return min(claims, key=lambda it: (it.depth is None, it.depth, it.sighting is None), default=None)
+        return min(claims, key=lambda it: (it.depth is None, it.depth, it.info is None), default=None)
 
-    async def mark(self, sighting: Sighting, child: str = "") -> str:
-        session = self._reported.get((sighting.conversation, sighting.process))
+    async def mark(self, info: SessionInfo, child: str = "") -> str:
+        session = self._reported.get((info.conversation, info.process))
         places = {"": session.mark} | {one.id: one.mark for one in session.subagents} if session else {}
-        return Mark(sighting.harness.name, child, places.get(child, "")).dump()
+        return Mark(info.harness.name, child, places.get(child, "")).dump()
 
-    async def offer(self, sighting: Sighting, parcel: Parcel) -> None:
-        holders = self._links.holding(sighting.harness.name, sighting.conversation)
-        if not (link := next((one for one in holders if one.process == sighting.process), None)):
+    async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
+        holders = self._links.holding(info.harness.name, info.conversation)
+        if not (link := next((one for one in holders if one.process == info.process), None)):
             raise Unreachable("its plugin has gone")
         try:
             ack = await link.ask(
                 "deliver",
                 Traced,
-                session=sighting.conversation,
-                message_id=parcel.message_id,
-                text=parcel.text,
-                sender=parcel.sender,
-                as_user=parcel.as_user,
+                session=info.conversation,
+                message_id=rendered.message_id,
+                text=rendered.text,
+                sender=rendered.sender,
+                as_user=rendered.as_user,
             )
         except Declined:
             raise
         except Unreachable:
             return  # it may have been taken, so the record decides
         if ack.trace().seen:
-            self._records.acked.append(parcel.message_id)
+            self._records.acked.append(rendered.message_id)
 
     def follow(self, message_id: str, offer: Offer) -> Follower:
         return PluginFollower(self._records, message_id, offer)
 
-    async def withdraw(self, message_id: str, offer: Offer, sighting: Sighting | None) -> bool:
+    async def withdraw(self, message_id: str, offer: Offer, info: SessionInfo | None) -> bool:
         try:
             return (await self._records.trace(message_id, offer, withdraw=True)).state is not Progress.PENDING
         except Unreachable:
@@ -152,4 +150,4 @@ def _claim(link: Link, evidence: Evidence) -> Identity | None:
         return None
     if not named and len(link.sessions) == 1:
         found = next(iter(link.sessions.values())), ""
-    return Identity(link.sighting(found[0]), depth, found[1]) if found else Identity(None, depth)
+    return Identity(link.info(found[0]), depth, found[1]) if found else Identity(None, depth)

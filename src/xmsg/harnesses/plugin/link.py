@@ -9,7 +9,7 @@ from typing import Any
 from xmsg.bus.ports import Channel, Unreachable
 from xmsg.core.addresses import Status
 from xmsg.core.errors import Json, Refusal
-from xmsg.core.harness import Sighting
+from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Process
 from xmsg.harnesses.plugin.frames import Announcement, Answer, Attach, F, Session, parse
 
@@ -30,8 +30,8 @@ class Link:
         self._numbers = itertools.count(1)
         self._awaited: dict[int, asyncio.Future[Json | None]] = {}
 
-    def sighting(self, session: Session) -> Sighting:
-        return Sighting(
+    def info(self, session: Session) -> SessionInfo:
+        return SessionInfo(
             harness=self.harness,
             conversation=session.id,
             process=self.process,

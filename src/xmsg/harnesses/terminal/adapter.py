@@ -5,10 +5,21 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
-from xmsg.bus.ports import Adapter, Channel, Evidence, Follower, Host, Identity, Parcel, Receipt, Trace, Unreachable
+from xmsg.bus.ports import (
+    Adapter,
+    Channel,
+    Evidence,
+    Follower,
+    Host,
+    Identity,
+    OfferStatus,
+    Rendered,
+    Trace,
+    Unreachable,
+)
 from xmsg.core.addresses import Status
 from xmsg.core.errors import Code, Json, Refusal
-from xmsg.core.harness import Harness, Sighting
+from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.messages import Offer, Process, Via
 from xmsg.harnesses.terminal import frames, programs, tmux
 from xmsg.harnesses.terminal.keyboard import READY, WORKING, Readiness
@@ -35,39 +46,39 @@ class TerminalAdapter(Adapter):
         """There is nothing to watch: `xmsg run` tells of changes, and the courier refreshes while mail waits."""
         await asyncio.Future()
 
-    async def refresh(self, sighting: Sighting | None = None) -> None:
+    async def refresh(self, info: SessionInfo | None = None) -> None:
         for process in [process for process in self._sessions if not processes.is_alive(process)]:
             del self._sessions[process]
             self._folder.forget(process)
             self._folder.prune(self._host.settings.reply_ttl)
-        await self._look([s for process, s in self._sessions.items() if not sighting or sighting.process == process])
+        await self._look([s for process, s in self._sessions.items() if not info or info.process == process])
 
     async def identify(self, evidence: Evidence) -> Identity | None:
         session = self._calling(evidence)
         if not session or self._is_known(session):
             return None
         self._report()
-        return Identity(self._sighting(session), evidence.depth(session.registration.process))
+        return Identity(self._info(session), evidence.depth(session.registration.process))
 
-    async def mark(self, sighting: Sighting, child: str = "") -> str:
+    async def mark(self, info: SessionInfo, child: str = "") -> str:
         return ""
 
-    async def offer(self, sighting: Sighting, parcel: Parcel) -> None:
-        session = self._sessions.get(sighting.process)
+    async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
+        session = self._sessions.get(info.process)
         if session:
             await session.survey()
         if not session or self._is_known(session):
             self._report()
             raise Unreachable("it is no longer a terminal session")
-        ticket = self._folder.ticket(sighting.process, parcel.message_id)
+        ticket = self._folder.ticket(info.process, rendered.message_id)
         try:
             with ticket.locked():
                 ticket.write(Stage.ISSUED)
         except OSError as error:
             raise Unreachable(f"typing cannot begin: {error}") from error
-        await session.type(ticket, parcel.text)
+        await session.type(ticket, rendered.text)
         self._report()
-        if self._take_back(ticket, sighting.process):
+        if self._take_back(ticket, info.process):
             raise Unreachable("it did not take the text, which will be typed again")
 
     def follow(self, message_id: str, offer: Offer) -> Follower:
@@ -75,7 +86,7 @@ class TerminalAdapter(Adapter):
             return _Follower(None, lambda: True)
         return _Follower(self._folder.ticket(offer.process, message_id), partial(self._is_done, offer.process))
 
-    async def withdraw(self, message_id: str, offer: Offer, sighting: Sighting | None) -> bool:
+    async def withdraw(self, message_id: str, offer: Offer, info: SessionInfo | None) -> bool:
         return not offer.process or self._take_back(self._folder.ticket(offer.process, message_id), offer.process)
 
     async def register(self, evidence: Evidence, fields: Json) -> Json:
@@ -93,9 +104,9 @@ class TerminalAdapter(Adapter):
             self._folder.save(session.registration)
         except OSError as error:
             raise Refusal(Code.UNAVAILABLE, f"It cannot be stored: {error}.", "Free some disk space.") from error
-        sighting = self._sighting(session)
-        reason = sighting.reason if sighting.status is Status.UNREACHABLE else ""
-        return {"registered": True, "id": sighting.conversation, "title": sighting.title, "reason": reason}
+        info = self._info(session)
+        reason = info.reason if info.status is Status.UNREACHABLE else ""
+        return {"registered": True, "id": info.conversation, "title": info.title, "reason": reason}
 
     async def attach(self, evidence: Evidence, fields: Json, channel: Channel) -> None:
         hello = frames.parse(frames.Attach, fields)
@@ -143,7 +154,7 @@ class TerminalAdapter(Adapter):
         self._report()
 
     def _report(self) -> None:
-        self._host.report([self._sighting(one) for one in self._sessions.values() if not self._is_known(one)])
+        self._host.report([self._info(one) for one in self._sessions.values() if not self._is_known(one)])
 
     def _is_known(self, session: Session) -> bool:
         """Whether it is another adapter's.
@@ -155,10 +166,10 @@ class TerminalAdapter(Adapter):
         named = any(not session.programs.isdisjoint(one.programs or (one.name,)) for one in harnesses)
         return named or any(other.process.pid in session.pids for other in self._host.others())
 
-    def _sighting(self, session: Session) -> Sighting:
+    def _info(self, session: Session) -> SessionInfo:
         known = session.registration
         readiness = WORKING if known.busy and session.readiness == READY else session.readiness
-        return Sighting(
+        return SessionInfo(
             harness=TERMINAL,
             conversation=known.conversation,
             process=known.process,
@@ -170,7 +181,7 @@ class TerminalAdapter(Adapter):
         )
 
     def _is_done(self, process: Process) -> bool:
-        return not (session := self._sessions.get(process)) or self._sighting(session).status is Status.IDLE
+        return not (session := self._sessions.get(process)) or self._info(session).status is Status.IDLE
 
     def _take_back(self, ticket: Ticket, process: Process) -> bool:
         """True if the message has not been entered and never will be."""
@@ -179,7 +190,7 @@ class TerminalAdapter(Adapter):
                 stage = ticket.read()
                 if stage is Stage.TYPING and processes.is_alive(process):
                     reason = "typing was cut off, and part of the text may be in the receiver's prompt"
-                    self._host.receipt(ticket.message_id, Receipt.REFUSED, reason)
+                    self._host.offer_status(ticket.message_id, OfferStatus.REFUSED, reason)
                     return False
                 if stage is Stage.ISSUED:
                     ticket.write(Stage.VOID)
