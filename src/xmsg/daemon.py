@@ -7,7 +7,7 @@ import resource
 import signal
 import socket
 from collections.abc import Mapping
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from xmsg.api import listener, pairing
 from xmsg.api.server import Server
 from xmsg.bus.bus import Bus
 from xmsg.bus.context import Context
-from xmsg.core.errors import Refusal
+from xmsg.core.errors import Refusal, StorageError
 from xmsg.federation.service import Federation
 from xmsg.harnesses import registry
 from xmsg.settings import Settings, reading
@@ -39,7 +39,10 @@ def serve(flags: Mapping[str, Any]) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(_OPEN_FILES, hard % 2**63)), hard))
     settings = reading.load(flags)
     with listener.listening() as (listening, path):
-        asyncio.run(_run(settings, flags, listening, path))
+        try:
+            asyncio.run(_run(settings, flags, listening, path))
+        except StorageError as error:
+            raise error.refusal from error
 
 
 async def _run(settings: Settings, flags: Mapping[str, Any], listening: socket.socket, path: str) -> None:
@@ -49,13 +52,14 @@ async def _run(settings: Settings, flags: Mapping[str, Any], listening: socket.s
         asyncio.get_running_loop().add_signal_handler(number, finished.set)
     store = Store(Path(paths.database_file()))
     store.database.on_vanish = finished.set
-    with closing(store.database):
+    with closing(store.database), ExitStack() as stack:
         bus = Bus(Context(store, settings, socket=path), registry.factories())
         federation = Federation(bus)
+        stack.enter_context(bus.observed_by(federation))  # before the bus recovers, so that it misses nothing
         server = Server(bus, pairing.operations(federation.pairing))
         _follow_settings(bus, flags)
         _finish_with_socket(bus, path, finished)
-        with suppress(Refusal):  # on a full disk, serve what can be served
+        with suppress(StorageError):  # on a full disk, serve what can be served
             await bus.recover()
         log.info("xmsg %s serves %s on %s", __version__, settings.node, path)
         async with asyncio.TaskGroup() as tasks:
@@ -90,8 +94,8 @@ def _follow_settings(bus: Bus, flags: Mapping[str, Any]) -> None:
             context.settings_fault = refusal.detail
         if (context.settings, context.settings_fault) != before:
             log.info("%s", f"{context.settings_fault} The old ones stay." if context.settings_fault else "new settings")
-            with suppress(Refusal):
-                context.reconfigured()
+            with suppress(StorageError):
+                bus.settings_changed()
 
     # Both ends of a link: Home Manager replaces the link, and an editor writes to what it points at.
     for folder in {folder for file in reading.files() for folder in (file.parent, file.resolve().parent)}:

@@ -13,10 +13,10 @@ import sys
 from pathlib import Path
 
 from xmsg.__main__ import main
+from xmsg.federation.handlers import Handlers
 from xmsg.federation.handoff import Handoff
-from xmsg.federation.intake import Intake
+from xmsg.federation.inbound import Inbound
 from xmsg.federation.network import Network
-from xmsg.federation.reception import Reception
 from xmsg.federation.reports import Reports
 
 fuse = Path(sys.argv[1])
@@ -47,7 +47,7 @@ def wrap(owner, name):
     setattr(owner, name, functools.wraps(method)(awaited if inspect.iscoroutinefunction(method) else plain))
 
 
-for step in ((Network, "post"), (Reception, "receive"), (Intake, "take"), (Reports, "apply"), (Handoff, "give")):
+for step in ((Network, "post"), (Handlers, "receive"), (Inbound, "take"), (Reports, "apply"), (Handoff, "give")):
     wrap(*step)
 sys.argv = sys.argv[2:]
 main()

@@ -111,7 +111,7 @@ def test_a_turn_is_not_repeated_after_a_call_failed_to_take_it_on_a_full_disk(sc
     scene.happen(scene.toy.open, "a", True)  # a fork, so each window has a notice coming
     scene.wait(0.1)
     scene.machine.is_full = True
-    scene.crash()  # so that the courier is in the middle of a long look when the commit fails
+    scene.crash()  # so that the dispatcher is in the middle of a long look when the commit fails
     assert scene.ask(scene.agent, "inbox") is None
     scene.drain()
     assert scene.judge.arrivals.keys() == scene.judge.states.keys()

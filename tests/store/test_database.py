@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from xmsg.core.addresses import USER, Address
-from xmsg.core.errors import Refusal
+from xmsg.core.errors import StorageError
 from xmsg.core.messages import Message, Purpose
 from xmsg.store import Store, schema
 from xmsg.store.database import Database
@@ -64,12 +64,12 @@ def test_a_failed_write_fails_its_whole_batch_and_no_other(run):
         store.set_fact("a", "1")
         batch = store.batch
         batch.then(lambda: told.append("a"))
-        with pytest.raises(Refusal):
+        with pytest.raises(StorageError):
             store.database.write("INSERT INTO facts VALUES ('b', NULL)")
         store.set_fact("c", "3")
         store.batch.then(lambda: told.append("c"))
         await store.batch.stored()
-        with pytest.raises(Refusal):
+        with pytest.raises(StorageError):
             await batch.stored()
         assert (told, store.fact("a"), store.fact("c")) == (["c"], "", "3")
 
@@ -137,13 +137,13 @@ def test_a_later_release_migrates_it_and_this_one_then_leaves_it_alone(file, lat
     assert outside(file, "SELECT value, note FROM facts WHERE name = 'kept'") == [("yes", "new")]
 
     before = file.read_bytes()
-    with pytest.raises(Refusal, match=f"xmsg.db has schema version {NEXT_VERSION}, from a newer xmsg"):
+    with pytest.raises(StorageError, match=f"xmsg.db has schema version {NEXT_VERSION}, from a newer xmsg"):
         Database(file)
     assert file.read_bytes() == before
 
 
 def test_a_migration_that_fails_changes_nothing(file, later_release):
-    with pytest.raises(Refusal):
+    with pytest.raises(StorageError):
         Database(file, later_release("DELETE FROM facts; SELECT * FROM nothing_there;"))
     assert outside(file, "SELECT value FROM facts WHERE name = 'kept'") == [("yes",)]
     assert outside(file, "PRAGMA user_version") == [(NEXT_VERSION - 1,)]
@@ -152,7 +152,7 @@ def test_a_migration_that_fails_changes_nothing(file, later_release):
 def test_another_program_s_database_is_left_alone(file):
     outside(file, "CREATE TABLE recipes (name)")
     before = file.read_bytes()
-    with pytest.raises(Refusal, match="another program's"):
+    with pytest.raises(StorageError, match="another program's"):
         Database(file)
     assert file.read_bytes() == before
 
@@ -162,7 +162,7 @@ def test_nothing_is_accepted_into_a_file_that_has_been_deleted(run, file):
         told = asyncio.Event()
         store.database.on_vanish = told.set
         file.unlink()
-        with pytest.raises(Refusal, match="removed or replaced"):
+        with pytest.raises(StorageError, match="removed or replaced"):
             store.set_fact("a", "1")
         assert told.is_set()
 
@@ -177,7 +177,7 @@ def test_a_read_once_stored_finds_only_what_reached_the_disk(run, file, fails, f
         await asyncio.sleep(0)
         assert not reading.done()
         if fails:
-            with pytest.raises(Refusal):
+            with pytest.raises(StorageError):
                 store.database.write("INSERT INTO facts VALUES ('a', 'twice')")
         assert await reading == found
         assert outside(file, "SELECT value FROM facts WHERE name = 'a'") == ([(found,)] if found else [])

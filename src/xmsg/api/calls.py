@@ -6,9 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from xmsg.api.connection import Connection
-from xmsg.bus.bus import Bus
-from xmsg.bus.callers import Caller
-from xmsg.bus.pickups import Pickup
+from xmsg.bus.bus import Bus, Caller, Lease
 from xmsg.bus.ports import Evidence
 from xmsg.core.messages import Via
 
@@ -24,18 +22,16 @@ class Call:
     over_mcp: bool = False
     via: Via = Via.WRITE
     key: str = ""
-    pickup: Pickup | None = None
+    lease: Lease | None = None
 
     async def caller(self) -> Caller:
-        return await self.bus.callers.identify(self.evidence, name=self.name, over_mcp=self.over_mcp)
+        return await self.bus.identify(self.evidence, name=self.name, over_mcp=self.over_mcp)
 
-    async def pick_up(self, caller: Caller) -> Pickup:
-        if caller.session:
-            await self.bus.tracker.confirm_results(caller.address.queue)
-        self.pickup = await self.bus.pickups.open(caller, self.via, self.key)
+    async def open_lease(self, caller: Caller) -> Lease:
+        self.lease = await self.bus.lease(caller, self.via, self.key)
         if self.connection.is_gone:
-            self.bus.pickups.abandon(self.pickup)
-        return self.pickup
+            self.bus.abandon(self.lease)
+        return self.lease
 
     def seconds(self, wait: float) -> float:
         return min(wait, LONGEST_TOOL_WAIT) if self.via is Via.TOOL else wait
@@ -45,12 +41,12 @@ class Calls:
     """Sees to it that mail which a connection took, but which never reached its client, goes back in the queue."""
 
     def __init__(self, bus: Bus, connection: Connection) -> None:
-        self._pickups = bus.pickups
+        self._bus = bus
         self._running: set[Call] = set()
-        self._unwritten: list[Pickup] = []
-        self._unacked: list[Pickup] = []
+        self._unwritten: list[Lease] = []
+        self._unacked: list[Lease] = []
         self._cancelled: deque[str] = deque(maxlen=100)
-        connection.hung_up.connect(self._end_waits)
+        connection.on_hang_up.append(self._end_waits)
 
     @contextmanager
     def running(self, call: Call) -> Iterator[None]:
@@ -58,42 +54,42 @@ class Calls:
         try:
             yield
         except BaseException:
-            if call.pickup:
-                self._pickups.abandon(call.pickup)
+            if call.lease:
+                self._bus.abandon(call.lease)
             raise
         else:
-            if call.pickup and call.pickup.mail:
-                self._returned(call.pickup)
+            if call.lease and call.lease.mail:
+                self._returned(call.lease)
         finally:
             self._running.remove(call)
 
     def written(self, answer: str | None = None) -> None:
         """An answer has gone out. Where calls overlap, give its text, to tell whose it was."""
-        for pickup in [one for one in self._unwritten if answer is None or one.mail[0].message.id in answer]:
-            self._unwritten.remove(pickup)
-            self._pickups.answered(pickup)
-            self._unacked = [one for one in (*self._unacked, pickup) if self._pickups.holds_mail(one)]
+        for lease in [one for one in self._unwritten if answer is None or one.mail[0].message.id in answer]:
+            self._unwritten.remove(lease)
+            self._bus.written(lease)
+            self._unacked = [one for one in (*self._unacked, lease) if one.held]
 
     def cancelled(self, key: str) -> None:
         """The client wants no answer to this call, which may have taken mail already, or be about to."""
         self._cancelled.append(key)
         unwritten, self._unwritten = self._unwritten, []
-        for pickup in unwritten:
-            self._returned(pickup)
+        for lease in unwritten:
+            self._returned(lease)
 
     def close(self) -> None:
-        for pickup in (*self._unwritten, *self._unacked):
-            self._pickups.abandon(pickup)
+        for lease in (*self._unwritten, *self._unacked):
+            self._bus.abandon(lease)
 
-    def _returned(self, pickup: Pickup) -> None:
-        if pickup.offer.call in self._cancelled:
-            self._pickups.abandon(pickup)
-        elif pickup.offer.via is Via.TOOL:  # written or not, the caller's record will tell
-            self._pickups.answered(pickup)
+    def _returned(self, lease: Lease) -> None:
+        if lease.offer.call in self._cancelled:
+            self._bus.abandon(lease)
+        elif lease.offer.via is Via.TOOL:  # written or not, the caller's record will tell
+            self._bus.written(lease)
         else:
-            self._unwritten.append(pickup)
+            self._unwritten.append(lease)
 
     def _end_waits(self) -> None:
         for call in self._running:
-            if call.pickup:
-                self._pickups.abandon(call.pickup)
+            if call.lease:
+                self._bus.abandon(call.lease)

@@ -6,7 +6,6 @@ import select
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 
-from xmsg.bus.context import Signal
 from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.messages import Process
 from xmsg.system import credentials, processes
@@ -18,7 +17,7 @@ _ONE_LINE = "Send one JSON object on each line."
 
 class Connection:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.hung_up: Signal[[]] = Signal()
+        self.on_hang_up: list[Callable[[], None]] = []
         self.is_gone = False
         self.pid = credentials.peer_pid(writer)
         self._reader, self._writer = reader, writer
@@ -91,7 +90,8 @@ class Connection:
             if not poll.poll(0):
                 return
         self.is_gone = True
-        self.hung_up()
+        for callback in self.on_hang_up:
+            callback()
 
 
 class Protocol(asyncio.StreamReaderProtocol):

@@ -2,14 +2,12 @@
 
 import asyncio
 from collections.abc import Sequence
-from contextlib import ExitStack
 
 from xmsg.api import arguments, views
 from xmsg.api.calls import Call
 from xmsg.api.oversight import switches
-from xmsg.bus.bus import Bus
-from xmsg.bus.callers import Caller
-from xmsg.bus.directory import located
+from xmsg.bus.bus import Bus, Caller, located
+from xmsg.bus.ports import Observer
 from xmsg.core.addresses import Address, Party
 from xmsg.core.errors import Json, Refusal
 from xmsg.core.messages import Message
@@ -20,23 +18,14 @@ _BACKLOG = 5000  # events; a client that falls further behind is cut off, and st
 
 async def events(call: Call, _: arguments.Nothing) -> None:
     stream = _Stream(call.bus, await call.caller())
-    with ExitStack() as listening:
-        for disconnect in (
-            call.connection.hung_up.connect(stream.end),
-            call.bus.ledger.changed.connect(stream.message),
-            call.bus.sessions.changed.connect(stream.recipient),
-            call.bus.post.refused.connect(stream.refused),
-            call.bus.passes.was_reset.connect(stream.chain),
-            call.bus.ledger.switched.connect(stream.switches),
-            call.bus.context.reconfigured.connect(stream.switches),
-        ):
-            listening.callback(disconnect)
+    call.connection.on_hang_up.append(stream.end)
+    with call.bus.observed_by(stream):
         await call.connection.send({"status": "ok", **switches(call.bus)})
         while not call.connection.is_gone and (event := await stream.events.get()):
             await call.connection.send(event)
 
 
-class _Stream:
+class _Stream(Observer):
     def __init__(self, bus: Bus, caller: Caller) -> None:
         self.events: asyncio.Queue[Json | None] = asyncio.Queue()
         self._bus, self._caller = bus, caller
@@ -44,32 +33,32 @@ class _Stream:
     def end(self) -> None:
         self.events.put_nowait(None)
 
-    def message(self, message: Message, before: Message | None) -> None:
+    def message_changed(self, message: Message, before: Message | None) -> None:
         is_news = not before or (before.state, before.reason) != (message.state, message.reason)
-        if is_news and self._bus.records.is_visible(self._caller, message):
+        if is_news and self._caller.may_see(message):
             self._put("message", {"message": views.record(self._bus, message), "new": before is None})
         if self._caller.is_user and message.is_waiting != bool(before and before.is_waiting):
-            self.recipient(self._bus.directory.taker(message.recipient.address))  # its `queued` has changed
+            self.recipient_changed(self._bus.taker(message.recipient.address))  # its `queued` has changed
 
-    def recipient(self, address: Address) -> None:
-        if not address.node and (found := self._bus.directory.lookup(address)):
+    def recipient_changed(self, address: Address) -> None:
+        if not address.node and (found := self._bus.lookup(address)):
             # A fork that has exited, or a subagent whose turn is over, is gone: another takes its mail.
-            taker = self._bus.directory.taker(address)
+            taker = self._bus.taker(address)
             view = views.watched_recipient(self._bus, *located([found]))
             self._put("recipient", {"recipient": view, "gone": taker != address})
             if taker != address:
-                self.recipient(taker)
+                self.recipient_changed(taker)
 
-    def refused(self, sender: Party, recipients: Sequence[Party], refusal: Refusal) -> None:
+    def send_refused(self, sender: Party, recipients: Sequence[Party], refusal: Refusal) -> None:
         if self._caller.is_user or sender.address == self._caller.address:
             show = self._bus.context.show
             ends = {"from": show(sender.address), "to": [show(one.address) for one in recipients]}
             self._put("refused", {**ends, "error": refusal.code, "detail": refusal.detail, "remedy": refusal.remedy})
 
-    def chain(self, standing: Pass) -> None:
-        self._put("chain", {"chain": standing.chain, "pass": standing.number})
+    def chain_reset(self, reset: Pass) -> None:
+        self._put("chain", {"chain": reset.chain, "pass": reset.number})
 
-    def switches(self) -> None:
+    def switches_changed(self) -> None:
         self._put("switches", switches(self._bus))
 
     def _put(self, kind: str, fields: Json) -> None:

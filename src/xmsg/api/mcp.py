@@ -14,10 +14,10 @@ from functools import cache
 from xmsg.api import arguments, tools
 from xmsg.api.calls import Call, Calls
 from xmsg.api.operations import perform
-from xmsg.bus.bus import Bus
-from xmsg.bus.relays import Relay
+from xmsg.bus.bus import Bus, McpConnection
+from xmsg.bus.ports import Observer
 from xmsg.client.relay import CANCELLED_FIELD, KEY_FIELD
-from xmsg.core.errors import Code, Json, Refusal, quoted
+from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
 from xmsg.core.escaping import well_formed
 from xmsg.core.messages import Via
 
@@ -30,24 +30,24 @@ _TOOLS_CHANGED = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"
 
 async def mcp(call: Call, wanted: arguments.Mcp) -> None:
     if call.name:
-        with suppress(Refusal):  # the first tool call will say what is wrong with the name
+        with suppress(Refusal, StorageError):  # the first tool call will say what is wrong with the name
             await replace(call, over_mcp=True).caller()  # joins, so that others can write to it at once
-    with call.bus.relays.connected(call.evidence.ancestry) as relay, closing(Calls(call.bus, call.connection)) as calls:
-        relay.listed = wanted.resumed
+    connected = call.bus.mcp_connected(call.evidence.ancestry, wanted.resumed)
+    with connected as mcp_connection, closing(Calls(call.bus, call.connection)) as calls:
         await call.connection.send({"status": "ok"})
-        await _Session(call, calls, relay, wanted.reply_only).run()
+        await _Session(call, calls, mcp_connection, wanted.reply_only).run()
 
 
 async def load_sdk_if_used(bus: Bus) -> None:
     """Codex's first turn waits only a second for its tools, so a daemon that has ever served MCP gets ready early."""
-    with suppress(Refusal):
+    with suppress(StorageError):
         if bus.context.store.fact(_USED):
             await _load_sdk(bus)
 
 
 async def _load_sdk(bus: Bus) -> None:
     """The import takes a second and 40 MB. A thread keeps it from stalling the hooks."""
-    with suppress(Refusal):
+    with suppress(StorageError):
         if not bus.context.store.fact(_USED):
             bus.context.store.set_fact(_USED, "yes")
     await asyncio.to_thread(_import_sdk)
@@ -59,12 +59,13 @@ def _import_sdk() -> None:
     gc.freeze()  # or every full collection would walk through its thousands of classes, with all calls waiting
 
 
-class _Session:
+class _Session(Observer):
     """Also the SDK's `Lines`."""
 
-    def __init__(self, opening: Call, calls: Calls, relay: Relay, reply_only: bool) -> None:
+    def __init__(self, opening: Call, calls: Calls, mcp: McpConnection, reply_only: bool) -> None:
         self._opening, self._bus, self._connection = opening, opening.bus, opening.connection
-        self._calls, self._relay, self._reply_only = calls, relay, reply_only
+        self._calls, self._mcp, self._reply_only = calls, mcp, reply_only
+        self._switched = asyncio.Event()
 
     async def run(self) -> None:
         await _load_sdk(self._bus)
@@ -93,21 +94,20 @@ class _Session:
     async def flush(self) -> None:
         pass
 
+    def switches_changed(self) -> None:
+        self._switched.set()
+
     async def _announce_switch(self) -> None:
-        context, changed = self._bus.context, asyncio.Event()
-        disconnect = context.reconfigured.connect(changed.set)
-        try:
+        with self._bus.observed_by(self):
             while True:
-                was_enabled = context.settings.enabled
-                await changed.wait()
-                changed.clear()
-                if context.settings.enabled != was_enabled:
+                was_enabled = self._bus.context.settings.enabled
+                await self._switched.wait()
+                self._switched.clear()
+                if self._bus.context.settings.enabled != was_enabled:
                     await self._connection.send(_TOOLS_CHANGED)
-        finally:
-            disconnect()
 
     def _list_tools(self) -> list[Json]:
-        self._bus.relays.tools_listed(self._relay)
+        self._bus.tools_listed(self._mcp)
         return tools.offered(self._bus, reply_only=self._reply_only)
 
     async def _call_tool(self, name: str, fields: Json, meta: Json) -> Json:
@@ -121,7 +121,7 @@ class _Session:
             return {**_result(refusal.frame()), "isError": True}
 
     def _check(self, name: str) -> None:
-        self._bus.guards.check_switch()
+        self._bus.check_switch()
         if name not in tools.TOOLS:
             raise Refusal(Code.BAD_REQUEST, f"There is no tool {quoted(name)}.", f"Use {', '.join(tools.TOOLS)}.")
         if self._reply_only and name not in tools.REPLY_ONLY:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from xmsg.api import arguments, events, messaging, oversight, plumbing, tools
 from xmsg.api.calls import Call
-from xmsg.core.errors import Code, Json, Refusal, quoted
+from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
 
 log = logging.getLogger(__name__)
 
@@ -53,6 +53,8 @@ async def perform(
         return await operation.run(call, arguments.read(operation.arguments, fields))
     except (Refusal, ConnectionError):
         raise
+    except StorageError as error:
+        raise error.refusal from error
     except Exception as error:
         is_foreseen = isinstance(error, OSError | MemoryError)
         log.error("%s failed: %r", action, error if is_foreseen else type(error), exc_info=not is_foreseen)

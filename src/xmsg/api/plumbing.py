@@ -3,25 +3,25 @@
 from xmsg.api import arguments, views
 from xmsg.api.calls import Call
 from xmsg.api.messaging import take_mail
+from xmsg.bus.bus import Submission
 from xmsg.bus.ports import SubagentEvent
-from xmsg.bus.sending import Letter
 from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.targets import Target
 
 
 async def listen(call: Call, wanted: arguments.Listen) -> Json:
     """`inbox` for a mailbox, whoever runs it. Acking in the same call makes one round trip a message."""
-    caller = call.bus.callers.mailbox(wanted.name)
-    pickup = await call.pick_up(caller)
-    call.bus.pickups.ack(caller, wanted.ack)
-    pickup.batches.add(call.bus.context.store.batch)
-    return await take_mail(call, pickup, wanted.wait)
+    caller = call.bus.mailbox(wanted.name)
+    lease = await call.open_lease(caller)
+    call.bus.ack(caller, wanted.ack)
+    lease.batches.add(call.bus.context.store.batch)
+    return await take_mail(call, lease, wanted.wait)
 
 
 async def ack(call: Call, wanted: arguments.Ack) -> Json:
-    caller = call.bus.callers.mailbox(wanted.name) if wanted.name else await call.caller()
-    call.bus.pickups.ack(caller, wanted.message_ids)
-    await call.bus.context.store.batch.stored()
+    caller = call.bus.mailbox(wanted.name) if wanted.name else await call.caller()
+    call.bus.ack(caller, wanted.message_ids)
+    await call.bus.stored()
     return {}
 
 
@@ -31,23 +31,21 @@ async def subagent(call: Call, wanted: arguments.Subagent) -> Json:
         raise Refusal(Code.UNKNOWN_CALLER, "Only a session has subagents.", "Make this call from within the session.")
     if wanted.event == "send":
         target = Target(str(session.address._replace(child=wanted.agent_id)))
-        return views.sent(bus, await bus.post.send(Letter(caller, wanted.text, key=call.key), [target]))
-    child = bus.directory.subagent(
-        session, SubagentEvent(wanted.event), wanted.agent_id, wanted.name, wanted.agent_type
-    )
-    await bus.context.store.batch.stored()
+        return views.sent(bus, await bus.send(Submission(caller, wanted.text, key=call.key), [target]))
+    child = bus.subagent(session, SubagentEvent(wanted.event), wanted.agent_id, wanted.name, wanted.agent_type)
+    await bus.stored()
     return {"address": bus.context.show(child.address)}
 
 
 async def hook(call: Call, wanted: arguments.Hook) -> Json:
-    output = await call.bus.adapters.named(wanted.harness).hook(call.evidence, wanted.event, wanted.payload)
-    await call.bus.context.store.batch.stored()
+    output = await call.bus.adapter(wanted.harness).hook(call.evidence, wanted.event, wanted.payload)
+    await call.bus.stored()
     return {"output": output}
 
 
 async def register(call: Call, wanted: arguments.Register) -> Json:
-    return await call.bus.adapters.named(wanted.harness).register(call.evidence, wanted.model_extra or {})
+    return await call.bus.adapter(wanted.harness).register(call.evidence, wanted.model_extra or {})
 
 
 async def attach(call: Call, wanted: arguments.Attach) -> None:
-    await call.bus.adapters.named(wanted.adapter).attach(call.evidence, wanted.model_extra or {}, call.connection)
+    await call.bus.adapter(wanted.adapter).attach(call.evidence, wanted.model_extra or {}, call.connection)

@@ -1,8 +1,6 @@
 """The JSON shapes of results. docs/protocol.md lists them, and client/shapes.py types them."""
 
-from xmsg.bus.bus import Bus
-from xmsg.bus.pickups import Mail
-from xmsg.bus.sending import Sent
+from xmsg.bus.bus import Answers, Bus, Mail, Sent
 from xmsg.core.addresses import Recipient
 from xmsg.core.envelope import utc
 from xmsg.core.errors import Json
@@ -29,9 +27,7 @@ def recipient(bus: Bus, one: Recipient) -> Json:
 
 def watched_recipient(bus: Bus, one: Recipient) -> Json:
     """With what only a person watching wants to know."""
-    waiting = bus.context.store.messages.waiting_by_recipient(one.address.queue)
-    queued = sum(count for address, count in waiting.items() if bus.directory.taker(address) == one.address)
-    return {**recipient(bus, one), "repository": one.repository or None, "queued": queued}
+    return {**recipient(bus, one), "repository": one.repository or None, "queued": bus.queued(one.address)}
 
 
 def sent(bus: Bus, result: Sent) -> Json:
@@ -52,6 +48,15 @@ def sent(bus: Bus, result: Sent) -> Json:
         entries.append(entry)
     skipped = [{"address": bus.context.show(one.address), "reason": why} for one, why in result.skipped]
     return {"messages": entries, "replies": [], **optional(skipped=skipped)}
+
+
+def answers(bus: Bus, found: Answers) -> Json:
+    replies = [
+        {"message_id": message_id, "from": bus.context.show(author.address), "text": text, "source": source}
+        for message_id, author, text, source in found.answers
+    ]
+    note = found.on_their_way and f"{found.on_their_way} more will arrive as a turn of its own, once yours has ended."
+    return {"replies": replies, **optional(note=note)}
 
 
 def mail(bus: Bus, one: Mail) -> Json:

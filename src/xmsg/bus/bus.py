@@ -1,84 +1,288 @@
-"""The parts of the bus, wired together. Each takes the ones before it, and hears from the later ones by signal."""
+"""The bus: its operations, its wiring, and what happens when something changes.
+
+The way of a message:
+
+1. `Acceptor.send` checks it, and has `Ledger.add` store it.
+2. The ledger calls `Bus._message_changed`, as it does for every change. A waiting call takes the message there, or
+   else `Dispatcher.wake` starts its queue's task.
+3. When the receiver is idle, `Dispatcher._offer_next` stores an offer, and then makes it.
+4. `Confirmer.check` reads the receiver's record until the message shows, and has `Ledger.move` call it delivered.
+"""
 
 import asyncio
-from collections.abc import Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from enum import StrEnum
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
-from xmsg.bus.adapters import Adapters
-from xmsg.bus.callers import Callers
+from xmsg.bus.accept import Acceptor, Guards, Sent, Submission
+from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
-from xmsg.bus.controls import Controls
-from xmsg.bus.courier import Courier
-from xmsg.bus.directory import Directory
-from xmsg.bus.doorbell import Doorbell
-from xmsg.bus.guards import Guards
+from xmsg.bus.directory import Caller, Directory, located
+from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.host import BusHost
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.notices import Notices
 from xmsg.bus.passes import Passes
-from xmsg.bus.pickups import Pickups
-from xmsg.bus.ports import AdapterFactory, NoPeers, Peers
-from xmsg.bus.records import Records
-from xmsg.bus.relays import Relays
-from xmsg.bus.sending import Post
-from xmsg.bus.sessions import Sessions
-from xmsg.bus.starter import Starter
-from xmsg.bus.sweeper import Sweeper
-from xmsg.bus.tracker import Tracker
-from xmsg.bus.waits import Waits
+from xmsg.bus.ports import AdapterFactory, Observer
+from xmsg.bus.sessions import Adapters, McpConnection, McpConnections, SessionChange, Sessions
+from xmsg.bus.upkeep import Upkeep
+from xmsg.bus.waits import Lease, Leases, Mail, Waits
+from xmsg.core.addresses import Party, Recipient
+from xmsg.core.errors import Code, Refusal
+from xmsg.core.messages import ARRIVED, Ended, Message, State, Turn, Via
+from xmsg.core.passes import Pass
 from xmsg.system.watching import Watcher
+
+__all__ = ["Answers", "Bus", "Caller", "Lease", "Mail", "McpConnection", "Sent", "Submission", "located"]
+
+
+class Source(StrEnum):
+    REPLY = "reply"
+    TRANSCRIPT = "transcript"  # the last answer of the turn that the request began
+    MESSAGE = "message"  # other mail from the receiver
+
+
+class Answer(NamedTuple):
+    message_id: str
+    author: Party
+    text: str | None
+    source: Source
+
+
+class Answers(NamedTuple):
+    endings: dict[str, Ended]  # by request: why the wait for it ended
+    answers: list[Answer]
+    on_their_way: int  # replies that the call could not take, and that will come as turns
+
+
+class SessionStatus(NamedTuple):
+    recipient: Recipient
+    has_tools: bool
+    holds: list[str]  # the reasons for which its mail is held
 
 
 class Bus:
     def __init__(self, context: Context, factories: Iterable[AdapterFactory]) -> None:
-        self.context = context
-        self.watcher = Watcher()
-        self.peers: Peers = NoPeers()  # federation puts itself here
+        self.context, self.watcher = context, Watcher()
+        self._messages = context.store.messages
+        self._observers: list[Observer] = []
+        self._reactions: deque[Callable[[], None]] = deque()
 
-        def peers() -> Peers:
-            return self.peers
-
-        # Who is there.
-        self.sessions = sessions = Sessions(context)
-        self.adapters = adapters = Adapters(sessions)
-        self.directory = directory = Directory(context, sessions)
-        self.callers = Callers(adapters, sessions, directory)
-        self.relays = Relays(context.clock)
-
-        # What was sent.
-        self.ledger = ledger = Ledger(context, sessions)
-        self.records = Records(context, adapters, peers)
-        self.passes = passes = Passes(context, sessions, ledger)
-        self.guards = guards = Guards(context, adapters, ledger)
-        self.post = Post(context, adapters, directory, ledger, guards, passes, peers)
-        self.starter = Starter(context, adapters, sessions, guards, passes, self.post)
-
-        # How it arrives.
-        self.pickups = Pickups(context, directory, ledger)
-        self.waits = Waits(context, directory, ledger, self.pickups)
-        self.notices = Notices(context, sessions, ledger, self.waits.is_awaited)
-        self.waits.listen(sessions)
-        self.tracker = Tracker(context, adapters, sessions, directory, ledger, self.pickups)
-        self.courier = Courier(context, adapters, sessions, directory, self.relays, ledger, self.tracker)
-        self.doorbell = Doorbell(context, ledger)
-
-        # How it ends.
-        self.controls = Controls(context, ledger, passes, self.notices, self.courier, peers)
-        self.sweeper = Sweeper(context, adapters, sessions, ledger, guards, self.courier, self.controls)
-
+        session_changed = partial(self._react, self._session_changed)
+        self._sessions = sessions = Sessions(context, session_changed)
+        self._adapters = adapters = Adapters(sessions)
+        self._mcp = mcp = McpConnections(context)
+        self._directory = directory = Directory(context, sessions, adapters, session_changed)
+        self._ledger = ledger = Ledger(context, sessions, partial(self._react, self._message_changed))
+        self._passes = passes = Passes(context, self.chain_reset)
+        guards, leases = Guards(context, adapters, ledger), Leases(context, directory, ledger)
+        acceptor = Acceptor(context, adapters, sessions, directory, ledger, guards, passes, self._send_refused)
+        self._leases, self._waits = leases, Waits(context, directory, ledger, leases)
+        self._notices = Notices(context, sessions, ledger, self._waits)
+        self._confirmer = confirmer = Confirmer(context, adapters, sessions, directory, ledger, leases)
+        self._dispatcher = dispatcher = Dispatcher(context, adapters, sessions, mcp, directory, ledger, confirmer)
+        self._upkeep = upkeep = Upkeep(context, adapters, sessions, ledger, guards, dispatcher)
         for factory in factories:
-            host = BusHost(self)
+            host = BusHost(context, self.watcher, adapters, sessions, directory, acceptor, confirmer, dispatcher)
             host.adapter = factory(host)
             adapters.by_name[host.adapter.name] = host.adapter
 
+        # The operations that one part carries out alone.
+        self.identify, self.mailbox, self.subagent = directory.identify, directory.mailbox, directory.subagent
+        self.listing, self.resolve, self.lookup = directory.listing, directory.resolve, directory.lookup
+        self.describe, self.taker, self.queued = directory.describe, directory.taker, directory.queued
+        self.refresh, self.adapter, self.faults = adapters.refresh, adapters.named, adapters.faults
+        self.send, self.reply, self.start = acceptor.send, acceptor.reply, acceptor.start
+        self.wait_for_mail, self.mcp_connected = self._waits.for_mail, mcp.connected
+        self.written, self.ack, self.abandon = leases.written, leases.ack, leases.abandon
+        self.text, self.answer, self.cancel = confirmer.text, confirmer.answer, upkeep.cancel
+        # And those for mail from other nodes, and for their reports on mail from here.
+        self.check_switch, self.check_text = guards.check_switch, guards.check_text
+        self.check_harness, self.check_room = guards.check_harness, guards.check_room
+        self.add, self.move, self.amend, self.end = ledger.add, ledger.move, ledger.amend, upkeep.end
+        self.hold_on, self.review_holds = ledger.hold_on, ledger.review
+
+    # What happens when something changes
+
+    def _message_changed(self, message: Message, before: Message | None) -> None:
+        self._passes.count(message, before)
+        self._notices.message_changed(message, before)  # while the calls that it will settle still wait
+        self._waits.message_changed(message)
+        self._confirmer.forget_if_finished(message)
+        if message.recipient.in_session and not message.recipient.address.node:
+            self._dispatcher.wake(message.recipient.address.queue)
+        for observer in self._observers:
+            observer.message_changed(message, before)
+
+    def _session_changed(self, change: SessionChange) -> None:
+        address = change.address
+        self._dispatcher.wake(address.queue)  # first, since it alone cannot fail
+        self._passes.prompted(address, change.prompted)
+        if change.is_new_fork:
+            self._notices.forked(address)
+        self._ledger.session_changed(address.name)
+        self._waits.look_at_all()
+        for observer in self._observers:
+            observer.recipient_changed(address)
+
+    def _switches_changed(self) -> None:
+        self._ledger.review_all()
+        self._waits.look_at_all()
+        self._dispatcher.wake_all()
+        for observer in self._observers:
+            observer.switches_changed()
+
+    def chain_reset(self, reset: Pass) -> None:
+        for observer in self._observers:
+            observer.chain_reset(reset)
+
+    def _send_refused(self, sender: Party, recipients: Sequence[Party], refusal: Refusal) -> None:
+        for observer in self._observers:
+            observer.send_refused(sender, recipients, refusal)
+
+    def _react(self, reaction: Callable[..., None], *change: object) -> None:
+        """Changes that a reaction makes wait their turn, so none is re-entered. All of them share one batch."""
+        self._reactions.append(partial(reaction, *change))
+        if len(self._reactions) > 1:
+            return
+        try:
+            while self._reactions:
+                self._reactions[0]()
+                self._reactions.popleft()
+        finally:
+            self._reactions.clear()  # after a storage failure, the changes that they were for are undone
+
+    @contextmanager
+    def observed_by(self, observer: Observer) -> Iterator[None]:
+        self._observers.append(observer)
+        try:
+            yield
+        finally:
+            self._observers.remove(observer)
+
+    # Running
+
     async def recover(self) -> None:
         """Catch up with what happened while no daemon ran. Comes before the first call is served."""
-        self.sessions.drop_the_dead()
-        await self.adapters.refresh()
-        self.pickups.recover()
-        self.context.reconfigured()
-        self.sweeper.expire_waiting()
+        self._sessions.drop_the_dead()
+        await self._adapters.refresh()
+        self._leases.recover()
+        self._react(self._switches_changed)
+        self._upkeep.expire_waiting()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for part in (self.watcher, self.sessions, self.adapters, self.courier, self.doorbell, self.sweeper):
+            for part in (self.watcher, self._sessions, self._adapters, self._dispatcher, self._notices, self._upkeep):
                 tasks.create_task(part.run())
+
+    def settings_changed(self) -> None:
+        self._upkeep.sweep_soon()
+        self._react(self._switches_changed)
+
+    def tools_listed(self, connection: McpConnection) -> None:
+        connection.has_listed_tools = True
+        self._dispatcher.wake_all()
+
+    # Taking mail and answers
+
+    async def lease(self, caller: Caller, via: Via, key: str) -> Lease:
+        """Begin a call that takes mail. It ends with `written` or `abandon`."""
+        if caller.session:
+            await self._confirmer.confirm_results(caller.address.queue)
+        return await self._leases.open(caller, via, key)
+
+    async def own_request(self, caller: Caller, message_id: str) -> Message:
+        """A message whose answers the caller may read, brought up to date with its receiver's record."""
+        request = self.message(message_id)
+        if caller.address not in (request.sender.address, self.taker(request.sender.address)):
+            remedy = "Give the id that your own `send` or `reply` returned."
+            raise Refusal(Code.DENIED, f"Only the sender of {request.id} may read its replies.", remedy)
+        await self._dispatcher.catch_up(request)
+        return request
+
+    async def wait_for_answers(self, lease: Lease, requests: Sequence[Message], seconds: float) -> Answers:
+        """The replies that the call took or that came before it, and for a request with none, its turn's answer."""
+        endings = await self._waits.for_replies(lease, requests, seconds)
+        taken, answers, on_their_way = {one.message.id: one for one in lease.mail}, [], 0
+
+        def add(message_id: str, author: Party, text: str | None, source: Source) -> None:
+            answers.append(Answer(message_id, author, text and self._leases.present(lease, text), source))
+
+        for request in [self.message(one.id) for one in requests]:
+            replies = self._messages.replies(request)
+            for reply in replies:
+                if mail := taken.pop(reply.id, None):
+                    add(reply.id, reply.sender, mail.text, Source.REPLY)
+                elif reply.state in ARRIVED or self._leases.was_shown(lease, reply):
+                    add(reply.id, reply.sender, await self.text(reply), Source.REPLY)
+                else:
+                    on_their_way += reply.is_open
+            if not replies and request.turn is Turn.ANSWERED:
+                add(request.id, request.recipient, await self.answer(request), Source.TRANSCRIPT)
+                self._notices.answer_read(request)
+        for message, text in taken.values():
+            add(message.id, message.sender, text, Source.MESSAGE)
+        return Answers(endings, answers, on_their_way)
+
+    # Looking
+
+    def message(self, message_id: str) -> Message:
+        return self._ledger.get(message_id)
+
+    async def show(self, caller: Caller, message_id: str) -> Message:
+        message = await self.context.store.database.once_stored(lambda: self.message(message_id))
+        if not caller.may_see(message):
+            detail = f"{message.id} is neither to you nor from you."
+            raise Refusal(Code.DENIED, detail, "Only the person sees all mail.")
+        return message
+
+    async def log(self, caller: Caller, limit: int, *, waiting: bool) -> list[Message]:
+        """The last messages that the caller may see; with `waiting`, the first that wait for it."""
+
+        def read() -> list[Message]:
+            if waiting:
+                return list(islice(self._messages.open_in(caller.address.queue), limit))
+            return self._messages.latest(limit, "" if caller.is_user else caller.address.queue)
+
+        return await self.context.store.database.once_stored(read)
+
+    def is_live(self, conversation: str) -> bool:
+        return bool(self._sessions.forks(conversation))
+
+    def sessions(self) -> Iterator[SessionStatus]:
+        for session, recipient in zip(self._sessions, self._directory.live(), strict=True):
+            held = (one.reason for one in self._messages.open_in(session.address.queue) if one.state is State.HELD)
+            yield SessionStatus(recipient, self._mcp.has_tools(session), list(dict.fromkeys(held)))
+
+    # Stopping
+
+    @property
+    def stopped_by(self) -> str:
+        return self._ledger.stopped_by
+
+    async def stop(self, caller: Caller, words: str = "") -> None:
+        """Anyone may. Returns once offers are withdrawn, where their harnesses allow that."""
+        if not self.stopped_by:
+            self._ledger.stopped_by = self.context.show(caller.address)
+            self._react(self._switches_changed)
+            if not caller.is_user:
+                self._notices.stopped(caller.party, words)
+        await self.stored()
+        await self._upkeep.withdraw_all()
+
+    async def resume(self, caller: Caller) -> None:
+        if not caller.is_user:
+            remedy = "Go back to your user's work. They can run `xmsg resume` in a terminal of their own."
+            raise Refusal(Code.DENIED, "Only the person can resume agent traffic.", remedy)
+        self._passes.reset()
+        self._ledger.stopped_by = ""
+        self._react(self._switches_changed)
+        await self.stored()
+
+    async def stored(self) -> None:
+        """Returns once all that has been written is on disk. Raises StorageError."""
+        await self.context.store.batch.stored()

@@ -1,22 +1,94 @@
-"""Everyone on this node who can be written to, and what `to` means."""
+"""Everyone on this node: who is calling, and who is meant by `to`."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 from xmsg.bus.context import Context
-from xmsg.bus.ports import SubagentEvent
-from xmsg.bus.sessions import Session, Sessions
+from xmsg.bus.ports import Evidence, Identity, SubagentEvent
+from xmsg.bus.sessions import Adapters, Session, SessionChange, Sessions
 from xmsg.core import targets
-from xmsg.core.addresses import NAME, RESERVED_NAMES, USER, Address, Kind, Party, Recipient, Status, parse
+from xmsg.core.addresses import MCP_HARNESS, NAME, RESERVED_NAMES, USER, Address, Kind, Party, Recipient, Status, parse
 from xmsg.core.errors import Code, Refusal, quoted
+from xmsg.core.messages import Message
 from xmsg.store.names import Child, Known
 from xmsg.system.git import checkout
 
 _MAILBOX_TOUCH = 0.01  # of reply_ttl: how stale a mailbox's last use may get before it is written again
 
 
+class Caller(NamedTuple):
+    party: Party
+    session: Session | None = None  # its own, or for a subagent its parent's
+    cwd: str = ""
+
+    @property
+    def address(self) -> Address:
+        return self.party.address
+
+    @property
+    def is_user(self) -> bool:
+        return self.party == USER
+
+    def may_see(self, message: Message) -> bool:
+        """The person sees all messages, and everyone else only their own."""
+        return self.is_user or self.address.queue in (message.sender.address.queue, message.recipient.address.queue)
+
+
 class Directory:
-    def __init__(self, context: Context, sessions: Sessions) -> None:
+    def __init__(
+        self, context: Context, sessions: Sessions, adapters: Adapters, on_change: Callable[[SessionChange], None]
+    ) -> None:
         self._context, self._names, self._sessions = context, context.store.names, sessions
+        self._adapters, self._on_change = adapters, on_change
+
+    # Who is calling
+
+    async def identify(self, evidence: Evidence, *, name: str = "", over_mcp: bool = False) -> Caller:
+        """A call from within a session is that session's. Only another caller can go by a `name`. Raises Refusal.
+
+        It is worked out on every call, since `/clear` changes a session's id under a running relay.
+        """
+        identities = await self._adapters.identify(evidence)
+        if identities:
+            return self._believe(identities)
+        if name:
+            return self.mailbox(name, over_mcp=over_mcp)._replace(cwd=evidence.cwd)
+        if over_mcp:
+            raise Refusal(
+                Code.UNKNOWN_CALLER,
+                "This MCP client is no session that xmsg knows.",
+                "Ask your user to start the server as `xmsg mcp --name NAME`, or to run `xmsg doctor`.",
+            )
+        if not evidence.ancestry:
+            remedy = "Run the command where the daemon runs, and stay connected until the answer comes."
+            raise Refusal(Code.UNKNOWN_CALLER, "The daemon cannot see the calling process.", remedy)
+        return Caller(USER, cwd=evidence.cwd)
+
+    def mailbox(self, name: str, *, over_mcp: bool = False) -> Caller:
+        return Caller(self.join(name, MCP_HARNESS if over_mcp else ""))
+
+    def within(self, session: Session, child: str = "") -> Caller:
+        """A session, or a subagent of it. A subagent that calls is running, whatever hooks were missed."""
+        party = session.party
+        if child:
+            party = child_party(self.subagent(session, SubagentEvent.START, child), party.harness)
+        return Caller(party, session, session.info.cwd)
+
+    def _believe(self, identities: list[Identity]) -> Caller:
+        """The nearest ancestor wins: a `codex exec` run by Claude Code is Codex. Variables alone must agree."""
+        by_ancestry = sorted((one for one in identities if one.depth is not None), key=lambda one: one.depth or 0)
+        (info, _, child), *rivals = by_ancestry[:1] or identities
+        session = self._sessions.find(info.conversation, info.process) if info and not rivals else None
+        if not session:
+            raise Refusal(
+                Code.UNKNOWN_CALLER,
+                "This call comes from a coding agent, but it is unclear from which session.",
+                "Agents: use the xmsg tools, and leave `as_agent` out. People: use a terminal that no agent started.",
+            )
+        return self.within(session, child)
+
+    # Who is meant
 
     def taker(self, address: Address) -> Address:
         """Who takes mail for `address` now: a subagent only while its turn is active, a fork only while it lives."""
@@ -40,9 +112,6 @@ class Directory:
             return found._replace(party=found.party._replace(address=party.address))
         is_active = self.taker(party.address).child
         return found._replace(party=party, status=Status.BUSY if is_active else found.status)
-
-    def locate(self, party: Party) -> Recipient:
-        return located([self.describe(party)])[0]
 
     def lookup(self, address: Address) -> Recipient | None:
         """The recipient with this local address, in any letter case."""
@@ -84,6 +153,11 @@ class Directory:
         known = (one for one in self._names.of_kind(Kind.SESSION) if not self._sessions.forks(one.party.address.name))
         return located([Recipient(one.party, Status.PARKED, cwd=one.cwd) for one in known])
 
+    def queued(self, address: Address) -> int:
+        """How many messages wait for whoever has this address to take them."""
+        waiting = self._context.store.messages.waiting_by_recipient(address.queue)
+        return sum(count for meant, count in waiting.items() if self.taker(meant) == address)
+
     def mailboxes(self) -> list[Recipient]:
         return [Recipient(one.party, Status.IDLE) for one in self._names.of_kind(Kind.MAILBOX)]
 
@@ -111,7 +185,7 @@ class Directory:
         party = Party(Address(name), Kind.MAILBOX, harness)
         if not known or known.party != party or self._is_stale(known):
             self._names.remember(party, "", self._context.calendar())
-            self._sessions.changed(party.address)
+            self._on_change(SessionChange(party.address))
         return party
 
     def subagent(
@@ -129,7 +203,7 @@ class Directory:
         child = Child(address, name if NAME.fullmatch(name) else known.name, agent_type or known.agent_type, active)
         if child != before:
             self._names.save_child(child)
-            self._sessions.changed(address)
+            self._on_change(SessionChange(address))
         return child
 
     def _is_stale(self, known: Known) -> bool:

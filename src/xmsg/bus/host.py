@@ -2,75 +2,89 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from xmsg.bus.accept import Acceptor, Submission
+from xmsg.bus.confirm import Confirmer
+from xmsg.bus.context import Context
+from xmsg.bus.directory import Directory
+from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.ports import Adapter, OfferStatus, Subagent, SubagentEvent
-from xmsg.bus.sending import Letter
-from xmsg.bus.sessions import Session
-from xmsg.core.errors import Code, Refusal
+from xmsg.bus.sessions import Adapters, Session, Sessions
+from xmsg.core.errors import Code, Refusal, StorageError
 from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.targets import Target
 from xmsg.settings import Settings
-
-if TYPE_CHECKING:
-    from xmsg.bus.bus import Bus
+from xmsg.system.watching import Watcher
 
 
+@dataclass(slots=True)
 class BusHost:
-    adapter: Adapter  # set as soon as the adapter, which is built from this, exists
-
-    def __init__(self, bus: "Bus") -> None:
-        self._bus = bus
+    _context: Context
+    _watcher: Watcher
+    _adapters: Adapters
+    _sessions: Sessions
+    _directory: Directory
+    _acceptor: Acceptor
+    _confirmer: Confirmer
+    _dispatcher: Dispatcher
+    adapter: Adapter = field(init=False)  # set as soon as the adapter, which is built from this, exists
 
     @property
     def settings(self) -> Settings:
-        return self._bus.context.settings
+        return self._context.settings
 
     def report(self, infos: Sequence[SessionInfo]) -> None:
-        self._bus.sessions.report(self.adapter, infos)
+        self._sessions.report(self.adapter, infos)
 
     def changed(self, conversation: str) -> None:
-        self._bus.courier.wake(conversation)
+        self._dispatcher.wake(conversation)
 
     def fault(self, reason: str) -> None:
-        self._bus.adapters.faults[self.adapter.name] = reason
+        self._adapters.faults[self.adapter.name] = reason
 
     def offer_status(self, message_id: str, status: OfferStatus, reason: str = "", attempt: int | None = None) -> None:
-        with suppress(Refusal):  # the disk is full; the tracker will find out the slow way
-            self._bus.tracker.receipt(message_id, status, reason, attempt)
+        with suppress(StorageError):  # the record will tell, later
+            self._confirmer.offer_status(message_id, status, reason, attempt)
 
     def subagent(
         self, parent: SessionInfo, event: SubagentEvent, agent_id: str, *, name: str = "", agent_type: str = ""
     ) -> None:
-        with suppress(Refusal):
-            self._bus.directory.subagent(self._session(parent), event, agent_id, name, agent_type)
+        with suppress(Refusal, StorageError):
+            self._directory.subagent(self._session(parent), event, agent_id, name, agent_type)
 
     def subagents(self, parent: SessionInfo) -> Sequence[Subagent]:
-        session = self._bus.sessions.find(parent.conversation, parent.process)
-        children = self._bus.context.store.names.children(session.address) if session else ()
+        session = self._sessions.find(parent.conversation, parent.process)
+        children = self._context.store.names.children(session.address) if session else ()
         return [Subagent(child.address.child, child.name, child.agent_type, child.active) for child in children]
 
     def harnesses(self) -> Sequence[Harness]:
-        return self._bus.adapters.harnesses()
+        return self._adapters.harnesses()
 
     def others(self) -> Sequence[SessionInfo]:
-        return [session.info for session in self._bus.sessions if session.adapter is not self.adapter]
+        return [session.info for session in self._sessions if session.adapter is not self.adapter]
 
     def watch(self, folder: Path, on_change: Callable[[], None]) -> Callable[[], None]:
-        return self._bus.watcher.watch(folder, on_change)
+        return self._watcher.watch(folder, on_change)
 
     async def send(self, sender: SessionInfo, child: str, to: str, text: str) -> None:
         session = self._session(sender)
         target = Target(str(session.address._replace(child=to)))
-        await self._bus.post.send(Letter(self._bus.callers.within(session, child), text), [target])
+        try:
+            await self._acceptor.send(Submission(self._directory.within(session, child), text), [target])
+        except StorageError as error:
+            raise error.refusal from error
 
     async def reply(self, sender: SessionInfo, text: str) -> None:
         session = self._session(sender)
-        original = self._bus.records.get(self._bus.passes.last_message(session.address))
-        await self._bus.post.reply(self._bus.callers.within(session), original, text)
+        try:
+            cause = self._context.store.chains.cause(session.address)
+            await self._acceptor.reply(self._directory.within(session), cause.message_id if cause else "", text)
+        except StorageError as error:
+            raise error.refusal from error
 
     def _session(self, info: SessionInfo) -> Session:
-        if not (session := self._bus.sessions.find(info.conversation, info.process)):
+        if not (session := self._sessions.find(info.conversation, info.process)):
             raise Refusal(Code.UNKNOWN_CALLER, "That session has ended.", "Resume it, and send again.")
         return session

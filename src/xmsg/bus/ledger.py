@@ -1,36 +1,43 @@
 """The one place where messages are made and change state."""
 
 import secrets
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from xmsg.bus.context import Context, Signal
+from xmsg.bus.context import Context
 from xmsg.bus.sessions import Sessions
 from xmsg.core.addresses import USER, Party
+from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.messages import FINAL, NEXT, Message, Offer, Purpose, State, Turn, Via
 
-STOP_REASON = "agent traffic is stopped until the person runs `xmsg resume`"
+_STOP_REASON = "agent traffic is stopped until the person runs `xmsg resume`"
 _OFF_REASON = "xmsg is switched off (`enabled = false`)"
 
 
 class Ledger:
-    def __init__(self, context: Context, sessions: Sessions) -> None:
-        self.changed: Signal[[Message, Message | None]] = Signal()  # after, and before unless it is new
-        self.switched: Signal[[]] = Signal()  # stopped or resumed
+    def __init__(
+        self, context: Context, sessions: Sessions, on_change: Callable[[Message, Message | None], None]
+    ) -> None:
+        """`on_change` is given each message after a change, and before it unless it is new."""
         self._context, self._sessions, self._messages = context, sessions, context.store.messages
+        self._on_change = on_change
         self._holds: dict[str, list[str]] = {}
-        sessions.changed.connect(lambda address: self._session_changed(address.name))
-        context.reconfigured.connect(self.review_all)
 
     @property
     def stopped_by(self) -> str:
         return self._context.store.fact("stopped_by")
 
-    def set_stopped_by(self, address: str) -> None:
-        """Stop, or with an empty address resume."""
+    @stopped_by.setter
+    def stopped_by(self, address: str) -> None:
         self._context.store.set_fact("stopped_by", address)
-        self.review_all()
-        self.switched()
+
+    def get(self, message_id: str) -> Message:
+        """By an id that someone gave. Raises Refusal."""
+        if not (message := self._messages.get(message_id.strip().lower())):
+            remedy = "Check the id, which looks like m-8f2c41d09a7b. Records are kept for `reply_ttl`."
+            raise Refusal(Code.NOT_FOUND, f"There is no message {quoted(message_id)}.", remedy)
+        return message
 
     def draft(self, purpose: Purpose, sender: Party, recipient: Party, text: str, **fields: Any) -> Message:
         while self._messages.get(message_id := f"m-{secrets.token_hex(6)}"):
@@ -51,7 +58,7 @@ class Ledger:
         message.state, message.reason = self._resting_state(message)
         message.updated_at = self._context.clock.now()
         self._messages.add(message, text, erasable=self._is_erasable(message), key=key)
-        self.changed(message, None)
+        self._on_change(message, None)
         if message.purpose is Purpose.REPLY:
             self._answered(message)
         return message
@@ -84,7 +91,7 @@ class Ledger:
         if recipient.address == USER.address:
             return ""
         if self.stopped_by:
-            return STOP_REASON
+            return _STOP_REASON
         if not self._context.settings.enabled:
             return _OFF_REASON
         session = self._sessions.heir(recipient.address)
@@ -98,24 +105,24 @@ class Ledger:
             if is_stale and (fresh := self._messages.get(message.id)) and fresh.is_waiting:
                 self._save(fresh, state=state, reason=reason)
 
+    def review_all(self) -> None:
+        for queue in self._context.store.messages.active_queues():
+            if not queue.startswith("@"):  # an outbox shows the state at the far end
+                self.review(queue)
+
+    def session_changed(self, name: str) -> None:
+        holds = [session.info.hold for session in self._sessions.forks(name)]
+        if holds != self._holds.pop(name, []):
+            self.review(name)
+        if holds:
+            self._holds[name] = holds
+
     def _answered(self, reply: Message) -> None:
         """A reply from its receiver also proves that the original arrived. A sender's afterthought proves nothing."""
         original = self._messages.get(reply.about)
         if original and reply.recipient.address == original.sender.address:
             began_turn = original.is_open and original.offer and original.offer.via is Via.TURN
             self.move(original.id, State.ANSWERED, confirmed=True, turn=Turn.RUNNING if began_turn else original.turn)
-
-    def review_all(self) -> None:
-        for queue in self._context.store.messages.active_queues():
-            if not queue.startswith("@"):  # an outbox shows the state at the far end
-                self.review(queue)
-
-    def _session_changed(self, name: str) -> None:
-        holds = [session.info.hold for session in self._sessions.forks(name)]
-        if holds != self._holds.pop(name, []):
-            self.review(name)
-        if holds:
-            self._holds[name] = holds
 
     def _resting_state(self, message: Message) -> tuple[State, str]:
         hold = self.hold_on(message.recipient)
@@ -135,5 +142,5 @@ class Ledger:
             if self._is_erasable(after) and not settings.keep_text:
                 self._messages.erase(after)
         self._messages.save(after, before)
-        self.changed(after, before)
+        self._on_change(after, before)
         return after

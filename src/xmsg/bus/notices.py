@@ -1,19 +1,31 @@
-"""What xmsg itself tells people and agents."""
+"""What xmsg itself says: notices to agents and the person, and desktop notifications."""
 
-from collections.abc import Callable, Sequence
+import asyncio
 
 from xmsg.bus.context import Context
 from xmsg.bus.ledger import Ledger
-from xmsg.bus.sessions import Session, Sessions
-from xmsg.core.addresses import USER, XMSG, Party
+from xmsg.bus.sessions import Sessions
+from xmsg.bus.waits import Waits
+from xmsg.core.addresses import USER, XMSG, Address, Party
+from xmsg.core.escaping import plain_title
 from xmsg.core.messages import FINAL, Message, Purpose, State, Turn
+from xmsg.system import desktop
+
+_QUIET = 1.0  # seconds after a desktop notification, in which further mail is gathered into the next
 
 
 class Notices:
-    def __init__(self, context: Context, sessions: Sessions, ledger: Ledger, is_awaited: Callable[[str], bool]) -> None:
-        self._context, self._ledger, self._is_awaited = context, ledger, is_awaited
-        sessions.forked.connect(self._forked)
-        ledger.changed.connect(self._message_changed)
+    def __init__(self, context: Context, sessions: Sessions, ledger: Ledger, waits: Waits) -> None:
+        self._context, self._sessions, self._ledger, self._waits = context, sessions, ledger, waits
+        self._unannounced: asyncio.Queue[str] = asyncio.Queue()  # the senders of new mail for the person
+
+    async def run(self) -> None:
+        """Desktop notifications leave the words out, because notifiers keep a history."""
+        while sender := await self._unannounced.get():
+            others = [self._unannounced.get_nowait() for _ in range(self._unannounced.qsize())]
+            more = f" and {len(others)} more" if others else ""
+            await desktop.notify("xmsg", f"Mail from {sender}{more}. Read it with: xmsg inbox")
+            await asyncio.sleep(_QUIET)
 
     def stopped(self, by: Party, words: str) -> None:
         who = self._context.show(by.address) + (f" ({by.title})" if by.title else "")
@@ -26,16 +38,20 @@ class Notices:
             if notice.is_waiting:
                 self._ledger.move(notice.id, State.CANCELLED, "the answer was read first")
 
-    def _forked(self, newcomer: Session, others: Sequence[Session]) -> None:
-        show, first = self._context.show, min(others, key=lambda session: session.address)
-        for session, other in ((newcomer, first), *((other, newcomer) for other in others)):
+    def forked(self, newcomer: Address) -> None:
+        show, forks = self._context.show, self._sessions.forks(newcomer.name)
+        first = min(session.address for session in forks if session.address != newcomer)
+        for session in forks:
             self._tell(
                 session.party,
-                f"This conversation is open in more than one process. Your address is {show(session.address)}; "
-                f"the other one's is {show(other.address)}. Each gets only its own mail.",
+                f"This conversation is open in more than one process. Your address is {show(session.address)}; the "
+                f"other one's is {show(first if session.address == newcomer else newcomer)}. "
+                "Each gets only its own mail.",
             )
 
-    def _message_changed(self, message: Message, before: Message | None) -> None:
+    def message_changed(self, message: Message, before: Message | None) -> None:
+        if not before and message.recipient.address == USER.address and self._context.settings.notify:
+            self._context.store.batch.then(lambda: self._announce(message))
         if not before or message.purpose is Purpose.NOTICE or message.sender.address.node:
             return  # a sender on another node is told by that node, once the state gets there
         subject = f"Your message {message.id} to {self._context.show(message.recipient.address)}"
@@ -46,8 +62,13 @@ class Notices:
             self._tell(message.sender, text, message)
 
     def _wants_answer(self, message: Message) -> bool:
-        return message.sender.is_agent and not self._is_awaited(message.id)
+        return message.sender.is_agent and not self._waits.is_awaited(message.id)
 
     def _tell(self, recipient: Party, text: str, about: Message | None = None) -> None:
         fields = {"about": about.id, "chain": about.chain} if about else {}
         self._ledger.add(self._ledger.draft(Purpose.NOTICE, XMSG, recipient, text, **fields), text)
+
+    def _announce(self, message: Message) -> None:
+        now = self._context.store.messages.get(message.id)
+        if now and now.state is State.QUEUED:  # no command of the person's was waiting for it
+            self._unannounced.put_nowait(plain_title(now.sender.title) or self._context.show(now.sender.address))

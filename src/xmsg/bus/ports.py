@@ -3,7 +3,7 @@
 An adapter knows one way into sessions. It reports what it sees, hands over one message when told to, and reads the
 harness's own record. Everything else is the bus's: queues, order, retries, forks, parking, frames and passes.
 
-The life of an offer: the courier calls `refresh`, and if the session is idle, `mark`. It stores the offer, calls
+The life of an offer: the dispatcher calls `refresh`, and if the session is idle, `mark`. It stores the offer, calls
 `offer`, then reads a `Follower` until the message is seen and its turn has ended. The daemon may be killed between any
 two steps, so `follow` and `withdraw` must work from the stored `Offer` alone.
 """
@@ -18,6 +18,7 @@ from xmsg.core.addresses import Address, Party, Recipient
 from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.messages import Message, Offer, Process
+from xmsg.core.passes import Pass
 from xmsg.core.targets import Target
 from xmsg.settings import Settings
 
@@ -132,10 +133,10 @@ class Host(Protocol):
         """All of this adapter's live sessions. One left out is parked, as is one whose process exits."""
 
     def changed(self, conversation: str) -> None:
-        """Its record has grown: a hint that saves the courier's next look."""
+        """Its record has grown: a hint that saves a wait for the next poll."""
 
     def fault(self, reason: str) -> None:
-        """What is wrong with this harness as a whole, for `doctor`; empty once it is put right."""
+        """What is wrong with this harness as a whole, for `doctor`; empty once it works again."""
 
     def offer_status(self, message_id: str, status: OfferStatus, reason: str = "", attempt: int | None = None) -> None:
         """The harness's word on an offer. It is ignored if `attempt` is not the latest."""
@@ -194,7 +195,7 @@ class Adapter(Protocol):
         """Take back an offered turn. True only if the harness is now certain not to hold it.
 
         Called on stop and cancel, when the session has ended (`info` is None), and when it has sat idle on the
-        offer past its patience. The courier reads the record once more afterwards, so True is right for one that ran.
+        offer past its `offer_timeout`. The record is read once more afterwards, so True is right for one that ran.
         """
 
     async def hook(self, evidence: Evidence, event: str, payload: Json) -> Json:
@@ -225,44 +226,45 @@ class Listing(NamedTuple):
     silent: Sequence[str] = ()  # the nodes that did not answer in time
 
 
-class Peers(Protocol):
-    """Other nodes. Mail for one waits in the queue `@node`, which federation empties."""
-
-    def knows(self, node: str) -> bool: ...
-
-    async def listing(self, node: str, parked: bool) -> Listing:
-        """The recipients on `node`, or on every peer if that is empty."""
-
-    async def resolve(self, target: Target, sender: Address, repository: str) -> Recipient:
-        """The recipient that `target` names on its node. Raises Refusal."""
-
-    async def locate(self, party: Party) -> Recipient:
-        """What has become of a party to an earlier message. Raises Refusal if there is no way to its node."""
-
-    async def answer(self, message: Message) -> str | None:
-        """The answer of the turn that a message began on another node."""
-
-    async def withdraw(self, message: Message) -> bool:
-        """Take back an open message that may have left this node. True if it will not be delivered. Raises Refusal."""
-
-
-class NoPeers:
-    """A node on its own."""
+class Remote:
+    """Other nodes. Mail for one waits in the queue `@node`, which federation empties. As it stands, there are none."""
 
     def knows(self, node: str) -> bool:
         return False
 
     async def listing(self, node: str, parked: bool) -> Listing:
+        """The recipients on `node`, or on every peer if that is empty."""
         return Listing()
 
-    async def resolve(self, target: Target, sender: Address, repository: str) -> Recipient:
+    async def resolve(self, target: Target, repository: str) -> Recipient:
+        """The recipient that `target` names on its node. Raises Refusal."""
         raise Refusal(Code.NOT_FOUND, f"{target.node} is no peer of this node.", "Add it with `xmsg peer add`.")
 
     async def locate(self, party: Party) -> Recipient:
-        return await self.resolve(Target(party.address.name, party.address.node), party.address, "")
+        """What has become of a party to an earlier message. Raises Refusal if there is no way to its node."""
+        return await self.resolve(Target(party.address.name, party.address.node), "")
 
     async def answer(self, message: Message) -> str | None:
+        """The answer of the turn that a message began on another node."""
         return None
 
     async def withdraw(self, message: Message) -> bool:
+        """Take back an open message that may have left this node. True if it will not be delivered. Raises Refusal."""
         return False
+
+
+class Observer:
+    """Told of each change after the bus's own reactions, within the same batch."""
+
+    def message_changed(self, message: Message, before: Message | None) -> None:
+        """`before` is None for a new one."""
+
+    def recipient_changed(self, address: Address) -> None:
+        """A session, subagent or mailbox came, changed or went."""
+
+    def switches_changed(self) -> None:
+        """Traffic was stopped or resumed, or there are new settings."""
+
+    def chain_reset(self, reset: Pass) -> None: ...
+
+    def send_refused(self, sender: Party, recipients: Sequence[Party], refusal: Refusal) -> None: ...

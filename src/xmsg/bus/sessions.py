@@ -1,24 +1,32 @@
-"""The live sessions: who holds which address, and so who takes which mail."""
+"""The live sessions: who holds which address, the adapters that report them, and their MCP connections."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
-from xmsg.bus.context import Context, Signal
-from xmsg.bus.ports import Adapter
+from xmsg.bus.context import Context
+from xmsg.bus.ports import Adapter, Evidence, Identity, Unreachable
 from xmsg.core import claims
-from xmsg.core.addresses import NAME, RESERVED_NAMES, Address, Kind, Party
-from xmsg.core.errors import Refusal
+from xmsg.core.addresses import NAME, RESERVED_NAMES, Address, Kind, Party, Status
+from xmsg.core.errors import Code, Refusal, StorageError, quoted
 from xmsg.core.escaping import well_formed
-from xmsg.core.harness import SessionInfo
+from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.messages import Offer, Process
 from xmsg.core.pacing import Bucket
 from xmsg.store.names import Claim
 from xmsg.system import processes
 
+log = logging.getLogger(__name__)
+
 _TIME_TO_REAPPEAR = 5.0  # seconds after a restart
+_REFRESH_TIMEOUT = 2.0
+_FIRST_RETRY, _LAST_RETRY = 1.0, 60.0
+# A harness takes mail before it has started its MCP servers, and that turn would run without the reply tool.
+_TIME_TO_CONNECT, _TIME_TO_LIST_TOOLS = 2.0, 10.0
 
 
 @dataclass(slots=True)
@@ -35,13 +43,17 @@ class Session:
         return Party(self.address, Kind.SESSION, self.info.harness.name, self.info.title)
 
 
+class SessionChange(NamedTuple):
+    address: Address
+    prompted: str = ""  # set if the person may have typed a new prompt
+    is_new_fork: bool = False  # it has just joined other processes on its conversation
+
+
 class Sessions:
     """What is in memory is the truth about who lives. The store keeps claims across restarts, as well as it can."""
 
-    def __init__(self, context: Context) -> None:
-        self.changed: Signal[[Address]] = Signal()  # it came, changed or went
-        self.forked: Signal[[Session, Sequence[Session]]] = Signal()  # a newcomer, and those already there
-        self.prompted: Signal[[Address, str]] = Signal()
+    def __init__(self, context: Context, on_change: Callable[[SessionChange], None]) -> None:
+        self._on_change = on_change
         self._context, self._names = context, context.store.names
         self._live: dict[str, dict[int, Session]] = {}
         self._expected = {(claim.address.name, claim.process): claim for claim in self._names.claims()}
@@ -117,25 +129,20 @@ class Sessions:
         end_watch = processes.on_exit(info.process, partial(self._exited, name, info.process))
         session = Session(claimed or Address(name, fork), adapter, info, self._context.clock.steady(), end_watch)
         self._live.setdefault(name, {})[session.address.fork] = session
-        with suppress(Refusal):
+        with suppress(StorageError):
             if not claimed:
                 self._names.claim(Claim(session.address, adapter.name, info.process))
             self._remember(session)
-            if others and not claimed:
-                self.forked(session, others)
-            self.prompted(session.address, info.prompted)
-        self._tell(session.address)
+        self._tell(SessionChange(session.address, info.prompted, is_new_fork=bool(others and not claimed)))
 
     def _update(self, session: Session, info: SessionInfo) -> None:
         if (before := session.info) == info:
             return
         session.info = info
-        with suppress(Refusal):
-            if (before.title, before.cwd) != (info.title, info.cwd):
+        if (before.title, before.cwd) != (info.title, info.cwd):
+            with suppress(StorageError):
                 self._remember(session)
-            if before.prompted != info.prompted:
-                self.prompted(session.address, info.prompted)
-        self._tell(session.address)
+        self._tell(SessionChange(session.address, info.prompted if info.prompted != before.prompted else ""))
 
     def _exited(self, conversation: str, process: Process) -> None:
         if (session := self.find(conversation, process)) and not processes.is_alive(process):
@@ -150,16 +157,140 @@ class Sessions:
         self._release(session.address)
 
     def _release(self, address: Address) -> None:
-        with suppress(Refusal):
+        with suppress(StorageError):
             self._names.release(address, self._context.calendar())
-        self._tell(address)
+        self._tell(SessionChange(address))
 
     def _remember(self, session: Session) -> None:
         self._names.remember(session.party, session.info.cwd, self._context.calendar())
 
-    def _tell(self, address: Address) -> None:
-        with suppress(Refusal):
-            self.changed(address)
+    def _tell(self, change: SessionChange) -> None:
+        with suppress(StorageError):
+            self._on_change(change)
+
+
+class Adapters:
+    """Runs the adapters, and keeps one that fails from harming the others."""
+
+    def __init__(self, sessions: Sessions) -> None:
+        self.by_name: dict[str, Adapter] = {}
+        self.faults: dict[str, str] = {}
+        self._sessions = sessions
+
+    def named(self, name: str) -> Adapter:
+        if not (adapter := self.by_name.get(name.lower())):
+            known = ", ".join(self.by_name)
+            raise Refusal(Code.BAD_REQUEST, f"There is no adapter called {quoted(name)}.", f"Use one of: {known}.")
+        return adapter
+
+    def harnesses(self) -> list[Harness]:
+        return [harness for adapter in self.by_name.values() for harness in adapter.harnesses]
+
+    def serving(self, harness: str) -> tuple[Adapter, Harness] | None:
+        declared = ((adapter, one) for adapter in self.by_name.values() for one in adapter.harnesses)
+        seen = ((session.adapter, session.info.harness) for session in self._sessions)
+        return next((pair for pairs in (declared, seen) for pair in pairs if pair[1].name == harness), None)
+
+    def harness(self, name: str) -> Harness:
+        """The facts of a harness; the most careful ones if it is unknown here."""
+        found = self.serving(name)
+        return found[1] if found else Harness(name=name, label=name)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for adapter in self.by_name.values():
+                tasks.create_task(self._keep_running(adapter))
+
+    async def refresh(self, session: Session | None = None) -> bool:
+        """Bring one session, or all, up to date. False if an adapter could not tell."""
+        if session:
+            return await self._refresh(session.adapter, session)
+        return all(await asyncio.gather(*(self._refresh(adapter, None) for adapter in self.by_name.values())))
+
+    async def identify(self, evidence: Evidence) -> list[Identity]:
+        identities = []
+        for adapter in self.by_name.values():
+            try:
+                identity = await adapter.identify(evidence)
+            except (Refusal, StorageError):
+                raise
+            except Exception as error:
+                self._failed(adapter, error)
+                ours = (session.info.process for session in self._sessions if session.adapter is adapter)
+                depths = [depth for process in ours if (depth := evidence.depth(process)) is not None]
+                identity = Identity(None, min(depths)) if depths else None  # an agent must not pass for the person
+            if identity:
+                identities.append(identity)
+        return identities
+
+    async def _refresh(self, adapter: Adapter, session: Session | None) -> bool:
+        try:
+            async with asyncio.timeout(_REFRESH_TIMEOUT):
+                await adapter.refresh(session.info if session else None)
+        except TimeoutError:
+            return False
+        except Exception as error:
+            self._failed(adapter, error)
+            return False
+        return True
+
+    async def _keep_running(self, adapter: Adapter) -> None:
+        delay = _FIRST_RETRY
+        while True:
+            try:
+                return await adapter.run()
+            except Exception as error:
+                self._failed(adapter, error)
+            await asyncio.sleep(delay)
+            delay = min(delay * 2, _LAST_RETRY)
+            self.faults.pop(adapter.name, None)
+            await self._refresh(adapter, None)
+
+    def _failed(self, adapter: Adapter, error: Exception) -> None:
+        is_foreseen = isinstance(error, Unreachable | Refusal | StorageError | OSError)
+        reason = f"xmsg's {adapter.name} adapter failed: {error if is_foreseen else type(error).__name__}"
+        if self.faults.get(adapter.name) != reason:
+            log.error("%s", reason, exc_info=None if is_foreseen else error)
+        self.faults[adapter.name] = reason
+        mine = (session.info for session in self._sessions if session.adapter is adapter)
+        self._sessions.report(adapter, [replace(one, status=Status.UNREACHABLE, reason=reason) for one in mine])
+
+
+@dataclass(eq=False, slots=True)
+class McpConnection:
+    ancestry: tuple[Process, ...]
+    has_listed_tools: bool
+
+
+class McpConnections:
+    """A session has xmsg's tools if an `xmsg mcp` runs under its process."""
+
+    def __init__(self, context: Context) -> None:
+        self._clock = context.clock
+        self._open: set[McpConnection] = set()
+
+    @contextmanager
+    def connected(self, ancestry: tuple[Process, ...], has_listed_tools: bool) -> Iterator[McpConnection]:
+        self._open.add(connection := McpConnection(ancestry, has_listed_tools))
+        try:
+            yield connection
+        finally:
+            self._open.remove(connection)
+
+    def has_tools(self, session: Session) -> bool:
+        told = session.info.has_tools
+        return bool(self._under(session)) if told is None else told
+
+    def are_tools_coming(self, session: Session) -> bool:
+        """Whether a new session's first mail should wait a little longer for its tools."""
+        age = self._clock.steady() - session.since
+        if session.info.has_tools is not None or age > _TIME_TO_LIST_TOOLS:
+            return False
+        connections = self._under(session)
+        return not all(one.has_listed_tools for one in connections) if connections else age < _TIME_TO_CONNECT
+
+    def _under(self, session: Session) -> list[McpConnection]:
+        return [one for one in self._open if session.info.process in one.ancestry]
 
 
 def _is_addressable(info: SessionInfo) -> bool:

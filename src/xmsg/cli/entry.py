@@ -19,5 +19,5 @@ def run(arguments: list[str]) -> None:
         sys.exit(130)  # as a shell reports it
     except OSError as error:  # such as standard output on a full disk
         if not isinstance(error, BrokenPipeError):
-            print(f"xmsg: {error}\nPut that right, and run the command again.", file=sys.stderr)
+            print(f"xmsg: {error}\nCorrect that, and run the command again.", file=sys.stderr)
         os._exit(1)  # a normal exit would try to flush that output again

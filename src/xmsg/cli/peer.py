@@ -21,7 +21,7 @@ Result = Mapping[str, Any]
 def card(as_json: AsJson = False) -> None:
     """Print the line that another machine adds. It holds no secret."""
     from xmsg import settings
-    from xmsg.federation.whereabouts import own_card
+    from xmsg.federation.addresses import own_card
 
     with refusals(as_json):
         own = own_card(settings.load())

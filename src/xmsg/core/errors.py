@@ -34,6 +34,14 @@ class Refusal(Exception):
         return {"status": "error", "error": self.code.value, "detail": self.detail, "remedy": self.remedy, **self.extra}
 
 
+class StorageError(Exception):
+    """The database cannot be read or written. The batch that was open is rolled back, whoever wrote in it."""
+
+    def __init__(self, detail: str, remedy: str) -> None:
+        super().__init__(detail)
+        self.refusal = Refusal(Code.UNAVAILABLE, detail, remedy)  # what a client is told
+
+
 def quoted(text: str, limit: int = 80) -> str:
     """Someone's input, fit to stand inside a refusal."""
     return repr(text if len(text) <= limit else text[:limit] + "…")

@@ -11,6 +11,7 @@ A message is *open* until it is in the receiver's conversation or has ended for 
 Any open message may also fail, expire or be cancelled, and proof of arrival counts whenever it comes.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
@@ -42,8 +43,6 @@ NEXT: dict[State, frozenset[State]] = {
     State.ANSWERED: frozenset(),
     **dict.fromkeys(FINAL, frozenset()),
 }
-
-PARKED_ELSEWHERE = "the receiver is parked"  # the reason of open mail whose receiver, on another node, is not running
 
 
 class Purpose(StrEnum):
@@ -83,6 +82,12 @@ class Ended(StrEnum):
     FAILED = "failed"
     STOPPED = "stopped"
     TIMEOUT = "timeout"
+
+
+def most_telling(endings: Iterable[Ended]) -> Ended:
+    """One reason for a wait on several recipients: `reply` only if all of them replied."""
+    failures = Ended.STOPPED, Ended.TIMEOUT, Ended.DEADLOCK, Ended.HELD, Ended.FAILED, Ended.EXITED
+    return min(endings, key=(*failures, Ended.MAIL, Ended.TURN_ENDED, Ended.REPLY).index, default=Ended.TIMEOUT)
 
 
 class Process(NamedTuple):
@@ -126,6 +131,7 @@ class Message:
     offer: Offer | None = None
     attempts: int = 0
     turn: Turn = Turn.NONE
+    parked_elsewhere: bool = False  # its receiver is on another node, which says that it is not running
 
     @property
     def is_open(self) -> bool:

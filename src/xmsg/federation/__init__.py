@@ -7,11 +7,11 @@ conversation was resumed, and from there it is such mail too.
 Nothing relies on a frame arriving once. Each side writes to disk before it speaks, repeats itself until it is heard,
 and knows a repeat by the message's id and its *hop*, which counts the crossings.
 
-    service     the parts, wired together       roster, pairing   whom this node trusts
-    outbox      letters going out               intake            letters coming in
+    service     the wiring, and reactions       peers, pairing    whom this node trusts
+    outbound    letters going out               inbound           letters coming in
     reports     states and resets, both ways    handoff           conversations that move
-    carrier     one task for each peer          reception         answers peers' frames
-    remote      the bus's questions to peers    network, links/   mutual TLS, and NATS
+    remote      the bus's questions to peers    handlers          answers to peers' frames
+    frames      what nodes say                  network, links/   mutual TLS, and NATS
 
 Only `keys` and the links import cryptography, aiohttp or nats, and they are loaded when they are first needed.
 """

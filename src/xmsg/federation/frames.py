@@ -84,7 +84,7 @@ class Frame(BaseModel):
         return self.model_dump_json().encode()
 
 
-class Outcome(Frame):
+class ErrorFields(Frame):
     """The part of any answer that says whether it is a refusal."""
 
     error: str = ""
@@ -92,9 +92,7 @@ class Outcome(Frame):
     remedy: Sentence = ""
 
 
-class Person(Frame):
-    """A Party."""
-
+class WireParty(Frame):
     address: Annotated[str, AfterValidator(_without_node)]
     kind: Kind
     harness: Annotated[str, AfterValidator(_harness)] = ""
@@ -115,9 +113,7 @@ class Person(Frame):
         return Party(parse(self.address)._replace(node=node), self.kind, self.harness, self.title)
 
 
-class Entry(Person):
-    """A Recipient."""
-
+class WireRecipient(WireParty):
     status: Status
     reason: Sentence = ""
     cwd: Short = ""
@@ -127,7 +123,7 @@ class Entry(Person):
         return Recipient(self.on(node), self.status, self.reason, self.cwd, branch=self.branch)
 
 
-class Origin(Frame):
+class ThirdNode(Frame):
     """A third node, on which mail that is handed over was written."""
 
     name: Name
@@ -149,8 +145,8 @@ class Crossing(Frame):
 
 class Letter(Crossing):
     purpose: Purpose
-    sender: Person
-    recipient: Person
+    sender: WireParty
+    recipient: WireParty
     text: str
     sent_at: Time
     expires_at: Time
@@ -158,7 +154,7 @@ class Letter(Crossing):
     audience: Annotated[str, AfterValidator(_audience)] = ""
     chain: Chain | None = None
     handed: bool = False  # in a handoff
-    origin: Origin | None = None
+    origin: ThirdNode | None = None
     onward: bool = False  # a reply to mail that was handed over, for the node that mail came from
 
 
@@ -198,8 +194,8 @@ class ListRequest(Frame):
     parked: bool = False
 
 
-class Entries(Frame):
-    recipients: Items[Entry]
+class Recipients(Frame):
+    recipients: Items[WireRecipient]
 
 
 class ResolveRequest(Frame):

@@ -15,28 +15,23 @@ because reports and replies find their way back by them.
 from collections import defaultdict
 
 from xmsg.bus.bus import Bus
-from xmsg.bus.context import Signal
-from xmsg.core.addresses import Address, Kind
+from xmsg.core.addresses import Kind
 from xmsg.core.messages import Message
 from xmsg.federation.frames import MOST_HOPS, MOST_ITEMS, HandoffAck, HandoffRequest, Messages
-from xmsg.federation.outbox import Outbox
-from xmsg.federation.roster import Peer, Roster
+from xmsg.federation.outbound import Outbox
+from xmsg.federation.peers import Peer, Peers
 from xmsg.store.crossings import Arrivals, Stage
 from xmsg.store.peers import Moves
 from xmsg.system import processes
 
 
 class Handoff:
-    def __init__(self, bus: Bus, roster: Roster, outbox: Outbox) -> None:
-        self.came_or_went: Signal[[str]] = Signal()  # a conversation went live, or parked
-        self.worth_asking: Signal[[str]] = Signal()  # this peer was turned down, and would not be now
-        self._bus, self._roster, self._outbox, self._store = bus, roster, outbox, bus.context.store
+    def __init__(self, bus: Bus, peers: Peers, outbox: Outbox) -> None:
+        self._bus, self._peers, self._outbox, self._store = bus, peers, outbox, bus.context.store
         self._moves, self._arrivals = Moves(self._store.database), Arrivals(self._store.database)
         self._live: set[str] = set()
         self._to_ask: defaultdict[str, set[str]] = defaultdict(set)  # by peer
         self._turned_down: defaultdict[str, set[str]] = defaultdict(set)  # by conversation
-        bus.sessions.changed.connect(self._session_changed)
-        bus.ledger.changed.connect(self._message_changed)
 
     # The node on which a conversation is resumed
 
@@ -53,7 +48,7 @@ class Handoff:
 
     async def give(self, peer: Peer, request: HandoffRequest) -> Messages:
         peer.require_own()
-        await self._bus.adapters.refresh()
+        await self._bus.refresh()
         # After a restart a process may hold a conversation for a moment before its adapter says so.
         claimed = {claim.address.name for claim in self._store.names.claims() if processes.is_alive(claim.process)}
         for conversation in request.conversations:
@@ -83,32 +78,32 @@ class Handoff:
         for message in mail:
             recipient = message.recipient._replace(address=message.recipient.address._replace(node=peer.name))
             self._outbox.departures.add(message, peer.name, handed=True)
-            self._bus.ledger.amend(message.id, recipient=recipient, as_user=False)
-        self._roster.work(peer.name)
+            self._bus.amend(message.id, recipient=recipient, as_user=False)
+        self._peers.contact(peer.name).wake()
 
-    def _message_changed(self, message: Message, _before: Message | None) -> None:
+    def message_changed(self, message: Message) -> None:
         """Later mail follows."""
         address = message.recipient.address
         if address.node or address.name in self._live or not message.recipient.in_session:
             return
-        if (peer := self._roster.get(self._moves.get(address.name))) and peer.own:
+        if (peer := self._peers.get(self._moves.get(address.name))) and peer.own:
             if self._arrivals.next_hop(message.id) > MOST_HOPS:
                 self._moves.forget(address.name)
             else:
                 self._readdress(address.name, peer)
 
-    def _session_changed(self, address: Address) -> None:
-        name = address.name
-        if bool(self._bus.sessions.forks(name)) == (name in self._live):
-            return
+    def came_or_went(self, name: str) -> bool:
+        """Whether this conversation has gone live, or parked, since the last call."""
+        if self._bus.is_live(name) == (name in self._live):
+            return False
         self._live ^= {name}
         if name in self._live:
-            for peer in self._roster:
+            for peer in self._peers:
                 if peer.own:
                     self._to_ask[peer.name].add(name)
-                    self._roster.work(peer.name)
+                    self._peers.contact(peer.name).wake()
             self._moves.forget(name)
         else:
             for asker in self._turned_down.pop(name, ()):
-                self.worth_asking(asker)
-        self.came_or_went(name)
+                self._peers.contact(asker).greet()
+        return True

@@ -6,12 +6,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import TypeVar
 
-from xmsg.bus.context import Context, Signal
-from xmsg.core.errors import Code, Refusal
-from xmsg.federation.frames import Frame, Outcome, Route
-from xmsg.federation.links import Away, Link, NotSent, Plug
-from xmsg.federation.roster import Peer, Roster
-from xmsg.federation.whereabouts import listening_at
+from xmsg.bus.context import Context
+from xmsg.core.errors import Code, Refusal, StorageError
+from xmsg.federation.addresses import listening_at
+from xmsg.federation.frames import ErrorFields, Frame, Route
+from xmsg.federation.links import Away, Link, LocalNode, NotSent
+from xmsg.federation.peers import Peer, Peers
 from xmsg.settings.cards import fingerprint
 
 log = logging.getLogger(__name__)
@@ -25,12 +25,10 @@ _TIME_TO_START = 5.0  # that a question waits for links which are being made ane
 
 
 class Network:
-    def __init__(self, context: Context, roster: Roster) -> None:
-        self.heard: Signal[[str]] = Signal()  # the peer with this name is there
-        self.reconnected: Signal[[str]] = Signal()  # the link to it is back, and may have lost frames
-        self.faults_changed: Signal[[]] = Signal()
+    def __init__(self, context: Context, peers: Peers, on_fault: Callable[[str], None]) -> None:
+        self._on_fault = on_fault
         self.faults: dict[str, str] = {}  # by the part that has one
-        self._context, self._roster = context, roster
+        self._context, self._peers = context, peers
         self._links: dict[str, Link] = {}
         self._settled = {_DIRECT: asyncio.Event(), _BROKER: asyncio.Event()}  # it is up, or has failed to come up
 
@@ -41,7 +39,7 @@ class Network:
         finally:
             self.unsettle()
             self.faults.clear()
-            self.faults_changed()
+            self._on_fault("")
 
     def unsettle(self) -> None:
         """The links are about to be made anew."""
@@ -56,7 +54,7 @@ class Network:
                 answer = await (await self._link_to(peer)).ask(peer, route, frame.body())
         except TimeoutError:
             raise Away(f"no answer came within {seconds:g} s") from None
-        self.heard(peer.name)
+        self._peers.contact(peer.name).heard()
         return _read(answer, shape)
 
     async def post(self, peer: Peer, route: Route, frame: Frame, shape: type[F]) -> F | None:
@@ -70,7 +68,7 @@ class Network:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_TIME_TO_START):
                     await self._settled[kind].wait()
-        if self._roster.get(peer.name) != peer:
+        if self._peers.get(peer.name) != peer:
             raise NotSent("its card has changed")
         if fault := self.faults.get(_card_of(peer)):
             raise NotSent(fault)
@@ -84,35 +82,35 @@ class Network:
 
         settings = self._context.settings.federation
         key = keys.load(settings.key_file)
-        self._roster.own_key = fingerprint(key.certificate)
+        self._peers.own_key = fingerprint(key.certificate)
         self._note(_KEY, "")
         peers = []
-        for peer in self._roster:
+        for peer in self._peers:
             try:
                 keys.of_card(peer.card)
                 peers.append(peer)
             except Refusal as refusal:
                 self._note(_card_of(peer), _words(refusal))
-        plug = Plug(self._context, key, peers, receive, lambda link: self._came_up(link, peers))
+        local = LocalNode(self._context, key, peers, receive, lambda link: self._came_up(link, peers))
         async with AsyncExitStack() as cleanup, asyncio.TaskGroup() as tasks:
             if listening_at(settings) or any(peer.card.addresses for peer in peers):
                 from xmsg.federation.links.https import Https
 
-                self._links[_DIRECT] = direct = Https(plug)
+                self._links[_DIRECT] = direct = Https(local)
                 cleanup.push_async_callback(direct.close)
                 tasks.create_task(self._keep(_DIRECT, direct.run))
             if settings.nats:
-                tasks.create_task(self._keep(_BROKER, lambda: self._run_broker(plug)))
+                tasks.create_task(self._keep(_BROKER, lambda: self._run_broker(local)))
             else:
                 self._settled[_BROKER].set()
 
-    async def _run_broker(self, plug: Plug) -> None:
+    async def _run_broker(self, local: LocalNode) -> None:
         try:
             from xmsg.federation.links.nats import Nats
         except ImportError:
             remedy = "Install xmsg with its `nats` extra, as `xmsg[nats]`."
             raise Refusal(Code.UNAVAILABLE, "`federation.nats` is set, but nats-py is missing.", remedy) from None
-        self._links[_BROKER] = link = Nats(plug)
+        self._links[_BROKER] = link = Nats(local)
         await link.run()
 
     async def _keep(self, part: str, run: Callable[[], Awaitable[None]]) -> None:
@@ -124,6 +122,8 @@ class Network:
                 fault = ""
             except Refusal as refusal:
                 fault = _words(refusal)
+            except StorageError as error:
+                fault = _words(error.refusal)
             except Exception as error:
                 log.exception("the %s failed", part)
                 fault = f"The {part} failed: {type(error).__name__}. See the daemon's log."
@@ -140,14 +140,14 @@ class Network:
             self._settled[kind].set()
             for peer in peers:
                 if _kind(peer) == kind:
-                    self.reconnected(peer.name)
+                    self._peers.contact(peer.name).greet()  # frames may have been lost meanwhile
 
     def _note(self, part: str, fault: str) -> None:
         if fault != self.faults.pop(part, ""):
             log.log(logging.WARNING if fault else logging.INFO, "%s", fault or f"the {part} works again")
         if fault:
             self.faults[part] = fault
-        self.faults_changed()
+        self._on_fault(" ".join(self.faults.values()))
 
 
 def _kind(peer: Peer) -> str:
@@ -164,10 +164,10 @@ def _words(refusal: Refusal) -> str:
 
 def _read(answer: bytes, shape: type[F]) -> F:
     try:
-        outcome = Outcome.read(answer)
-        if not outcome.error:
+        fields = ErrorFields.read(answer)
+        if not fields.error:
             return shape.read(answer)
     except Refusal as malformed:
         raise Away(malformed.detail) from None
-    code = next((code for code in Code if code == outcome.error), Code.UNAVAILABLE)
-    raise Refusal(code, outcome.detail, outcome.remedy)
+    code = next((code for code in Code if code == fields.error), Code.UNAVAILABLE)
+    raise Refusal(code, fields.detail, fields.remedy)

@@ -1,19 +1,19 @@
 """`xmsg peer add`, `list` and `remove`. Added peers go in the database, so config.toml may be read-only."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from xmsg.bus.context import Context
 from xmsg.core.addresses import NAME
 from xmsg.core.errors import Code, Json, Refusal, quoted
+from xmsg.federation.addresses import listening_at
 from xmsg.federation.frames import Frame, Route
 from xmsg.federation.links import Away
 from xmsg.federation.network import Network
-from xmsg.federation.outbox import Outbox
-from xmsg.federation.remote import GLANCE
-from xmsg.federation.roster import Peer, Roster
-from xmsg.federation.whereabouts import listening_at
+from xmsg.federation.outbound import Outbox
+from xmsg.federation.peers import Peer, Peers
+from xmsg.federation.remote import SHORT_TIMEOUT
 from xmsg.settings.cards import Card, fingerprint, read_card
 from xmsg.settings.federation import Permission
 from xmsg.store.peers import Added
@@ -25,36 +25,37 @@ _EDIT_SETTINGS = "Change `federation.peers` in config.toml, or in the Nix config
 @dataclass(slots=True)
 class Pairing:
     context: Context
-    roster: Roster
+    peers: Peers
     network: Network
     outbox: Outbox
+    reload: Callable[[], None]
 
     async def add(self, line: str, name: str, own: bool, allow: Collection[Permission]) -> Json:
         """Adding a peer again changes its address and what it may do."""
         card = self._checked(line, name)
-        self.roster.nodes.add(card.name, Added(str(card), own, sorted(allow)))
+        self.peers.nodes.add(card.name, Added(str(card), own, sorted(allow)))
         await self.context.store.batch.stored()
-        self.roster.reload()
-        return {"peer": await self._probed(self.roster.named(card.name), _FIRST_CONTACT), **self._links()}
+        self.reload()
+        return {"peer": await self._probed(self.peers.named(card.name), _FIRST_CONTACT), **self._links()}
 
     async def remove(self, name: str) -> Json:
         """Mail for it stays until it expires or is cancelled, and goes if the peer is added again."""
-        peer = self.roster.named(name.strip().lower())
+        peer = self.peers.named(name.strip().lower())
         if peer.is_declared:
             raise Refusal(Code.CONFLICT, f"{peer.name} is named in the settings.", _EDIT_SETTINGS)
-        self.roster.nodes.remove(peer.name)
+        self.peers.nodes.remove(peer.name)
         await self.context.store.batch.stored()
-        self.roster.reload()
+        self.reload()
         self.outbox.explain(peer.name, f"{peer.name} is no longer a peer")
         return {"peer": self._view(peer)}
 
     async def listing(self) -> Json:
-        peers = sorted(self.roster, key=lambda peer: peer.name)
-        return {"peers": await asyncio.gather(*(self._probed(peer, GLANCE) for peer in peers)), **self._links()}
+        peers = sorted(self.peers, key=lambda peer: peer.name)
+        return {"peers": await asyncio.gather(*(self._probed(peer, SHORT_TIMEOUT) for peer in peers)), **self._links()}
 
     def _links(self) -> Json:
         settings = self.context.settings
-        endpoint = listening_at(settings.federation) if any(self.roster) or settings.federation.listen else None
+        endpoint = listening_at(settings.federation) if any(self.peers) or settings.federation.listen else None
         return {"node": settings.node, "port": endpoint and endpoint.port, "faults": list(self.network.faults.values())}
 
     def _checked(self, line: str, name: str) -> Card:
@@ -77,7 +78,7 @@ class Pairing:
             raise Refusal(
                 Code.CONFLICT, f"This node is called {card.name} too.", "Call the other one by `--name NAME`."
             )
-        for known in filter(None, (self.roster.get(card.name), self.roster.with_key(card.key))):
+        for known in filter(None, (self.peers.get(card.name), self.peers.with_key(card.key))):
             if known.is_declared:
                 raise Refusal(Code.CONFLICT, f"{known.name} is named in the settings.", _EDIT_SETTINGS)
             if (known.name, known.card.key) != (card.name, card.key):

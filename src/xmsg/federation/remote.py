@@ -1,35 +1,33 @@
-"""The bus's questions about other nodes (`ports.Peers`). Each is put to the peer at once, and has a time limit."""
+"""The bus's questions about other nodes (`ports.Remote`). Each is put to the peer at once, and has a time limit."""
 
 import asyncio
 from contextlib import suppress
 
 from xmsg.bus.context import Context
-from xmsg.bus.ports import Listing
+from xmsg.bus.ports import Listing, Remote
 from xmsg.core import targets
-from xmsg.core.addresses import ALL, STOP, USER, Address, Kind, Party, Recipient, Status, parse
-from xmsg.core.errors import Code, Refusal, quoted
+from xmsg.core.addresses import ALL, STOP, USER, Kind, Party, Recipient, Status, parse
+from xmsg.core.errors import Code, Refusal, StorageError, quoted
 from xmsg.core.messages import Message
 from xmsg.core.targets import Target
 from xmsg.federation import frames
 from xmsg.federation.frames import LONGEST, UNKNOWN_HARNESS, Route
 from xmsg.federation.links import Away
 from xmsg.federation.network import Network
-from xmsg.federation.roster import Peer, Roster
+from xmsg.federation.peers import Peer, Peers
 from xmsg.store.crossings import Arrivals, Departures
 
-GLANCE = 2.0  # seconds for a listing, and for a peer that did not answer last time
-_PATIENCE = 10.0  # for any other answer; a withdrawal waits for the receiver's harness
+SHORT_TIMEOUT = 2.0  # seconds for a listing, and for a peer that did not answer last time
+_TIMEOUT = 10.0  # for any other answer; a withdrawal waits for the receiver's harness
 
 
-class Remote:
-    def __init__(self, context: Context, roster: Roster, network: Network) -> None:
-        self._context, self._roster, self._network = context, roster, network
+class PeerQueries(Remote):
+    def __init__(self, context: Context, peers: Peers, network: Network) -> None:
+        self._context, self._peers, self._network = context, peers, network
         self._departures, self._arrivals = Departures(context.store.database), Arrivals(context.store.database)
-        self._away: set[str] = set()
-        network.heard.connect(self._away.discard)
 
     def knows(self, node: str) -> bool:
-        return self._roster.get(node) is not None
+        return self._peers.get(node) is not None
 
     async def listing(self, node: str, parked: bool) -> Listing:
         recipients: dict[str, list[Recipient]] = {}
@@ -38,7 +36,7 @@ class Remote:
         async def ask(peer: Peer) -> None:
             try:
                 request = frames.ListRequest(parked=parked)
-                answer = await self._network.ask(peer, Route.LIST, request, frames.Entries, GLANCE)
+                answer = await self._network.ask(peer, Route.LIST, request, frames.Recipients, SHORT_TIMEOUT)
             except Away:
                 silent.add(peer.name)
             except Refusal:
@@ -46,14 +44,14 @@ class Remote:
                     raise
             else:
                 recipients[peer.name] = found = [entry.recipient(peer.name) for entry in answer.recipients]
-                with suppress(Refusal):
-                    self._roster.nodes.remember(peer.name, (one.party for one in found), only=True)
+                with suppress(StorageError):
+                    self._peers.nodes.remember(peer.name, (one.party for one in found), only=True)
 
-        await asyncio.gather(*(ask(peer) for peer in self._roster if node in ("", peer.name)))
+        await asyncio.gather(*(ask(peer) for peer in self._peers if node in ("", peer.name)))
         return Listing([one for name in sorted(recipients) for one in recipients[name]], sorted(silent))
 
-    async def resolve(self, target: Target, sender: Address, repository: str) -> Recipient:
-        peer = self._roster.named(target.node)
+    async def resolve(self, target: Target, repository: str) -> Recipient:
+        peer = self._peers.named(target.node)
         if target.word in (ALL, STOP):
             detail = f"`{target.word}` acts only on the node that it is sent from."
             raise Refusal(Code.DENIED, detail, f"Name each recipient on {peer.name}; `list` shows them.")
@@ -61,11 +59,11 @@ class Remote:
             found = await self._find(peer, target.word, repository if peer.own else "")
         except Away as away:
             return Recipient(self._recall(peer, target.word, away), Status.UNREACHABLE, _waits(peer, away))
-        self._roster.nodes.remember(peer.name, [found.party])
+        self._peers.nodes.remember(peer.name, [found.party])
         return found
 
     async def locate(self, party: Party) -> Recipient:
-        peer = self._roster.named(self._roster.way_to(party.address.node))
+        peer = self._peers.named(self._peers.way_to(party.address.node))
         if peer.name != party.address.node:
             return Recipient(party, Status.UNREACHABLE, f"its node is no peer, so the reply goes through {peer.name}")
         try:
@@ -78,30 +76,32 @@ class Remote:
 
     async def answer(self, message: Message) -> str | None:
         with suppress(Away, Refusal):
-            peer = self._roster.named(self._roster.way_to(message.recipient.address.node))
+            peer = self._peers.named(self._peers.way_to(message.recipient.address.node))
             crossing = frames.Crossing(id=message.id, hop=self._arrivals.next_hop(message.id))
-            return (await self._network.ask(peer, Route.ANSWER, crossing, frames.Answer, _PATIENCE)).text
+            return (await self._network.ask(peer, Route.ANSWER, crossing, frames.Answer, _TIMEOUT)).text
         return None
 
     async def withdraw(self, message: Message) -> bool:
         departure = self._departures.get(message.id)
         if not (departure and departure.attempts):
             return True
-        peer, hop = self._roster.named(departure.peer), self._arrivals.next_hop(message.id)
+        peer, hop = self._peers.named(departure.peer), self._arrivals.next_hop(message.id)
         withdrawal = frames.Withdrawal(id=message.id, hop=hop, expires_at=message.expires_at)
         try:
-            return (await self._network.ask(peer, Route.WITHDRAW, withdrawal, frames.Withdrawn, _PATIENCE)).withdrawn
+            return (await self._network.ask(peer, Route.WITHDRAW, withdrawal, frames.Withdrawn, _TIMEOUT)).withdrawn
         except Away as away:
             detail = f"{message.id} has left this node, and {peer.name} is away: {away}."
             raise Refusal(Code.UNAVAILABLE, detail, "Cancel it again when that node is back.") from None
 
     async def _find(self, peer: Peer, word: str, repository: str) -> Recipient:
         request = frames.ResolveRequest(word=word[:LONGEST], repository=repository[:LONGEST])
-        seconds = GLANCE if peer.name in self._away else _PATIENCE / 2
+        contact = self._peers.contact(peer.name)
+        seconds = SHORT_TIMEOUT if contact.missed_a_question else _TIMEOUT / 2
         try:
-            return (await self._network.ask(peer, Route.RESOLVE, request, frames.Entry, seconds)).recipient(peer.name)
+            found = await self._network.ask(peer, Route.RESOLVE, request, frames.WireRecipient, seconds)
+            return found.recipient(peer.name)
         except Away:
-            self._away.add(peer.name)
+            contact.missed_a_question = True
             raise
         except Refusal as refusal:
             if refusal.code is Code.UNAVAILABLE:
@@ -112,7 +112,7 @@ class Remote:
         """Whom `word` named when the peer last said. Failing that, the peer reads the word when the letter comes."""
         known = [
             USER._replace(address=USER.address._replace(node=peer.name)),
-            *self._roster.nodes.recipients(peer.name),
+            *self._peers.nodes.recipients(peer.name),
         ]
         if exact := next((one for one in known if str(one.address).lower() == f"{word.lower()}@{peer.name}"), None):
             return exact

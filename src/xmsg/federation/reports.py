@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from xmsg.bus.bus import Bus
 from xmsg.core.addresses import Status
-from xmsg.core.messages import ARRIVED, NEXT, PARKED_ELSEWHERE, Message, State, Turn
+from xmsg.core.messages import ARRIVED, NEXT, Message, State, Turn
 from xmsg.core.passes import Pass
 from xmsg.federation.frames import Chain, Crossing, HandoffAck, Report, States
-from xmsg.federation.outbox import Outbox
-from xmsg.federation.roster import Peer, Roster
+from xmsg.federation.outbound import Outbox
+from xmsg.federation.peers import Peer, Peers
 from xmsg.store.crossings import Arrival, Arrivals, Stage
 from xmsg.store.peers import Resets
 
@@ -30,11 +30,9 @@ class News(NamedTuple):
 
 
 class Reports:
-    def __init__(self, bus: Bus, roster: Roster, outbox: Outbox) -> None:
-        self._bus, self._roster, self._outbox, self._messages = bus, roster, outbox, bus.context.store.messages
+    def __init__(self, bus: Bus, peers: Peers, outbox: Outbox) -> None:
+        self._bus, self._peers, self._outbox, self._messages = bus, peers, outbox, bus.context.store.messages
         self._arrivals, self._resets = Arrivals(bus.context.store.database), Resets(bus.context.store.database)
-        bus.ledger.changed.connect(lambda message, _before: self._changed(message))
-        bus.passes.was_reset.connect(self._was_reset)
 
     def due(self, peer: str) -> News | None:
         arrivals, resets = self._arrivals.unreported(peer, _AT_ONCE), self._resets.owed(peer, _AT_ONCE)
@@ -55,10 +53,10 @@ class Reports:
         for message_id in message_ids:
             self._arrivals.touch(message_id, peer)
 
-    def came_or_went(self, conversation: str) -> None:
-        """Whoever waits for an answer from it wants to know."""
+    def report_queue(self, conversation: str) -> None:
+        """It has gone live or parked, which matters to whoever waits for its answer."""
         for message in list(self._messages.open_in(conversation)):
-            self._changed(message)
+            self.message_changed(message)
 
     def apply(self, peer: Peer, frame: States) -> None:
         for report in frame.reports:
@@ -67,15 +65,15 @@ class Reports:
                 self._follow(peer, message, report)
         for chain in frame.resets:
             reset, nodes = Pass(chain.chain, chain.epoch), self._resets.nodes_in(chain.chain)
-            if peer.name in map(self._roster.way_to, nodes) and self._resets.apply(reset):
-                self._bus.passes.was_reset(reset)
+            if peer.name in map(self._peers.way_to, nodes) and self._resets.apply(reset):
+                self._bus.chain_reset(reset)
 
     def _report(self, arrival: Arrival) -> Report | None:
         if arrival.fate:
             return Report(id=arrival.id, hop=arrival.hop, state=arrival.fate, reason=arrival.reason)
         if not (message := self._messages.get(arrival.id)):
             return None
-        is_parked = self._bus.directory.describe(message.recipient).status is Status.PARKED
+        is_parked = self._bus.describe(message.recipient).status is Status.PARKED
         return Report(
             id=message.id,
             hop=arrival.hop,
@@ -83,26 +81,26 @@ class Reports:
             reason=message.reason,
             confirmed=message.confirmed,
             turn=message.turn,
-            parked=message.state is State.QUEUED and (is_parked or message.reason == PARKED_ELSEWHERE),
+            parked=message.state is State.QUEUED and (is_parked or message.parked_elsewhere),
         )
 
     def _follow(self, peer: Peer, message: Message, report: Report) -> None:
-        ledger = self._bus.ledger
-        reason = PARKED_ELSEWHERE if report.parked else report.reason and f"{report.reason} (on {peer.name})"
+        reason = "the receiver is parked" if report.parked else report.reason and f"{report.reason} (on {peer.name})"
+        progress = {"confirmed": report.confirmed, "turn": report.turn, "parked_elsewhere": report.parked}
         if report.state is not message.state and report.state in NEXT[message.state]:
-            ledger.move(message.id, report.state, reason, confirmed=report.confirmed, turn=report.turn)
+            self._bus.move(message.id, report.state, reason, **progress)
         elif message.is_open:
             if reason != message.reason:
-                ledger.amend(message.id, reason=reason)
+                self._bus.amend(message.id, reason=reason, parked_elsewhere=report.parked)
         elif message.state in ARRIVED and list(Turn).index(report.turn) > list(Turn).index(message.turn):
-            ledger.amend(message.id, turn=report.turn)
+            self._bus.amend(message.id, turn=report.turn)
 
-    def _changed(self, message: Message) -> None:
+    def message_changed(self, message: Message) -> None:
         for peer in self._arrivals.sources(message.id):
             self._arrivals.touch(message.id, peer)
-            self._roster.work(peer)
+            self._peers.contact(peer).wake()
 
-    def _was_reset(self, reset: Pass) -> None:
-        for peer in set(map(self._roster.way_to, self._resets.nodes_in(reset.chain))):
+    def chain_reset(self, reset: Pass) -> None:
+        for peer in set(map(self._peers.way_to, self._resets.nodes_in(reset.chain))):
             self._resets.owe(peer, reset)
-            self._roster.work(peer)
+            self._peers.contact(peer).wake()

@@ -1,85 +1,85 @@
-"""The parts of federation, wired together and into the bus."""
+"""The parts of federation, wired together, and its reactions to changes on the bus."""
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
 
 from xmsg.bus.bus import Bus
-from xmsg.core.errors import Refusal
-from xmsg.federation.carrier import Carrier
+from xmsg.bus.ports import Observer
+from xmsg.core.addresses import Address
+from xmsg.core.errors import StorageError
+from xmsg.core.messages import Message
+from xmsg.core.passes import Pass
+from xmsg.federation.handlers import Handlers
 from xmsg.federation.handoff import Handoff
-from xmsg.federation.intake import Intake
+from xmsg.federation.inbound import Inbound
 from xmsg.federation.network import Network
-from xmsg.federation.outbox import Outbox
+from xmsg.federation.outbound import Outbox, PeerSender
 from xmsg.federation.pairing import Pairing
-from xmsg.federation.reception import Reception
-from xmsg.federation.remote import Remote
+from xmsg.federation.peers import Peers
+from xmsg.federation.remote import PeerQueries
 from xmsg.federation.reports import Reports
-from xmsg.federation.roster import Roster
 from xmsg.store.crossings import Arrivals
 from xmsg.store.peers import Moves
 
 _TIDY_EVERY = 3600.0
 
 
-class Federation:
-    """Make it before the bus recovers, so that it hears of every change."""
-
+class Federation(Observer):
     def __init__(self, bus: Bus) -> None:
         self._bus, context = bus, bus.context
-        self._carriers: dict[str, Carrier] = {}
-        self._roster = roster = Roster(context)
-        self._network = network = Network(context, roster)
-        outbox, intake = Outbox(bus, roster), Intake(bus, roster)
-        reports, handoff = Reports(bus, roster, outbox), Handoff(bus, roster, outbox)
-        self._parts = bus, network, outbox, intake, reports, handoff
-        self._reception = Reception(bus, roster, intake, reports, handoff, self._carriers)
-        self.pairing = Pairing(context, roster, network, outbox)
-        bus.peers = Remote(context, roster, network)
+        self._peers = peers = Peers(context)
+        self._network = network = Network(context, peers, lambda fault: bus.faults.update(federation=fault))
+        self._outbox, self._inbound = outbox, inbound = Outbox(bus, peers), Inbound(bus, peers)
+        self._reports, self._handoff = reports, handoff = Reports(bus, peers, outbox), Handoff(bus, peers, outbox)
+        self._handlers = Handlers(bus, peers, inbound, reports, handoff)
+        self.pairing = Pairing(context, peers, network, outbox, self._reload)
+        context.remote = PeerQueries(context, peers, network)
+        self._in_force, self._outdated = (context.settings.federation, list(peers)), asyncio.Event()
 
-        handoff.came_or_went.connect(reports.came_or_went)
-        handoff.worth_asking.connect(self._to_carrier(Carrier.greet))
-        network.reconnected.connect(self._to_carrier(Carrier.greet))
-        network.heard.connect(self._to_carrier(Carrier.heard))
-        roster.work.connect(self._to_carrier(Carrier.wake))
-        network.faults_changed.connect(lambda: bus.adapters.faults.update(federation=" ".join(network.faults.values())))
+    def message_changed(self, message: Message, before: Message | None) -> None:
+        self._outbox.message_changed(message, before)
+        self._reports.message_changed(message)
+        self._handoff.message_changed(message)
 
-        self._settings, self._outdated = context.settings.federation, asyncio.Event()
-        roster.changed.connect(self._outdate)
-        context.reconfigured.connect(self._reconfigured)
+    def recipient_changed(self, address: Address) -> None:
+        if self._handoff.came_or_went(address.name):
+            self._reports.report_queue(address.name)
+
+    def switches_changed(self) -> None:
+        self._reload()
+        self._outbox.switches_changed()
+
+    def chain_reset(self, reset: Pass) -> None:
+        self._reports.chain_reset(reset)
 
     async def run(self) -> None:
         """Start afresh whenever the peers or the settings change. That loses nothing, as a crash would not."""
+        parts = self._bus, self._network, self._outbox, self._inbound, self._reports, self._handoff
         while True:
             self._outdated.clear()
-            self._settings = settings = self._bus.context.settings.federation
-            self._carriers.clear()
-            self._carriers.update({peer.name: Carrier(peer, *self._parts) for peer in self._roster})
-            if not (self._carriers or settings.listen or settings.nats):
+            settings, peers = self._in_force
+            if not (peers or settings.listen or settings.nats):
                 await self._outdated.wait()
                 continue
             async with asyncio.TaskGroup() as tasks:
-                jobs = self._network.run(self._reception.receive), self._tidy()
-                running = [tasks.create_task(job) for job in (*jobs, *map(Carrier.run, self._carriers.values()))]
+                senders = [PeerSender(peer, self._peers.contact(peer.name), *parts).run() for peer in peers]
+                jobs = self._network.run(self._handlers.receive), self._tidy(), *senders
+                running = [tasks.create_task(job) for job in jobs]
                 await self._outdated.wait()
                 for task in running:
                     task.cancel()
 
-    def _reconfigured(self) -> None:
-        if self._bus.context.settings.federation != self._settings:
-            self._outdate()
-
-    def _outdate(self) -> None:
-        self._network.unsettle()
-        self._outdated.set()
-
-    def _to_carrier(self, method: Callable[[Carrier], None]) -> Callable[[str], None]:
-        return lambda peer: method(self._carriers[peer]) if peer in self._carriers else None
+    def _reload(self) -> None:
+        self._peers.reload()
+        if (wanted := (self._bus.context.settings.federation, list(self._peers))) != self._in_force:
+            self._in_force = wanted
+            self._network.unsettle()
+            self._outdated.set()
 
     async def _tidy(self) -> None:
         context = self._bus.context
         while True:
-            with suppress(Refusal):
+            with suppress(StorageError):
                 Arrivals(context.store.database).forget_before(context.clock.now() - context.settings.reply_ttl)
                 Moves(context.store.database).forget_unknown()
             await asyncio.sleep(_TIDY_EVERY)

@@ -29,7 +29,11 @@ class Store:
         return self.database.value("SELECT value FROM facts WHERE name = ?", name) or ""
 
     def set_fact(self, name: str, value: str) -> None:
-        self.database.write("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, value)
+        """An empty value removes it."""
+        if value:
+            self.database.write("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, value)
+        else:
+            self.database.write("DELETE FROM facts WHERE name = ?", name)
 
     def fingerprint(self, text: str) -> str:
         """Keyed, so that a fingerprint seen in a log cannot be checked against guesses."""

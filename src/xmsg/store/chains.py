@@ -7,7 +7,7 @@ from xmsg.core.passes import Pass
 from xmsg.store.database import Database
 
 
-class Origin(NamedTuple):
+class Cause(NamedTuple):
     """What began an agent's present turn."""
 
     chain: Pass
@@ -19,13 +19,13 @@ class Chains:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def origin(self, address: Address) -> Origin | None:
+    def cause(self, address: Address) -> Cause | None:
         row = self._db.row("SELECT chain, epoch, pass, message_id, prompted FROM turns WHERE address = ?", str(address))
-        return Origin(Pass(*row[:3]), *row[3:]) if row else None
+        return Cause(Pass(*row[:3]), *row[3:]) if row else None
 
-    def set_origin(self, address: Address, origin: Origin) -> None:
+    def set_cause(self, address: Address, cause: Cause) -> None:
         sql = "INSERT OR REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?, ?)"
-        self._db.write(sql, str(address), address.name, origin.prompted, origin.message_id, *origin.chain)
+        self._db.write(sql, str(address), address.name, cause.prompted, cause.message_id, *cause.chain)
 
     def standing(self, chain: str) -> Pass | None:
         """The chain's epoch, and its highest pass in that epoch."""

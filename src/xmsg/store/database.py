@@ -14,7 +14,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from xmsg.core.errors import Code, Refusal
+from xmsg.core.errors import StorageError
 from xmsg.store import schema
 
 log = logging.getLogger(__name__)
@@ -37,11 +37,11 @@ _PRAGMAS = f"""
 class Batch:
     def __init__(self) -> None:
         self._over = asyncio.Event()
-        self._failure: Refusal | None = None
+        self._failure: StorageError | None = None
         self._callbacks: list[Callable[[], None]] = []
 
     async def stored(self) -> None:
-        """Raises a Refusal if the batch was rolled back."""
+        """Raises StorageError if the batch was rolled back."""
         await self._over.wait()
         if self._failure:
             raise self._failure
@@ -53,7 +53,7 @@ class Batch:
         elif not self._failure:
             callback()
 
-    def end(self, failure: Refusal | None = None) -> None:
+    def end(self, failure: StorageError | None = None) -> None:
         self._failure = failure
         self._over.set()
         for callback in self._callbacks:
@@ -62,7 +62,7 @@ class Batch:
 
 class Database:
     def __init__(self, file: Path, migrations: Path = schema.MIGRATIONS) -> None:
-        """Opens or makes the file. Raises a Refusal, and leaves the file as it is, if it cannot be used."""
+        """Opens or makes the file. Raises StorageError, and leaves the file as it is, if it cannot be used."""
         self.file = file
         self.rollbacks = 0
         self._committed_at = -_BUSY_WITHIN
@@ -75,7 +75,7 @@ class Database:
             self._identity = file.stat()
             self._connection = sqlite3.connect(file, isolation_level=None, timeout=_BUSY_TIMEOUT)
         except (OSError, sqlite3.Error) as error:
-            raise self._refusal(error) from error
+            raise self._failure(error) from error
         try:
             scripts = schema.steps(migrations)
             version = schema.check(self._connection, max(scripts))
@@ -83,7 +83,7 @@ class Database:
             schema.migrate(self._connection, version, scripts)
         except (sqlite3.Error, schema.WrongFormat) as error:
             self._connection.close()
-            raise self._refusal(error) from error
+            raise self._failure(error) from error
         self._scrub()  # a killed daemon may have left erased words in the WAL
 
     def rows(self, sql: str, *values: object) -> Iterator[Row]:
@@ -92,13 +92,13 @@ class Database:
             with closing(self._connection.execute(sql, values)) as cursor:
                 yield from cursor
         except sqlite3.Error as error:
-            raise self._refusal(error) from error
+            raise self._failure(error) from error
 
     def row(self, sql: str, *values: object) -> Row | None:
         try:
             found: Row | None = self._connection.execute(sql, values).fetchone()
         except sqlite3.Error as error:
-            raise self._refusal(error) from error
+            raise self._failure(error) from error
         return found
 
     def value(self, sql: str, *values: object) -> Any:
@@ -108,7 +108,7 @@ class Database:
         """What `read` finds, but nothing that a crash could still undo, or that a full disk has undone."""
         while True:
             found = read()
-            with suppress(Refusal):
+            with suppress(StorageError):
                 await self.batch.stored()
                 return found
 
@@ -145,7 +145,7 @@ class Database:
                 return
         log.error("%s was removed or replaced", self.file)
         self.on_vanish()
-        raise Refusal(Code.UNAVAILABLE, f"{self.file} was removed or replaced.", "Try again: the daemon starts afresh.")
+        raise StorageError(f"{self.file} was removed or replaced.", "Try again: the daemon starts afresh.")
 
     def _commit_after(self, batch: Batch, turns: int) -> None:
         if batch is not self.batch:
@@ -167,17 +167,17 @@ class Database:
             self.batch = self._settled
             batch.end()
 
-    def _roll_back(self, error: sqlite3.Error) -> Refusal:
-        refusal = self._refusal(error)
-        log.error("%s", refusal.detail)
+    def _roll_back(self, error: sqlite3.Error) -> StorageError:
+        failure = self._failure(error)
+        log.error("%s", failure)
         self.rollbacks += 1
         with suppress(sqlite3.Error):
             self._connection.rollback()
         if (batch := self.batch) is not self._settled:
             self.batch = self._settled
-            batch.end(refusal)
+            batch.end(failure)
         self.scrub_soon()  # on a full disk, emptying the WAL may make room
-        return refusal
+        return failure
 
     def _scrub_until_done(self) -> None:
         self._scrubbing = None
@@ -191,15 +191,15 @@ class Database:
             return not busy
         return False
 
-    def _refusal(self, error: Exception) -> Refusal:
+    def _failure(self, error: Exception) -> StorageError:
         aside = "stop xmsg and move the file aside; xmsg then starts a new one"
         if isinstance(error, schema.WrongFormat):
-            return Refusal(Code.UNAVAILABLE, f"{self.file} {error}.", f"Upgrade xmsg, or {aside}.")
+            return StorageError(f"{self.file} {error}.", f"Upgrade xmsg, or {aside}.")
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             remedy = f"It is kept as it is. Restore it from a backup, or {aside}."
-            return Refusal(Code.UNAVAILABLE, f"{self.file} is damaged: {error}.", remedy)
+            return StorageError(f"{self.file} is damaged: {error}.", remedy)
         remedy = (
             "Free some disk space, or make the file and its folder writable, then try again. Accepted mail is safe."
         )
-        return Refusal(Code.UNAVAILABLE, f"{self.file} cannot be written: {error}.", remedy)
+        return StorageError(f"{self.file} cannot be written: {error}.", remedy)

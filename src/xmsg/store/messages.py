@@ -13,10 +13,11 @@ _FIXED = (
 )
 _CHANGING = (
     "recipient, recipient_kind, recipient_harness, recipient_title, as_user, state, reason, confirmed, attempts, turn,"
-    " updated_at, expires_at, offer_via, offer_holder, offer_adapter, offer_pid, offer_start, offer_mark, offer_call"
+    " parked_elsewhere, updated_at, expires_at,"
+    " offer_via, offer_holder, offer_adapter, offer_pid, offer_start, offer_mark, offer_call"
 )
 _SELECT = f"SELECT seq, {_FIXED}, {_CHANGING} FROM messages"
-_INSERT = f"INSERT INTO messages (queue, idempotency_key, {_FIXED}, {_CHANGING}) VALUES ({', '.join('?' * 34)})"
+_INSERT = f"INSERT INTO messages (queue, idempotency_key, {_FIXED}, {_CHANGING}) VALUES ({', '.join('?' * 35)})"
 _COLUMNS = ("queue", *_CHANGING.split(", "))
 _MOST_RECENT = 1024
 
@@ -143,15 +144,15 @@ def _changing(m: Message) -> Row:
     offer: Row = (None,) * 7
     if o := m.offer:
         offer = (o.via, str(o.holder), o.adapter, *(o.process or (None, None)), o.mark, o.call)
-    progress = m.as_user, m.state, m.reason, m.confirmed, m.attempts, m.turn, m.updated_at, m.expires_at
-    return *_party(m.recipient), *progress, *offer
+    progress = m.as_user, m.state, m.reason, m.confirmed, m.attempts, m.turn, m.parked_elsewhere
+    return *_party(m.recipient), *progress, m.updated_at, m.expires_at, *offer
 
 
 def _message(row: Row) -> Message:
     seq, message_id, purpose, sender, sender_kind, *sender_names, fingerprint, sent_at, about, audience = row[:11]
     chain, epoch, number, recipient, recipient_kind, *recipient_names = row[11:18]
-    as_user, state, reason, confirmed, attempts, turn, updated_at, expires_at = row[18:26]
-    via, holder, adapter, pid, start, mark, call = row[26:]
+    as_user, state, reason, confirmed, attempts, turn, parked_elsewhere, updated_at, expires_at = row[18:27]
+    via, holder, adapter, pid, start, mark, call = row[27:]
     return Message(
         seq=seq,
         id=message_id,
@@ -171,6 +172,7 @@ def _message(row: Row) -> Message:
         confirmed=bool(confirmed),
         attempts=attempts,
         turn=Turn(turn),
+        parked_elsewhere=bool(parked_elsewhere),
         offer=Offer(Via(via), parse(holder), adapter, Process(pid, start) if pid else None, mark, call)
         if via
         else None,

@@ -11,7 +11,7 @@ from unittest import mock
 
 from xmsg.bus.bus import Bus
 from xmsg.bus.context import Clock, Context
-from xmsg.core.errors import Refusal
+from xmsg.core.errors import StorageError
 from xmsg.store import Store
 from xmsg.system import processes
 
@@ -70,7 +70,7 @@ class Machine(logging.Handler):
     def start(self):
         async def recover():
             self.bus = Bus(Context(Store(self.file), self.settings, self.clock), [self.harness.adapter])
-            with suppress(Refusal):
+            with suppress(StorageError):
                 await self.bus.recover()
 
         self.loop = VirtualLoop(self.clock)

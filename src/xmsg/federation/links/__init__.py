@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from xmsg.bus.context import Context
 from xmsg.federation.frames import Route
-from xmsg.federation.roster import Peer
+from xmsg.federation.peers import Peer
 
 if TYPE_CHECKING:
     from xmsg.federation.keys import NodeKey
@@ -19,7 +19,7 @@ class NotSent(Away):
     """The frame is certain not to have left this node."""
 
 
-class Plug(NamedTuple):
+class LocalNode(NamedTuple):
     """The node, as a link sees it. A link is made anew whenever the settings or the peers change."""
 
     context: Context

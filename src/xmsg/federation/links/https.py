@@ -13,10 +13,10 @@ from aiohttp import web
 
 from xmsg import paths
 from xmsg.core.errors import Code, Refusal
+from xmsg.federation.addresses import listening_at
 from xmsg.federation.frames import LARGEST_FRAME, Route
-from xmsg.federation.links import Away, NotSent, Plug
-from xmsg.federation.roster import Peer
-from xmsg.federation.whereabouts import listening_at
+from xmsg.federation.links import Away, LocalNode, NotSent
+from xmsg.federation.peers import Peer
 from xmsg.settings.cards import Endpoint
 
 PREFIX = "/fed/v2/"
@@ -34,10 +34,10 @@ logging.getLogger("aiohttp.server").disabled = True  # it would log a malformed 
 
 
 class Https:
-    def __init__(self, plug: Plug) -> None:
-        self._plug = plug
-        self._peers = {peer.card.certificate: peer for peer in plug.peers}
-        self._addresses = {peer.name: list(peer.card.addresses) for peer in plug.peers}  # the last good one first
+    def __init__(self, local: LocalNode) -> None:
+        self._local = local
+        self._peers = {peer.card.certificate: peer for peer in local.peers}
+        self._addresses = {peer.name: list(peer.card.addresses) for peer in local.peers}  # the last good one first
         self._contexts: dict[str, ssl.SSLContext] = {}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),  # so that one peer that hangs cannot use up another's connections
@@ -50,8 +50,8 @@ class Https:
         await self._session.close()
 
     async def run(self) -> None:
-        if not (endpoint := listening_at(self._plug.context.settings.federation)):
-            self._plug.came_up(self)
+        if not (endpoint := listening_at(self._local.context.settings.federation)):
+            self._local.came_up(self)
             await asyncio.Future()
             return
         application = web.Application(client_max_size=LARGEST_FRAME)
@@ -59,10 +59,10 @@ class Https:
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1, auto_decompress=False)
         await runner.setup()
         try:
-            context = self._context(ssl.PROTOCOL_TLS_SERVER, *self._plug.peers)
+            context = self._context(ssl.PROTOCOL_TLS_SERVER, *self._local.peers)
             host = None if endpoint.host in ("", "::") else endpoint.host
             await web.TCPSite(runner, host, endpoint.port, ssl_context=context).start()
-            self._plug.came_up(self)
+            self._local.came_up(self)
             await asyncio.Future()
         except OSError as error:
             remedy = "Set `federation.listen` to a free port, and give the peers the new card."
@@ -113,7 +113,7 @@ class Https:
     async def _serve(self, request: web.Request) -> web.Response:
         try:
             peer = self._caller(request)
-            answer = await self._plug.receive(peer, request.match_info["route"], await _body(request))
+            answer = await self._local.receive(peer, request.match_info["route"], await _body(request))
         except Refusal as refusal:
             status = _STATUS.get(refusal.code, HTTPStatus.BAD_REQUEST)
             return web.Response(body=json.dumps(refusal.frame()).encode(), status=status, content_type=_JSON)
@@ -126,7 +126,7 @@ class Https:
         return peer
 
     def _context(self, protocol: ssl._SSLMethod, *trusted: Peer) -> ssl.SSLContext:
-        context, key = ssl.SSLContext(protocol), self._plug.key
+        context, key = ssl.SSLContext(protocol), self._local.key
         context.minimum_version = ssl.TLSVersion.TLSv1_3
         context.check_hostname, context.verify_mode = False, ssl.CERT_REQUIRED
         for peer in trusted:

@@ -23,10 +23,10 @@ from nats.js.errors import NotFoundError
 
 from xmsg.core.errors import Code, Refusal
 from xmsg.federation.frames import Route
-from xmsg.federation.links import Away, NotSent, Plug
+from xmsg.federation.links import Away, LocalNode, NotSent
 from xmsg.federation.links.nats_client import MendedClient
 from xmsg.federation.links.sealing import Broken, Opened, Seal
-from xmsg.federation.roster import Peer
+from xmsg.federation.peers import Peer
 from xmsg.settings.cards import fingerprint
 
 log = logging.getLogger(__name__)
@@ -41,10 +41,10 @@ _SERIALS_PER_RUN = 2**30
 
 
 class Nats:
-    def __init__(self, plug: Plug) -> None:
-        self._plug, self._store, self._settings = plug, plug.context.store, plug.context.settings.federation
-        self._key = fingerprint(plug.key.certificate)
-        self._peers = {peer.card.key: (peer, Seal(plug.key, peer.card)) for peer in plug.peers}
+    def __init__(self, local: LocalNode) -> None:
+        self._local, self._store, self._settings = local, local.context.store, local.context.settings.federation
+        self._key = fingerprint(local.key.certificate)
+        self._peers = {peer.card.key: (peer, Seal(local.key, peer.card)) for peer in local.peers}
         self._client: Client | None = None
         self._serials = itertools.count()
         self._last_asked: dict[str, int] = {}
@@ -96,7 +96,7 @@ class Nats:
 
     async def _start_serials(self) -> None:
         """Above all that this key has used: even if the clock was set back, or the database is new."""
-        run = max(int(self._store.fact("nats_run") or 0) + 1, int(self._plug.context.clock.now()))
+        run = max(int(self._store.fact("nats_run") or 0) + 1, int(self._local.context.clock.now()))
         self._store.set_fact("nats_run", str(run))
         await self._store.batch.stored()
         self._serials = itertools.count(run * _SERIALS_PER_RUN)
@@ -143,7 +143,7 @@ class Nats:
             await client.subscribe(f"xmsg.ask.{self._key}.*", cb=on_question)
             await client.subscribe(f"xmsg.deliver.{self._key}", cb=self._take)
             self._client = client
-            self._plug.came_up(self)
+            self._local.came_up(self)
             await client.ended.wait()
         finally:
             for task in answering:
@@ -155,7 +155,7 @@ class Nats:
         try:
             peer, _, frame = self._open(post, "mail", int(self._store.fact(fact) or 0))
             try:
-                await self._plug.receive(peer, frame.route, frame.body)
+                await self._local.receive(peer, frame.route, frame.body)
             except Refusal as refusal:
                 if refusal.code is Code.UNAVAILABLE:
                     return
@@ -175,7 +175,7 @@ class Nats:
         subject = _answer_to(question.subject, frame.serial)
         with suppress(errors.Error, OSError):
             try:
-                answer = await self._plug.receive(peer, frame.route, frame.body)
+                answer = await self._local.receive(peer, frame.route, frame.body)
             except Refusal as refusal:
                 answer = json.dumps(refusal.frame()).encode()
             await question.respond(seal.close(subject, frame._replace(body=answer)))

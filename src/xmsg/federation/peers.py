@@ -1,11 +1,14 @@
 """Whom this node trusts: the peers in its settings, and those added with `xmsg peer add`."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from xmsg.bus.context import Context, Signal
+from xmsg.bus.context import Context
 from xmsg.core.errors import Code, Refusal, quoted
-from xmsg.federation.frames import Origin
+from xmsg.federation.frames import ThirdNode
 from xmsg.settings.cards import Card, read_card
 from xmsg.settings.federation import Permission, Trust
 from xmsg.store.peers import Nodes, Stranger
@@ -32,22 +35,53 @@ class Peer(NamedTuple):
             raise Refusal(Code.DENIED, detail, "On each machine, add the other with `xmsg peer add CARD --own`.")
 
 
-class Roster:
+@dataclass(slots=True)
+class Contact:
+    """How things stand with one peer: whether it is there, and what is due to it."""
+
+    has_work: asyncio.Event = field(default_factory=asyncio.Event)
+    was_heard: asyncio.Event = field(default_factory=asyncio.Event)
+    missed_a_question: bool = False
+    must_greet: bool = True
+    must_repeat: bool = True
+
+    def wake(self) -> None:
+        self.has_work.set()
+
+    def heard(self) -> None:
+        """The peer is there, so a pause can end early."""
+        self.missed_a_question = False
+        self.was_heard.set()
+
+    def greet(self) -> None:
+        """Have the peer repeat itself, and do the same."""
+        self.must_greet = True
+        self.repeat()
+
+    def repeat(self) -> None:
+        """Say again all that the peer has not confirmed."""
+        self.must_repeat = True
+        self.was_heard.set()
+        self.wake()
+
+
+class Peers:
     def __init__(self, context: Context) -> None:
-        self.changed: Signal[[]] = Signal()
-        self.work: Signal[[str]] = Signal()  # there is something to tell the peer with this name
         self.nodes = Nodes(context.store.database)
         self.own_key = ""  # known once the links run
         self._context = context
         self._peers: dict[str, Peer] = {}
+        self._contacts: defaultdict[str, Contact] = defaultdict(Contact)
         self.reload()
-        context.reconfigured.connect(self.reload)
 
     def __iter__(self) -> Iterator[Peer]:
         return iter(self._peers.values())
 
     def get(self, name: str) -> Peer | None:
         return self._peers.get(name)
+
+    def contact(self, name: str) -> Contact:
+        return self._contacts[name]
 
     def named(self, name: str) -> Peer:
         if not (peer := self.get(name)):
@@ -68,21 +102,19 @@ class Roster:
                 is_known = any(card.name == one.name or card.key == one.card.key for one in peers.values())
                 if not is_known and card.name != settings.node:
                     peers[card.name] = Peer(card, trust.own, trust.allow, is_declared)
-        if peers != self._peers:
-            self._peers = peers
-            self.changed()
+        self._peers = peers
 
     def way_to(self, node: str) -> str:
         """The name of the peer that takes mail for `node`."""
         stranger = None if self.get(node) else self.nodes.stranger(name=node)
         return stranger.peer if stranger else node
 
-    def origin(self, node: str) -> Origin:
+    def origin(self, node: str) -> ThirdNode:
         """How to name `node` to a peer. One that has been removed gets a key that matches nobody's."""
         known = peer.card if (peer := self.get(node)) else self.nodes.stranger(name=node)
-        return Origin(name=node, key=known.key if known else node.encode().hex().ljust(32, "0")[:32])
+        return ThirdNode(name=node, key=known.key if known else node.encode().hex().ljust(32, "0")[:32])
 
-    def name_of(self, origin: Origin, through: Peer) -> str:
+    def name_of(self, origin: ThirdNode, through: Peer) -> str:
         """What this node calls a third node that an own peer names. No two keys share a name."""
         if peer := self.with_key(origin.key):
             return peer.name

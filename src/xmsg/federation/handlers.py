@@ -1,20 +1,19 @@
 """All that a peer can ask of this node. There is no route that starts a session, or that stops or resumes traffic."""
 
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
 from xmsg.bus.bus import Bus
 from xmsg.core.addresses import Recipient
-from xmsg.core.errors import Code, Refusal, quoted
+from xmsg.core.errors import Code, Refusal, StorageError, quoted
 from xmsg.federation import frames
-from xmsg.federation.carrier import Carrier
-from xmsg.federation.frames import LONGEST, Entries, Entry, Frame, Person, Route
+from xmsg.federation.frames import LONGEST, Frame, Recipients, Route, WireParty, WireRecipient
 from xmsg.federation.handoff import Handoff
-from xmsg.federation.intake import Intake
+from xmsg.federation.inbound import Inbound
+from xmsg.federation.peers import Peer, Peers
 from xmsg.federation.reports import Reports
-from xmsg.federation.roster import Peer, Roster
 from xmsg.settings.federation import Permission
 from xmsg.store.crossings import Arrivals
 
@@ -22,30 +21,31 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class Reception:
+class Handlers:
     bus: Bus
-    roster: Roster
-    intake: Intake
+    peers: Peers
+    inbound: Inbound
     reports: Reports
     handoff: Handoff
-    carriers: Mapping[str, Carrier]
 
     async def receive(self, peer: Peer, route: str, body: bytes) -> bytes:
         """Answers once all that the frame changed is on disk. Raises Refusal."""
-        if self.roster.get(peer.name) != peer or peer.name not in self.carriers:
+        if self.peers.get(peer.name) != peer:
             raise Refusal(Code.UNAVAILABLE, "That node's peers have just changed.", "Try again.")
         if route not in _ROUTES:
             raise Refusal(Code.NOT_FOUND, f"There is no route {quoted(route)}.", f"Use one of: {', '.join(Route)}.")
-        self.carriers[peer.name].heard()
+        self.peers.contact(peer.name).heard()
         shape, handle = _ROUTES[route]
         try:
             answer = await handle(self, peer, shape.read(body))
+            await self.bus.stored()
         except Refusal:
             raise
+        except StorageError as error:
+            raise error.refusal from error
         except Exception as error:
             log.exception("%s from %s failed", route, peer.name)
             raise Refusal(Code.UNAVAILABLE, f"`{route}` failed on that node.", "See its daemon's log.") from error
-        await self.bus.context.store.batch.stored()
         return (answer or Frame()).body()
 
     async def _ping(self, _peer: Peer, _frame: Frame) -> None:
@@ -53,11 +53,11 @@ class Reception:
 
     async def _hello(self, peer: Peer, hello: frames.Hello) -> None:
         self.reports.repeat(peer.name, hello.awaited)
-        self.carriers[peer.name].repeat()
+        self.peers.contact(peer.name).repeat()
 
     async def _messages(self, peer: Peer, frame: frames.Messages) -> None:
-        if not await self.intake.take(peer, frame):
-            self.carriers[peer.name].greet()
+        if not await self.inbound.take(peer, frame):
+            self.peers.contact(peer.name).greet()
 
     async def _state(self, peer: Peer, frame: frames.States) -> None:
         self.reports.apply(peer, frame)
@@ -68,24 +68,24 @@ class Reception:
     async def _handoff_ack(self, peer: Peer, ack: frames.HandoffAck) -> None:
         self.handoff.acked(peer, ack)
 
-    async def _list(self, peer: Peer, request: frames.ListRequest) -> Entries:
+    async def _list(self, peer: Peer, request: frames.ListRequest) -> Recipients:
         peer.require(Permission.LIST)
-        self.bus.guards.check_switch()
-        await self.bus.adapters.refresh()
-        found = self.bus.directory.listing(parked=request.parked)[: frames.MOST_ITEMS]
-        return Entries(recipients=[_entry(peer, one) for one in found])
+        self.bus.check_switch()
+        await self.bus.refresh()
+        found = self.bus.listing(parked=request.parked)[: frames.MOST_ITEMS]
+        return Recipients(recipients=[_on_the_wire(peer, one) for one in found])
 
-    async def _resolve(self, peer: Peer, request: frames.ResolveRequest) -> Entry:
+    async def _resolve(self, peer: Peer, request: frames.ResolveRequest) -> WireRecipient:
         peer.require(Permission.SEND)
-        self.bus.guards.check_switch()
+        self.bus.check_switch()
         try:
-            found = self.intake.find(peer, request.word, request.repository)
+            found = self.inbound.find(peer, request.word, request.repository)
         except Refusal:
-            await self.bus.adapters.refresh()
-            found = self.intake.find(peer, request.word, request.repository)
+            await self.bus.refresh()
+            found = self.inbound.find(peer, request.word, request.repository)
         if found.party.in_session:
-            self.bus.guards.check_harness(found.party.harness, "")
-        return _entry(peer, found)
+            self.bus.check_harness(found.party.harness, "")
+        return _on_the_wire(peer, found)
 
     async def _answer(self, peer: Peer, crossing: frames.Crossing) -> frames.Answer:
         """Only to the node that the request came from."""
@@ -93,28 +93,28 @@ class Reception:
         request = store.messages.get(crossing.id)
         if not request or peer.name not in Arrivals(store.database).sources(request.id):
             return frames.Answer()
-        return frames.Answer(text=await self.bus.records.answer(request))
+        return frames.Answer(text=await self.bus.answer(request))
 
     async def _withdraw(self, peer: Peer, withdrawal: frames.Withdrawal) -> frames.Withdrawn:
-        return frames.Withdrawn(withdrawn=await self.intake.withdraw(peer, withdrawal))
+        return frames.Withdrawn(withdrawn=await self.inbound.withdraw(peer, withdrawal))
 
 
-_ROUTES: dict[str, tuple[type[Frame], Callable[[Reception, Peer, Any], Awaitable[Frame | None]]]] = {
-    Route.PING: (Frame, Reception._ping),
-    Route.HELLO: (frames.Hello, Reception._hello),
-    Route.MESSAGES: (frames.Messages, Reception._messages),
-    Route.STATE: (frames.States, Reception._state),
-    Route.HANDOFF: (frames.HandoffRequest, Reception._handoff),
-    Route.HANDOFF_ACK: (frames.HandoffAck, Reception._handoff_ack),
-    Route.LIST: (frames.ListRequest, Reception._list),
-    Route.RESOLVE: (frames.ResolveRequest, Reception._resolve),
-    Route.ANSWER: (frames.Crossing, Reception._answer),
-    Route.WITHDRAW: (frames.Withdrawal, Reception._withdraw),
+_ROUTES: dict[str, tuple[type[Frame], Callable[[Handlers, Peer, Any], Awaitable[Frame | None]]]] = {
+    Route.PING: (Frame, Handlers._ping),
+    Route.HELLO: (frames.Hello, Handlers._hello),
+    Route.MESSAGES: (frames.Messages, Handlers._messages),
+    Route.STATE: (frames.States, Handlers._state),
+    Route.HANDOFF: (frames.HandoffRequest, Handlers._handoff),
+    Route.HANDOFF_ACK: (frames.HandoffAck, Handlers._handoff_ack),
+    Route.LIST: (frames.ListRequest, Handlers._list),
+    Route.RESOLVE: (frames.ResolveRequest, Handlers._resolve),
+    Route.ANSWER: (frames.Crossing, Handlers._answer),
+    Route.WITHDRAW: (frames.Withdrawal, Handlers._withdraw),
 }
 
 
-def _entry(peer: Peer, one: Recipient) -> Entry:
+def _on_the_wire(peer: Peer, one: Recipient) -> WireRecipient:
     """A reason can hold a path, so it too is for own peers only."""
     party = one.party if Permission.LIST in peer.allow else one.party._replace(title="")
     cwd, branch, reason = (one.cwd[:LONGEST], one.branch[:LONGEST], one.reason) if peer.own else ("", "", "")
-    return Entry(**dict(Person.of(party)), status=one.status, cwd=cwd, branch=branch, reason=reason)
+    return WireRecipient(**dict(WireParty.of(party)), status=one.status, cwd=cwd, branch=branch, reason=reason)

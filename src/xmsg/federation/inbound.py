@@ -6,16 +6,16 @@ from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.messages import Message, Purpose, State
 from xmsg.core.passes import Pass
 from xmsg.federation.frames import MOST_HOPS, UNKNOWN_HARNESS, Letter, Messages, Withdrawal
-from xmsg.federation.roster import Peer, Roster
+from xmsg.federation.peers import Peer, Peers
 from xmsg.settings.federation import Permission
 from xmsg.store.crossings import Arrival, Arrivals, Departures
 
 _NOBODY = Address("")
 
 
-class Intake:
-    def __init__(self, bus: Bus, roster: Roster) -> None:
-        self._bus, self._roster, self._messages = bus, roster, bus.context.store.messages
+class Inbound:
+    def __init__(self, bus: Bus, peers: Peers) -> None:
+        self._bus, self._peers, self._messages = bus, peers, bus.context.store.messages
         database = bus.context.store.database
         self._arrivals, self._departures = Arrivals(database), Departures(database)
 
@@ -23,11 +23,11 @@ class Intake:
         """False, with nothing taken, if a frame before this one was lost."""
         if frame.after and not self._arrivals.get(frame.after, peer.name):
             return False
-        if not all(self._bus.directory.lookup(parse(letter.recipient.address)) for letter in frame.letters):
-            await self._bus.adapters.refresh()
+        if not all(self._bus.lookup(parse(letter.recipient.address)) for letter in frame.letters):
+            await self._bus.refresh()
         for letter in frame.letters:
             self._take(peer, letter)
-        self._roster.work(peer.name)
+        self._peers.contact(peer.name).wake()
         return True
 
     async def withdraw(self, peer: Peer, wanted: Withdrawal) -> bool:
@@ -35,17 +35,16 @@ class Intake:
         reason, arrival = "cancelled by its sender", self._arrivals.get(wanted.id, peer.name)
         if not arrival or arrival.hop < wanted.hop:
             self._arrivals.put(Arrival(wanted.id, peer.name, wanted.hop, wanted.expires_at, State.CANCELLED, reason))
-            self._roster.work(peer.name)
+            self._peers.contact(peer.name).wake()
             return True
         if arrival.fate or not (message := self._messages.get(wanted.id)):
             return arrival.fate is State.CANCELLED
-        return message.state is State.CANCELLED or bool(await self._bus.controls.end(message, State.CANCELLED, reason))
+        return message.state is State.CANCELLED or bool(await self._bus.end(message, State.CANCELLED, reason))
 
     def find(self, peer: Peer, word: str, repository: str = "") -> Recipient:
         """Whom `word` names here. A peer that may not list gets no hints, and must give the whole address."""
-        directory = self._bus.directory
         if Permission.LIST in peer.allow:
-            return directory.resolve(word, _NOBODY, repository if peer.own else "")
+            return self._bus.resolve(word, _NOBODY, repository if peer.own else "")
         try:
             return self._exactly(parse(word.lower()))
         except ValueError:
@@ -64,19 +63,17 @@ class Intake:
         try:
             message = self._returning(peer, letter, known) if known else self._new(peer, letter)
         except Refusal as refusal:
-            if refusal.code is Code.UNAVAILABLE:  # the disk's fault, not the letter's: it is to be sent again
-                raise
             reason = f"{refusal.code}: {refusal.detail.removesuffix('.')}"
             self._arrivals.put(arrival._replace(fate=State.FAILED, reason=reason))
             return
         self._arrivals.put(arrival._replace(unacked=letter.handed))
         if not known:
-            self._bus.ledger.add(message, letter.text)
+            self._bus.add(message, letter.text)
         elif known.is_open:
             self._departures.remove(known)
             self._messages.put_text(known, letter.text, erasable=True)
-            self._bus.ledger.amend(known.id, recipient=letter.recipient.on(""), reason="")
-            self._bus.ledger.review(letter.recipient.on("").address.queue)
+            self._bus.amend(known.id, recipient=letter.recipient.on(""), reason="", parked_elsewhere=False)
+            self._bus.review_holds(letter.recipient.on("").address.queue)
 
     def _returning(self, peer: Peer, letter: Letter, known: Message) -> Message:
         """Mail that left this node, and follows its conversation back to it."""
@@ -111,19 +108,19 @@ class Intake:
         peer.require_own()
         if not letter.recipient.on("").in_session:
             raise _denied("Only a conversation's mail can be handed over.")
-        if letter.origin and letter.origin.key == self._roster.own_key:
+        if letter.origin and letter.origin.key == self._peers.own_key:
             raise _denied("It claims to come from the receiver's own node, which has no record of it.")
-        return letter.sender.on(self._roster.name_of(letter.origin, peer) if letter.origin else peer.name)
+        return letter.sender.on(self._peers.name_of(letter.origin, peer) if letter.origin else peer.name)
 
     def _checked_recipient(self, peer: Peer, letter: Letter) -> Party:
-        guards, settings, wanted = self._bus.guards, self._bus.context.settings, letter.recipient.on("")
+        wanted = letter.recipient.on("")
         name = parse(letter.sender.address).name.lower()
         if letter.hop >= MOST_HOPS:
             raise _denied("Only mail that is handed over crosses that often.")
         if letter.origin or letter.purpose is Purpose.NOTICE or name in RESERVED_NAMES - {letter.sender.kind}:
             raise _denied("A peer can write only in the name of someone on it.")
-        guards.check_switch()
-        guards.check_text(letter.text)
+        self._bus.check_switch()
+        self._bus.check_text(letter.text)
         peer.require(Permission.REPLY if letter.purpose is Purpose.REPLY else Permission.SEND)
         addressee = self._addressee(peer, letter) if letter.purpose is Purpose.REPLY else None
         if letter.onward:
@@ -135,11 +132,7 @@ class Intake:
             recipient = self.find(peer, str(wanted.address)).party
         else:
             recipient = self._exactly(wanted.address).party
-        # Not `check_recipient`: while traffic is stopped here, mail that its sender's node has accepted is held.
-        if recipient.in_session and not recipient.address.node:
-            guards.check_harness(recipient.harness, letter.text)
-        if 0 < settings.max_queue <= self._messages.count_open(recipient.address.queue):
-            raise Refusal(Code.QUEUE_FULL, f"The receiver has {settings.max_queue} messages waiting.", "Wait.")
+        self._bus.check_room(recipient, letter.text)  # a stop here only holds what its sender's node has accepted
         return recipient
 
     def _addressee(self, peer: Peer, reply: Letter) -> Party | None:
@@ -155,7 +148,7 @@ class Intake:
         raise _denied(f"{original.id} was not between these two parties.")
 
     def _exactly(self, address: Address) -> Recipient:
-        if address.node or not (found := self._bus.directory.lookup(address)):
+        if address.node or not (found := self._bus.lookup(address)):
             raise _not_found(str(address))
         return found
 

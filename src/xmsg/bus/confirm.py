@@ -1,18 +1,21 @@
-"""Follows each offer through the receiver's record: to its arrival and the end of its turn, or to proof of its loss."""
+"""Reading the receiver's record: for proof that an offer arrived or was lost, the end of its turn, and its words."""
 
 import asyncio
+import json
 import logging
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 
-from xmsg.bus.adapters import Adapters
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.ledger import Ledger
-from xmsg.bus.pickups import Pickups
-from xmsg.bus.ports import Adapter, Follower, OfferStatus, Trace, Unreachable
-from xmsg.bus.sessions import Session, Sessions
+from xmsg.bus.ports import Follower, OfferStatus, Trace, Unreachable
+from xmsg.bus.sessions import Adapters, Session, Sessions
+from xmsg.bus.waits import Leases
+from xmsg.core import envelope, escaping
 from xmsg.core.addresses import Status
-from xmsg.core.messages import Message, Offer, Purpose, State, Turn, Via
+from xmsg.core.messages import ARRIVED, Message, Offer, Purpose, State, Turn, Via
 from xmsg.system import processes
 
 log = logging.getLogger(__name__)
@@ -28,32 +31,27 @@ class _Track:
     over_since: float | None = None
 
 
-class Tracker:
-    def __init__(
-        self,
-        context: Context,
-        adapters: Adapters,
-        sessions: Sessions,
-        directory: Directory,
-        ledger: Ledger,
-        pickups: Pickups,
-    ) -> None:
-        self._context, self._adapters, self._sessions = context, adapters, sessions
-        self._directory, self._ledger, self._pickups = directory, ledger, pickups
-        self._tracks: dict[str, _Track] = {}
-        self._drops: dict[str, tuple[int, float]] = {}  # how many, and when to offer again
-        ledger.changed.connect(self._forget_finished)
+@dataclass(slots=True)
+class Confirmer:
+    _context: Context
+    _adapters: Adapters
+    _sessions: Sessions
+    _directory: Directory
+    _ledger: Ledger
+    _leases: Leases
+    _tracks: dict[str, _Track] = field(default_factory=dict)
+    _drops: dict[str, tuple[int, float]] = field(default_factory=dict)  # how many, and when to offer again
 
     def pause(self, message: Message) -> float:
-        """How much longer a dropped message should rest."""
+        """How much longer a dropped message waits before its next offer."""
         _, until = self._drops.get(message.id, (0, 0))
         return max(0, until - self._context.clock.steady())
 
-    def receipt(self, message_id: str, receipt: OfferStatus, reason: str, attempt: int | None) -> None:
+    def offer_status(self, message_id: str, status: OfferStatus, reason: str, attempt: int | None) -> None:
         message = self._context.store.messages.get(message_id)
         if not (message and message.is_open and message.offer) or attempt not in (None, message.attempts):
             return
-        match receipt:
+        match status:
             case OfferStatus.HELD:
                 self._ledger.move(message_id, State.HELD, reason)
             case OfferStatus.RELEASED:
@@ -66,7 +64,7 @@ class Tracker:
     async def check(self, message: Message) -> None:
         """Take one look at a message that is offered, or whose turn runs."""
         offer = message.offer
-        if not offer or (offer.via is not Via.TURN and self._pickups.is_in_call(message)):
+        if not offer or (offer.via is not Via.TURN and self._leases.is_in_call(message)):
             return
         if offer.via in (Via.ACK, Via.WRITE):  # its call is over, but the disk was too full to note how
             self._ledger.requeue(message)
@@ -107,13 +105,48 @@ class Tracker:
         try:
             if (await follower.read()).seen:
                 return False
-            if not await self._adapter(offer).withdraw(message.id, offer, session.info if session else None):
+            if not await self._adapters.named(offer.adapter).withdraw(
+                message.id, offer, session.info if session else None
+            ):
                 return False
             if _lives(offer):
                 await asyncio.sleep(GRACE)
             return not (await follower.read()).seen
         except Unreachable:
             return False
+
+    def forget_if_finished(self, message: Message) -> None:
+        if not message.is_open:
+            self._drops.pop(message.id, None)
+        if not message.offer or not (message.is_open or message.turn is Turn.RUNNING):
+            self._tracks.pop(message.id, None)
+
+    async def text(self, message: Message) -> str | None:
+        """Its words: from the store, or once erased there, from the receiver's record."""
+        if (text := self._context.store.messages.text(message)) is not None:
+            return text
+        if not message.offer or (seen := (await self._trace(message)).text) is None:
+            return None
+        body = envelope.unframe(seen) if message.offer.via is Via.TURN else _text_in_result(seen, message.id)
+        if body is None:
+            return None
+        original = escaping.unescape(body)
+        return original if self._context.store.fingerprint(original) == message.fingerprint else body
+
+    async def answer(self, request: Message) -> str | None:
+        """The last answer of the turn that a request began."""
+        if request.turn is not Turn.ANSWERED:
+            return None
+        if request.recipient.address.node:
+            return await self._context.remote.answer(request)
+        return (await self._trace(request)).answer
+
+    async def _trace(self, message: Message) -> Trace:
+        offer = message.offer
+        if offer and message.state in ARRIVED and (adapter := self._adapters.by_name.get(offer.adapter)):
+            with suppress(Unreachable):
+                return await adapter.follow(message.id, offer).read()
+        return Trace()
 
     def _over_for(self, message: Message, offer: Offer, session: Session | None) -> float:
         """For how long the holder has been done with whatever turn could have shown the message."""
@@ -150,19 +183,28 @@ class Tracker:
         assert message.offer
         track = self._tracks.get(message.id)
         if not track or track.attempt != (message.attempts, message.offer):
-            follower = self._adapter(message.offer).follow(message.id, message.offer)
+            follower = self._adapters.named(message.offer.adapter).follow(message.id, message.offer)
             track = self._tracks[message.id] = _Track((message.attempts, message.offer), follower)
         return track
-
-    def _adapter(self, offer: Offer) -> Adapter:
-        return self._adapters.named(offer.adapter)
-
-    def _forget_finished(self, message: Message, _before: Message | None) -> None:
-        if not message.is_open:
-            self._drops.pop(message.id, None)
-        if not message.offer or not (message.is_open or message.turn is Turn.RUNNING):
-            self._tracks.pop(message.id, None)
 
 
 def _lives(offer: Offer) -> bool:
     return bool(offer.process and processes.is_alive(offer.process))
+
+
+def _text_in_result(result: str, message_id: str) -> str | None:
+    """Harnesses put words of their own round a tool's JSON."""
+    with suppress(ValueError, RecursionError):
+        found, _ = json.JSONDecoder().raw_decode(result, result.index("{"))
+        return next(_texts(found, message_id), None)
+    return None
+
+
+def _texts(value: object, message_id: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        if value.get("message_id") == message_id and isinstance(text := value.get("text"), str):
+            yield text
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _texts(item, message_id)

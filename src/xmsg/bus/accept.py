@@ -1,0 +1,321 @@
+"""Accepting messages: `send`, `reply` and `start`. All checks come before the first message is written."""
+
+import asyncio
+import os
+import tempfile
+import uuid
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from xmsg.bus.context import Context
+from xmsg.bus.directory import Caller, Directory
+from xmsg.bus.ledger import Ledger
+from xmsg.bus.passes import Passes
+from xmsg.bus.ports import Launch, Unreachable
+from xmsg.bus.sessions import Adapters, Sessions
+from xmsg.core import envelope, escaping
+from xmsg.core.addresses import ALL, USER, Address, Kind, Party, Recipient, Status
+from xmsg.core.errors import Code, Refusal, StorageError, quoted
+from xmsg.core.messages import Message, Purpose
+from xmsg.core.pacing import Bucket, Pace
+from xmsg.core.targets import Target
+from xmsg.system import processes
+from xmsg.system.git import checkout
+
+NEW_FOLDER = "new"
+_FRAME_ROOM = 2000  # characters
+_WORST_GROWTH = 4  # an escape is at most this many times as long as the bytes it stands for
+# These rest on what xmsg knows of the sessions, which may be a moment old: they stand only after a fresh look.
+_LOOK_AGAIN = (Code.NOT_FOUND, Code.AMBIGUOUS, Code.TOO_MANY_PASSES)
+_ALL = Target(ALL)
+
+
+class Submission(NamedTuple):
+    """What a caller wants sent. It becomes one message for each recipient."""
+
+    caller: Caller
+    text: str
+    purpose: Purpose = Purpose.REQUEST
+    key: str = ""
+    about: str = ""
+
+
+@dataclass(slots=True)
+class Sent:
+    messages: list[tuple[Message, Recipient]] = field(default_factory=list)
+    skipped: list[tuple[Recipient, str]] = field(default_factory=list)  # left out of `all`, and why
+    attach: str = ""  # from `start`: the command that opens the new session
+    blocked: str = ""  # and what keeps it from taking mail
+
+
+@dataclass(slots=True)
+class Guards:
+    """The checks that a message must pass. Each raises a Refusal."""
+
+    _context: Context
+    _adapters: Adapters
+    _ledger: Ledger
+    _buckets: dict[Address, Bucket] = field(default_factory=dict)
+
+    def check_switch(self) -> None:
+        if not self._context.settings.enabled:
+            remedy = "Only the person can switch it on, with `enabled = true` in xmsg's config.toml."
+            raise Refusal(Code.DISABLED, "xmsg is switched off.", remedy)
+
+    def check_running(self, sender: Party) -> None:
+        if stopped_by := self._ledger.stopped_by:
+            remedy = "Go back to your user's work without replying. Only they can run `xmsg resume`."
+            detail = f"All agent traffic was stopped by {stopped_by}."
+            raise Refusal(Code.STOPPED, detail, "Run `xmsg resume`." if sender == USER else remedy)
+
+    def check_text(self, text: str) -> None:
+        settings = self._context.settings
+        if not text or text.isspace():
+            raise Refusal(Code.BAD_REQUEST, "The text is empty.", "Write what the receiver should read.")
+        if (size := len(text.encode())) > settings.max_text_bytes:
+            raise _too_large(f"The text is {size} bytes, and the limit is {settings.max_text_bytes}.")
+        if escaping.starts_with(text, (envelope.OPENER, *settings.reserved_tags)):
+            detail = "The text starts with a tag that is reserved for xmsg's frames or for the person."
+            raise Refusal(Code.RESERVED_TAG, detail, "Leave the tag out: xmsg adds the sender's name itself.")
+
+    def check_recipient(self, sender: Party, recipient: Party, text: str) -> None:
+        if recipient.address != USER.address:
+            self.check_running(sender)
+        self.check_room(recipient, text)
+
+    def check_room(self, recipient: Party, text: str) -> None:
+        limit, address = self._context.settings.max_queue, recipient.address
+        if recipient.in_session and not address.node:
+            self.check_harness(recipient.harness, text)
+        if 0 < limit <= self._context.store.messages.count_open(address.queue):
+            detail = f"{self._context.show(address)} already has {limit} messages waiting."
+            raise Refusal(Code.QUEUE_FULL, detail, "Wait until it has read some, or cancel some with `xmsg cancel`.")
+
+    def check_harness(self, name: str, text: str) -> None:
+        settings, harness = self._context.settings, self._adapters.harness(name)
+        if not settings.receives(name):
+            remedy = f"Only the person can allow it, with `receive.{name} = true` in xmsg's config.toml."
+            raise Refusal(Code.DISABLED, f"{harness.label} sessions take no messages here.", remedy)
+        chars, size = harness.max_chars - _FRAME_ROOM, harness.max_bytes - _FRAME_ROOM
+        if len(text.encode()) * _WORST_GROWTH > min(chars, size):
+            body = envelope.disarm(text, harness, settings.reserved_tags)
+            if len(body) > chars or len(body.encode()) > size:
+                limit = f"{chars} characters" if len(body) > chars else f"{size} bytes"
+                raise _too_large(f"{harness.label} takes at most {limit} in one message.")
+
+    def spend(self, sender: Party) -> None:
+        """Count one send against the sender's rate."""
+        if not (limit := self._context.settings.sends_per_minute):
+            return
+        pace, now, address = Pace(limit, limit / 60), self._context.clock.steady(), sender.address
+        if address not in self._buckets or self._buckets[address].pace != pace:
+            self._buckets[address] = Bucket(pace, now)
+        if delay := self._buckets[address].delay(now):
+            remedy = f"Wait {delay:.1f} s, and send fewer, fuller messages."
+            raise Refusal(Code.RATE_LIMITED, f"You have sent more than {limit} messages in a minute.", remedy)
+        self._buckets[address].spend()
+
+    def forget_idle_senders(self) -> None:
+        now = self._context.clock.steady()
+        self._buckets = {sender: bucket for sender, bucket in self._buckets.items() if not bucket.is_full(now)}
+
+
+@dataclass(slots=True)
+class Acceptor:
+    _context: Context
+    _adapters: Adapters
+    _sessions: Sessions
+    _directory: Directory
+    _ledger: Ledger
+    _guards: Guards
+    _passes: Passes
+    _on_refusal: Callable[[Party, Sequence[Party], Refusal], None]
+    _launching: int = 0
+
+    async def send(self, submission: Submission, to: Sequence[Target | Party]) -> Sent:
+        """Returns once the messages are on disk. Raises Refusal."""
+        recipients: list[Recipient] = []
+        try:
+            if sent := await self._repeated(submission):
+                return sent
+            self._guards.check_switch()
+            if to_all := _ALL in to:
+                await self._adapters.refresh()
+            try:
+                recipients = await self._find(submission.caller, to)
+                return await self._accept(submission, recipients, to_all=to_all)
+            except Refusal as refusal:
+                if refusal.code not in _LOOK_AGAIN:
+                    raise
+            await self._adapters.refresh()
+            recipients = await self._find(submission.caller, to)
+            return await self._accept(submission, recipients, to_all=to_all)
+        except (Refusal, StorageError) as error:
+            refusal_given = error.refusal if isinstance(error, StorageError) else error
+            self._on_refusal(submission.caller.party, [one.party for one in recipients], refusal_given)
+            raise
+
+    async def reply(self, caller: Caller, message_id: str, text: str, key: str = "") -> Sent:
+        """To the other party of that message, by its address."""
+        original = self._ledger.get(message_id)
+        if original.purpose is Purpose.NOTICE:
+            raise Refusal(Code.BAD_REQUEST, f"{original.id} is a notice from xmsg.", "Notices need no answer.")
+        other = original.sender if _is_recipient(caller.address, original) else original.recipient
+        return await self.send(Submission(caller, text, Purpose.REPLY, key, original.id), [other])
+
+    async def start(self, submission: Submission, harness: str, cwd: str, title: str, path: str) -> Sent:
+        """Open a new session, with the text as its first message."""
+        store, sender = self._context.store, submission.caller.party
+        if sent := await self._repeated(submission):
+            return replace(sent, attach=store.names.attach_command(sent.messages[0][1].address.name))
+        if not (found := self._adapters.serving(harness := harness.strip().lower())):
+            known = ", ".join(one.name for one in self._adapters.harnesses())
+            raise Refusal(Code.NOT_FOUND, f"xmsg knows no harness called {quoted(harness)}.", f"Use one of: {known}.")
+        self._check_start(sender, harness, submission.text)
+        folder, title = self._folder(cwd, submission.caller.cwd), escaping.plain_title(title)
+        command = self._context.settings.start.command_for(harness)
+        async with self._launch_once(submission, folder):
+            try:
+                started = await found[0].start(Launch(harness, folder, title, path, command))
+            except Unreachable as error:
+                detail = f"{found[1].label} did not start: {error}"
+                raise Refusal(Code.UNAVAILABLE, detail, "Run `xmsg doctor`.") from error
+            party = Party(Address(started.conversation), Kind.SESSION, harness, title)
+            if not self._sessions.forks(started.conversation):
+                store.names.remember(party, str(folder), self._context.calendar())
+            store.names.add_start(started.conversation, started.attach, started.process)
+        return replace(await self.send(submission, [party]), attach=started.attach, blocked=started.blocked)
+
+    @asynccontextmanager
+    async def _launch_once(self, submission: Submission, folder: Path) -> AsyncIterator[None]:
+        """Stores the call's key before the launch, so that a repeat after a restart launches no second session."""
+        store, fact = self._context.store, f"launching {submission.caller.address} {submission.key or uuid.uuid4()}"
+        if earlier := store.fact(fact):
+            detail = f"This start was cut off while it opened a session in {earlier}, and the task was not sent."
+            raise Refusal(Code.CONFLICT, detail, "If `list` shows that session, send it the task. If not, start anew.")
+        store.set_fact(fact, str(folder))
+        self._launching += 1
+        try:
+            await store.batch.stored()
+            yield
+        except Refusal:  # nothing is left running
+            store.set_fact(fact, "")
+            raise
+        finally:
+            self._launching -= 1
+        store.set_fact(fact, "")  # in the message's batch
+
+    async def _repeated(self, submission: Submission) -> Sent | None:
+        """The result of the earlier send with this key, if there was one."""
+        store, key = self._context.store, submission.key
+        if not key or not (earlier := store.messages.with_key(submission.caller.address, key)):
+            return None
+        if earlier[0].fingerprint != store.fingerprint(submission.text):
+            detail = f"The key {quoted(key)} was used for {earlier[0].id}, which has another text."
+            raise Refusal(Code.CONFLICT, detail, "Use a new key for each new message.")
+        await store.batch.stored()
+        return Sent([(message, self._directory.describe(message.recipient)) for message in earlier])
+
+    async def _find(self, caller: Caller, to: Sequence[Target | Party]) -> list[Recipient]:
+        found, remote = [], self._context.remote
+        for one in to:
+            if isinstance(one, Party):
+                found.append(await remote.locate(one) if one.address.node else self._directory.describe(one))
+            elif one.node:
+                found.append(await remote.resolve(one, checkout(caller.cwd).repository))
+            elif one != _ALL:
+                found.append(self._directory.resolve(one.word, caller.address, caller.cwd))
+        return found
+
+    async def _accept(self, submission: Submission, named: list[Recipient], *, to_all: bool) -> Sent:
+        if twin := await self._repeated(submission):  # it may have come in while the targets were looked up
+            return twin
+        sender, text, sent = submission.caller.party, submission.text, Sent()
+        self._guards.check_text(text)
+        recipients = {one.address: one for one in named}
+        for recipient in recipients.values():
+            self._guards.check_recipient(sender, recipient.party, text)
+        if to_all:
+            self._guards.check_running(sender)
+            recipients |= {one.address: one for one in self._everyone(sender, text, sent)}
+        chains = [self._passes.number(sender, one.party) for one in recipients.values()]
+        self._guards.spend(sender)
+        for recipient, chain in zip(recipients.values(), chains, strict=True):
+            others = (self._context.show(address) for address in recipients if address != recipient.address)
+            draft = self._ledger.draft(
+                submission.purpose, sender, recipient.party, text, about=submission.about, chain=chain
+            )
+            draft.audience = ALL if to_all else ", ".join(others)
+            draft.as_user = self._speaks_as_user(sender, recipient.party)
+            sent.messages.append((self._ledger.add(draft, text, submission.key), recipient))
+        await self._context.store.batch.stored()
+        await asyncio.sleep(0)  # the receiver waits for the same commit, and goes before the sender's answer is made
+        return sent
+
+    def _everyone(self, sender: Party, text: str, sent: Sent) -> list[Recipient]:
+        reachable = []
+        for one in self._directory.live():
+            if one.address == sender.address.parent:
+                continue
+            try:
+                if one.status is Status.UNREACHABLE:
+                    raise Refusal(Code.UNAVAILABLE, one.reason, "")
+                self._guards.check_recipient(sender, one.party, text)
+                reachable.append(one)
+            except Refusal as refusal:
+                sent.skipped.append((one, refusal.detail))
+        if not reachable and not sent.skipped:
+            raise Refusal(Code.NOT_FOUND, "No other session is live.", "Open one, or start one with `start`.")
+        return reachable
+
+    def _speaks_as_user(self, sender: Party, recipient: Party) -> bool:
+        return (
+            self._context.settings.send_as_me
+            and sender.is_agent
+            and recipient.kind is Kind.SESSION
+            and not recipient.address.node
+            and self._adapters.harness(recipient.harness).speaks_as_user
+        )
+
+    def _check_start(self, sender: Party, harness: str, text: str) -> None:
+        """Whatever would refuse the message must do so before there is a session with nothing to do."""
+        self._guards.check_switch()
+        self._guards.check_running(sender)
+        self._guards.check_text(text)
+        self._guards.check_harness(harness, text)
+        self._passes.number(sender, Party(Address(NEW_FOLDER), Kind.SESSION, harness))
+        running = self._launching + sum(
+            bool(self._sessions.forks(conversation) or (process and processes.is_alive(process)))
+            for conversation, process in self._context.store.names.starts().items()
+        )
+        if running >= (limit := self._context.settings.start.limit):
+            detail = f"{running} sessions that xmsg started are still running, and `start.limit` is {limit}."
+            raise Refusal(Code.DENIED, detail, "Send the task to one of them, or ask your user to close one.")
+
+    def _folder(self, wanted: str, own: str) -> Path:
+        if wanted == NEW_FOLDER or not (wanted or own):
+            tasks = self._context.store.database.file.with_name("tasks")
+            tasks.mkdir(exist_ok=True)
+            return Path(tempfile.mkdtemp(prefix="task-", dir=tasks))
+        folder = Path(own, os.path.expanduser(wanted))
+        if not (folder.is_absolute() and os.path.isdir(folder)):
+            remedy = f'Give the full path of a folder that exists, or "{NEW_FOLDER}" for a fresh one.'
+            raise Refusal(Code.BAD_REQUEST, f"{quoted(str(folder), 300)} is no folder.", remedy)
+        return folder.resolve()
+
+
+def _is_recipient(me: Address, message: Message) -> bool:
+    """Which side of a message the caller is on. A fork or a parent may have stood in for the one it names."""
+    sender, recipient = message.sender.address, message.recipient.address
+    if me in (sender, recipient):
+        return me == recipient
+    if me.queue in (sender.queue, recipient.queue):
+        return me.queue == recipient.queue
+    raise Refusal(Code.DENIED, f"{message.id} is neither to you nor from you.", "Use `send` to start an exchange.")
+
+
+def _too_large(detail: str) -> Refusal:
+    return Refusal(Code.TOO_LARGE, detail, "Put the text in a file, and send its path.")

@@ -1,0 +1,197 @@
+"""Offering mail to sessions: one message each time a session's turn has ended.
+
+Each queue with work has a task of its own, so one stuck receiver delays no other. The task wakes on every change to its
+queue or its sessions. In between it polls at growing intervals, since not every harness tells of every change.
+"""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from xmsg.bus.confirm import Confirmer
+from xmsg.bus.context import Context
+from xmsg.bus.directory import Directory
+from xmsg.bus.ledger import Ledger
+from xmsg.bus.ports import Rendered, Unreachable
+from xmsg.bus.sessions import Adapters, McpConnections, Session, Sessions
+from xmsg.core import envelope, escaping
+from xmsg.core.addresses import MCP_HARNESS, XMSG, Kind, Party, Status
+from xmsg.core.errors import Refusal, StorageError
+from xmsg.core.messages import Message, Offer, State, Turn, Via
+from xmsg.core.pacing import Bucket
+
+log = logging.getLogger(__name__)
+
+_SOONEST, _LATEST, _LATEST_IF_PARKED = 0.02, 1.0, 30.0  # seconds between looks
+_AFTER_OFFER = 0.05
+_AFTER_FAILURE = 1.0
+_LATE = 60  # seconds after which a message says when it was sent
+
+
+@dataclass(slots=True)
+class _Worker:
+    wake: asyncio.Event = field(default_factory=asyncio.Event)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # an offer and its withdrawal must not overlap
+    offers: int = 0
+
+
+@dataclass(slots=True)
+class Dispatcher:
+    _context: Context
+    _adapters: Adapters
+    _sessions: Sessions
+    _mcp: McpConnections
+    _directory: Directory
+    _ledger: Ledger
+    _confirmer: Confirmer
+    _workers: dict[str, _Worker] = field(default_factory=dict)  # by queue
+    _new: asyncio.Queue[str] = field(default_factory=asyncio.Queue)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                tasks.create_task(self._serve(await self._new.get()))
+
+    def wake(self, queue: str) -> None:
+        if queue not in self._workers:
+            self._workers[queue] = _Worker()
+            self._new.put_nowait(queue)
+        self._workers[queue].wake.set()
+
+    def wake_all(self) -> None:
+        for queue in self._context.store.messages.active_queues():
+            if not queue.startswith("@"):
+                self.wake(queue)
+
+    async def recall(self, message: Message) -> bool:
+        """Take back the offer of an open message, if it has one. False if it is too late for that."""
+        queue = message.recipient.address.queue
+        self.wake(queue)
+        async with self._workers[queue].lock:
+            fresh = self._context.store.messages.get(message.id)
+            if fresh and fresh.is_open and fresh.offer and await self._confirmer.take_back(fresh):
+                self._ledger.requeue(fresh)
+            fresh = self._context.store.messages.get(message.id)  # a waiting call may have taken it at once
+            return bool(fresh and fresh.is_waiting)
+
+    async def catch_up(self, message: Message) -> None:
+        """Read the receiver's record now rather than at the next look, unless a look is under way."""
+        worker = self._workers.get(message.recipient.address.queue)
+        if worker and not worker.lock.locked() and message.turn is Turn.RUNNING:
+            async with worker.lock:
+                await self._confirmer.check(message)
+
+    async def _serve(self, queue: str) -> None:
+        worker, interval = self._workers[queue], _SOONEST
+        database = self._context.store.database
+        rollbacks = database.rollbacks
+        while True:
+            if database.rollbacks != rollbacks:  # what the last look wrote woke this one, and may not have been stored
+                await asyncio.sleep(_AFTER_FAILURE)
+                rollbacks = database.rollbacks
+            try:
+                async with worker.lock:
+                    if worker.wake.is_set():
+                        interval = _SOONEST
+                    worker.wake.clear()
+                    offers = worker.offers
+                    has_work = await self._look(queue)
+            except Exception as error:
+                is_foreseen = isinstance(error, Refusal | StorageError | Unreachable | OSError)
+                log.warning("delivery to %s is put off: %r", queue, error, exc_info=not is_foreseen)
+                await asyncio.sleep(_AFTER_FAILURE)
+                continue
+            if not has_work and not worker.wake.is_set():
+                del self._workers[queue]
+                return
+            if worker.offers != offers:  # the harness is starting its turn, and a look now would only slow it down
+                await asyncio.sleep(_AFTER_OFFER)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(interval):
+                    await worker.wake.wait()
+            interval = min(interval * 1.5, _LATEST if self._sessions.forks(queue) else _LATEST_IF_PARKED)
+
+    async def _look(self, queue: str) -> bool:
+        """Do what can be done for a queue now. True if there is something to come back for."""
+        if not (self._context.store.messages.followed(queue) or any(map(self._next_for, self._sessions.forks(queue)))):
+            return False
+        fresh = [session for session in self._sessions.forks(queue) if await self._adapters.refresh(session)]
+        for message in self._context.store.messages.followed(queue):
+            await self._confirmer.check(message)
+        for session in fresh:
+            await self._offer_next(session)
+        return True
+
+    def _next_for(self, session: Session) -> Message | None:
+        for message in self._context.store.messages.open_in(session.address.queue):
+            if message.state is State.QUEUED and self._directory.taker(message.recipient.address) == session.address:
+                return message
+        return None
+
+    def _is_ready(self, session: Session) -> bool:
+        info = session.info
+        if info.status is not Status.IDLE or self._sessions.find(info.conversation, info.process) is None:
+            return False
+        if not self._context.settings.receives(info.harness.name) or self._mcp.are_tools_coming(session):
+            return False
+        if pace := info.harness.pace:
+            now = self._context.clock.steady()
+            session.bucket = session.bucket or Bucket(pace, now)
+            if session.bucket.delay(now):
+                return False
+        # Also what went to a process that has ended: if that comes back, it must go first.
+        followed = self._context.store.messages.followed(session.address.queue)
+        return not any(one.offer and self._directory.taker(one.offer.holder) == session.address for one in followed)
+
+    async def _offer_next(self, session: Session) -> None:
+        if not (self._is_ready(session) and self._next_for(session)):
+            return
+        info = session.info
+        mark = await session.adapter.mark(info)
+        if not (message := self._next_for(session)) or self._confirmer.pause(message):
+            return
+        offer = Offer(Via.TURN, session.address, session.adapter.name, info.process, mark)
+        if not (message := self._ledger.offer(message, offer)):
+            return
+        rendered = self._render(message, session)
+        await self._context.store.batch.stored()  # first, so that no crash can lose the knowledge that it went out
+        if self._ledger.hold_on(message.recipient):
+            self._ledger.requeue(message)
+            return
+        if session.bucket:
+            session.bucket.spend()
+        self._workers[session.address.queue].offers += 1
+        try:
+            await session.adapter.offer(info, rendered)
+        except Unreachable as error:
+            self._ledger.requeue(message, str(error))
+            raise
+
+    def _render(self, message: Message, session: Session) -> Rendered:
+        settings, store, clock = self._context.settings, self._context.store, self._context.clock
+        harness, meant = session.info.harness, message.recipient.address
+        label = escaping.plain_title(self._label(message.sender))
+        text = envelope.disarm(store.messages.text(message) or "", harness, settings.reserved_tags)
+        if as_user := message.as_user and settings.send_as_me and harness.speaks_as_user:
+            text = envelope.as_user(text)
+        else:
+            child = store.names.child(meant.name, meant.child) if meant.child else None
+            age = clock.now() - message.sent_at
+            reader = envelope.Reader(
+                session.address,
+                has_tools=self._mcp.has_tools(session),
+                keeps_record=harness.keeps_record,
+                is_late=age > min(_LATE, clock.steady() - session.since),  # old, or it waited for the session to come
+                child_name=child.name if child else "",
+            )
+            text = envelope.frame(message, text, label, settings.node, reader)
+        title = escaping.plain_title(message.sender.title)
+        return Rendered(message.id, message.attempts, text, f"{label}/{title}" if title else label, as_user)
+
+    def _label(self, sender: Party) -> str:
+        if sender.kind is Kind.USER or sender == XMSG:
+            return sender.address.name
+        if sender.kind is Kind.MAILBOX:
+            return "MCP client" if sender.harness == MCP_HARNESS else "script"
+        return self._adapters.harness(sender.harness).label

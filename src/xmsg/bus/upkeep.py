@@ -1,0 +1,138 @@
+"""Ending mail that has not arrived (stop, cancel and expiry), and the slow sweep that catches what no event told of."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from xmsg.bus.accept import Guards
+from xmsg.bus.context import Context
+from xmsg.bus.directory import Caller
+from xmsg.bus.dispatch import Dispatcher
+from xmsg.bus.ledger import Ledger
+from xmsg.bus.sessions import Adapters, Sessions
+from xmsg.core.errors import Code, Refusal, StorageError
+from xmsg.core.messages import Message, State
+
+log = logging.getLogger(__name__)
+
+_RECALL_TIMEOUT = 8.0
+_SHORTEST, _LONGEST = 0.25, 30.0  # seconds between sweeps; a quarter of reply_ttl within these
+_AT_ONCE = 500  # old messages dropped in one batch, so that calls are served in between
+_JUMP = 60.0  # seconds of disagreement between the two clocks
+
+
+@dataclass(slots=True)
+class Upkeep:
+    _context: Context
+    _adapters: Adapters
+    _sessions: Sessions
+    _ledger: Ledger
+    _guards: Guards
+    _dispatcher: Dispatcher
+    _due: asyncio.Event = field(default_factory=asyncio.Event)
+    _rollbacks_repaired: int = 0
+
+    async def withdraw_all(self) -> None:
+        """Take back every offer, where its harness allows that."""
+        messages = self._context.store.messages
+        followed = (message for queue in messages.active_queues() for message in messages.followed(queue))
+        await asyncio.gather(*(self._recall(message) for message in followed if message.is_open))
+
+    async def cancel(self, caller: Caller, message: Message) -> Message:
+        if not caller.is_user and caller.address not in (message.sender.address, message.sender.address.parent):
+            raise Refusal(
+                Code.DENIED, f"You did not send {message.id}.", "Only its sender or the person can cancel it."
+            )
+        reason = f"cancelled by {self._context.show(caller.address)}"
+        if not (cancelled := await self.end(message, State.CANCELLED, reason)):
+            state = (self._context.store.messages.get(message.id) or message).state
+            detail = f"It is too late to cancel {message.id}: it is {state}."
+            raise Refusal(Code.CONFLICT, detail, "If it arrived, send a message that takes it back.")
+        await self._context.store.batch.stored()
+        return cancelled
+
+    async def end(self, message: Message, state: State, reason: str) -> Message | None:
+        """Give an open message a final state, unless it may still arrive."""
+        if not message.is_open:
+            return None
+        is_remote = message.recipient.address.node
+        if await (self._context.remote.withdraw(message) if is_remote else self._recall(message)):
+            # The other node's word that it is cancelled may have come first.
+            fresh = self._ledger.move(message.id, state, reason) or self._context.store.messages.get(message.id)
+            return fresh if fresh and fresh.state is state else None
+        return None
+
+    async def _recall(self, message: Message) -> bool:
+        if (fresh := self._context.store.messages.get(message.id)) and fresh.is_waiting:
+            return True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_RECALL_TIMEOUT):
+                return await self._dispatcher.recall(message)
+        return False
+
+    def sweep_soon(self) -> None:
+        self._due.set()
+
+    async def run(self) -> None:
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(max(self._context.settings.reply_ttl / 4, _SHORTEST), _LONGEST)):
+                    await self._due.wait()
+            self._due.clear()
+            await self._adapters.refresh()
+            await self._sweep()
+
+    async def _sweep(self) -> None:
+        try:
+            await self._follow_the_clock()
+            await self._repair()
+            self._sessions.drop_the_dead()
+            self._guards.forget_idle_senders()
+            for message in self.expire_waiting():
+                await self.end(message, State.EXPIRED, "it was not shown within `reply_ttl`")
+            await self._drop_old()
+            self._dispatcher.wake_all()
+        except (Refusal, StorageError) as error:
+            log.warning("the sweep is put off: %s", error)
+
+    def expire_waiting(self) -> list[Message]:
+        """Returns the overdue mail that has been handed over, and so must be taken back first."""
+        overdue = self._context.store.messages.overdue(self._context.calendar())
+        for message in overdue:
+            if (fresh := self._context.store.messages.get(message.id)) and fresh.is_waiting:  # a wait may have taken it
+                self._ledger.move(message.id, State.EXPIRED, "it was not taken within `reply_ttl`")
+        return [message for message in overdue if message.offer]
+
+    async def _follow_the_clock(self) -> None:
+        """Setting the clock must not expire mail, nor keep it for ever: move every deadline along with it."""
+        jump = self._context.clock.now() - self._context.calendar()
+        if abs(jump) < _JUMP:
+            return
+        log.warning("the clock jumped by %d s", jump)
+        self._context.store.messages.shift_expiry(jump)
+        self._context.store.names.shift_times(jump)
+        self._context.store.chains.shift_times(jump)
+        self._context.boot += jump
+        try:
+            await self._context.store.batch.stored()
+        except StorageError:
+            self._context.boot -= jump
+            raise
+
+    async def _repair(self) -> None:
+        """Write again what memory knows and a failed commit lost."""
+        if (rollbacks := self._context.store.database.rollbacks) != self._rollbacks_repaired:
+            self._sessions.store_again()
+            self._ledger.review_all()
+            await self._context.store.batch.stored()
+            self._rollbacks_repaired = rollbacks
+
+    async def _drop_old(self) -> None:
+        horizon = self._context.calendar() - self._context.settings.reply_ttl
+        self._context.store.names.forget_before(horizon)
+        self._context.store.chains.forget_before(horizon)
+        while old := self._context.store.messages.outdated(self._context.calendar(), _AT_ONCE):
+            for message in old:
+                self._context.store.messages.drop(message)
+            await self._context.store.batch.stored()

@@ -1,0 +1,235 @@
+"""Mail for other nodes: which letters are due, and sending them."""
+
+import asyncio
+import logging
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from xmsg.bus.bus import Bus
+from xmsg.core.errors import Code, Refusal, StorageError
+from xmsg.core.messages import Message, State, Turn
+from xmsg.federation.frames import MOST_ITEMS, Chain, Frame, Hello, Letter, Messages, Route, WireParty
+from xmsg.federation.inbound import Inbound
+from xmsg.federation.links import Away, NotSent
+from xmsg.federation.network import Network
+from xmsg.federation.peers import Contact, Peer, Peers
+from xmsg.store.crossings import Arrivals, Departure, Departures, Stage
+
+if TYPE_CHECKING:  # both use the outbox
+    from xmsg.federation.handoff import Handoff
+    from xmsg.federation.reports import Reports
+
+log = logging.getLogger(__name__)
+
+_FIRST_PAUSE, _LAST_PAUSE = 0.25, 15.0  # seconds between attempts to reach a peer that is away
+_MOST_LETTERS = 100  # in one frame
+_MOST_BYTES = 256 * 1024  # of text in a frame with several letters
+
+
+class Outbox:
+    def __init__(self, bus: Bus, peers: Peers) -> None:
+        store = bus.context.store
+        self.departures, self._arrivals = Departures(store.database), Arrivals(store.database)
+        self._bus, self._store, self._peers = bus, store, peers
+
+    def letters(self, departures: Iterable[Departure]) -> list[Letter]:
+        """As many of the first as fit a frame, and none while traffic is stopped. They count as having left."""
+        letters: list[Letter] = []
+        room = _MOST_BYTES
+        for departure in departures:
+            message = self._message(departure)
+            text = self._store.messages.text(message) or ""
+            room -= len(text.encode())
+            if self._bus.hold_on(message.recipient) or (letters and room < 0) or len(letters) == _MOST_LETTERS:
+                break
+            letters.append(self._letter(departure, message, text))
+        for letter in letters:
+            self.departures.count_attempt(letter.id, 1)
+        return letters
+
+    def posted(self, peer: str, letters: Sequence[Letter]) -> None:
+        for letter in letters:
+            departure = self.departures.get(letter.id)
+            if departure and departure.stage is Stage.UNSENT and self.is_current(peer, letter.id, letter.hop):
+                self.departures.advance(letter.id, Stage.POSTED)
+                self._show(self._message(departure), State.QUEUED, "")  # a stop may have come too late for it
+
+    def not_sent(self, letters: Sequence[Letter]) -> None:
+        for letter in letters:
+            self.departures.count_attempt(letter.id, -1)
+
+    def is_current(self, peer: str, message_id: str, hop: int) -> bool:
+        """Whether this crossing is the message's latest from here. It may have come back, and even left again."""
+        departure = self.departures.get(message_id)
+        return bool(departure and departure.peer == peer and self._arrivals.next_hop(message_id) == hop)
+
+    def explain(self, peer: str, reason: str | None) -> None:
+        """Show on the mail that is still here why it is. With no `reason`, only holds are brought up to date."""
+        for departure in self.departures.at(peer, Stage.UNSENT):
+            message = self._message(departure)
+            if hold := self._bus.hold_on(message.recipient):
+                self._show(message, State.HELD, hold)
+            elif reason is not None or message.state is State.HELD:
+                self._show(message, State.QUEUED, reason or "")
+
+    def _show(self, message: Message, state: State, reason: str) -> None:
+        if message.state is not state:
+            self._bus.move(message.id, state, reason)
+        elif message.reason != reason:
+            self._bus.amend(message.id, reason=reason)
+
+    def _message(self, departure: Departure) -> Message:
+        message = self._store.messages.get(departure.id)
+        assert message  # a departure is dropped with its message
+        return message
+
+    def _letter(self, departure: Departure, message: Message, text: str) -> Letter:
+        # A reply that only passes through goes in this node's name, which is the one that its receiver wrote to.
+        origin = message.sender.address.node if departure.handed else ""
+        return Letter(
+            id=message.id,
+            hop=self._arrivals.next_hop(message.id),
+            purpose=message.purpose,
+            sender=WireParty.of(message.sender),
+            recipient=WireParty.of(message.recipient),
+            text=text,
+            sent_at=message.sent_at,
+            expires_at=message.expires_at,
+            about=message.about or None,
+            audience=message.audience,
+            chain=Chain(**message.chain._asdict()) if message.chain else None,
+            handed=departure.handed,
+            origin=self._peers.origin(origin) if origin else None,
+            onward=message.recipient.address.node != departure.peer,
+        )
+
+    def message_changed(self, message: Message, before: Message | None) -> None:
+        if not (node := message.recipient.address.node):
+            return
+        if not before:
+            self.departures.add(message, peer := self._peers.way_to(node), handed=False)
+            self._peers.contact(peer).wake()
+        elif not message.is_open:
+            self.departures.advance(message.id, Stage.STORED if message.turn is Turn.RUNNING else Stage.OVER)
+
+    def switches_changed(self) -> None:
+        for peer in self._peers:
+            self.explain(peer.name, None)
+            self._peers.contact(peer.name).wake()
+
+
+@dataclass(slots=True)
+class PeerSender:
+    """Tells one peer all that is due, a frame at a time. Each has a task of its own, so no peer delays another."""
+
+    peer: Peer
+    contact: Contact
+    bus: Bus
+    network: Network
+    outbox: Outbox
+    inbound: Inbound
+    reports: "Reports"
+    handoff: "Handoff"
+    _last_posted: str = ""
+    _at_once: int = _MOST_LETTERS
+
+    async def run(self) -> None:
+        name, pause, fault = self.peer.name, _FIRST_PAUSE, ""
+        self.contact.greet()
+        while True:
+            self.contact.has_work.clear()
+            self.contact.was_heard.clear()
+            try:
+                is_busy = await self._round()
+            except Exception as error:
+                is_foreseen = isinstance(error, Away | Refusal | StorageError)
+                if fault != (fault := f"{name} is away: {error if is_foreseen else type(error).__name__}"):
+                    log.info("%s", fault, exc_info=not is_foreseen)
+                self.contact.must_greet = self.contact.must_repeat = True
+                with suppress(StorageError):
+                    self.outbox.explain(name, fault)
+                await self._pause(pause)
+                pause = min(2 * pause, _LAST_PAUSE)
+            else:
+                if fault:
+                    log.info("%s is back", name)
+                pause, fault = _FIRST_PAUSE, ""
+                if not is_busy:
+                    await self.contact.has_work.wait()
+
+    async def _pause(self, seconds: float) -> None:
+        await asyncio.sleep(_FIRST_PAUSE)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds - _FIRST_PAUSE):
+                await self.contact.was_heard.wait()
+
+    async def _round(self) -> bool:
+        """True if there may be more to do."""
+        name, departures = self.peer.name, self.outbox.departures
+        # First, also so that no letter counts as having left for a peer that is known to be away.
+        if self.contact.must_greet:
+            self.contact.must_greet = False
+            awaited = departures.at(name, Stage.POSTED, Stage.STORED, limit=MOST_ITEMS)
+            await self._post(Route.HELLO, Hello(awaited=[one.id for one in awaited]))
+            self.outbox.explain(name, "")
+        if self.contact.must_repeat:
+            self.contact.must_repeat, self._last_posted = False, ""
+            departures.send_again(name)
+            self.handoff.ask_again(name)
+        await self._ask_for_handoff()
+
+        # A report that a turn has ended must not overtake the reply that was written in that turn.
+        news, unsent = self.reports.due(name), departures.at(name, Stage.UNSENT, limit=self._at_once + 1)
+        letters = self.outbox.letters(unsent[: self._at_once])
+        if letters and not (await self._post_letters(letters) and len(letters) == len(unsent)):
+            return True
+        self._at_once = _MOST_LETTERS
+        if news:
+            if news.ack.stored:
+                await self._post(Route.HANDOFF_ACK, news.ack, unless=Code.DENIED)
+            await self._post(Route.STATE, news.states)
+            self.reports.told(name, news)
+        return bool(news)
+
+    async def _ask_for_handoff(self) -> None:
+        if request := self.handoff.next_request(self.peer):
+            try:
+                batch = await self.network.post(self.peer, Route.HANDOFF, request, Messages)
+            except Refusal as refusal:
+                if refusal.code is not Code.DENIED:
+                    raise
+                log.info("%s refused a handoff: %s", self.peer.name, refusal.remedy)
+            else:
+                if batch:
+                    await self.inbound.take(self.peer, batch)
+
+    async def _post_letters(self, letters: list[Letter]) -> bool:
+        """False if they are to be sent again at once."""
+        last = self.outbox.departures.get(self._last_posted)
+        after = last.id if last and last.stage is Stage.POSTED else None
+        try:
+            await self._post(Route.MESSAGES, Messages(letters=letters, after=after))
+        except NotSent:
+            self.outbox.not_sent(letters)
+            raise
+        except Refusal as refusal:
+            if refusal.code not in (Code.TOO_LARGE, Code.BAD_REQUEST):
+                raise
+            if len(letters) == 1:
+                self.bus.move(letters[0].id, State.FAILED, f"{refusal.code}: {refusal.detail.removesuffix('.')}")
+            self._at_once = 1  # to find the one that is to blame
+            return False
+        self.outbox.posted(self.peer.name, letters)
+        self._last_posted = letters[-1].id
+        return True
+
+    async def _post(self, route: Route, frame: Frame, unless: Code | None = None) -> None:
+        """Says nothing that is not yet on disk here. A refusal with the code `unless` is as good as an answer."""
+        await self.bus.stored()
+        try:
+            await self.network.post(self.peer, route, frame, Frame)
+        except Refusal as refusal:
+            if refusal.code is not unless:
+                raise
