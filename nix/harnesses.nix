@@ -5,9 +5,18 @@ let
   folder = package + "/harnesses";
   file = name: folder + "/${name}/install.toml";
   names = lib.filter (name: builtins.pathExists (file name)) (lib.attrNames (builtins.readDir folder));
+
+  # A file's text, with the placeholders for all harnesses filled in. The twin of xmsg.client.shipped.expanded.
+  tables = map (name: lib.importTOML (file name)) names;
+  joined = separator: key: builtins.concatStringsSep separator (builtins.catAttrs key tables);
+  expanded =
+    path:
+    lib.replaceStrings [ "@titles@" "@variables@" ] [ (joined ", " "title") (joined "\", \"" "variable") ] (
+      lib.readFile path
+    );
 in
 {
-  descriptions = lib.genAttrs names (name: lib.importTOML (file name));
+  descriptions = lib.genAttrs names (name: builtins.fromTOML (expanded (file name)));
 
   # A piece's content or text, with its placeholders filled in. The twin of xmsg.install.template.fill.
   render =
@@ -32,5 +41,5 @@ in
         else
           value;
     in
-    fill (piece.content or piece.text or (lib.readFile (package + "/${piece.source}")));
+    fill (piece.content or piece.text or (expanded (package + "/${piece.source}")));
 }

@@ -98,8 +98,7 @@ def _follow_settings(bus: Bus, flags: Mapping[str, Any]) -> None:
                 bus.settings_changed()
 
     # Both ends of a link: Home Manager replaces the link, and an editor writes to what it points at.
-    for folder in {folder for file in reading.files() for folder in (file.parent, file.resolve().parent)}:
-        bus.watcher.watch(folder, reload)
+    bus.watcher.watch({folder for file in reading.files() for folder in (file.parent, file.resolve().parent)}, reload)
 
 
 def _finish_with_socket(bus: Bus, path: str, finished: asyncio.Event) -> None:
@@ -111,4 +110,4 @@ def _finish_with_socket(bus: Bus, path: str, finished: asyncio.Event) -> None:
             log.warning("%s was removed or replaced", path)
             finished.set()
 
-    bus.watcher.watch(Path(path), check)
+    bus.watcher.watch([Path(path)], check)

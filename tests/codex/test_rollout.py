@@ -9,9 +9,17 @@ import pytest
 from xmsg.bus.ports import Trace, Unreachable
 from xmsg.core.addresses import Address
 from xmsg.core.messages import Offer, Via
-from xmsg.harnesses.codex.follower import Mark, RolloutFollower
 from xmsg.harnesses.codex.home import Home
-from xmsg.harnesses.codex.rollout import UNKNOWN_FORMAT, Event, Origin, Tail, interpret, read_origin
+from xmsg.harnesses.codex.rollout import (
+    UNKNOWN_FORMAT,
+    Event,
+    Header,
+    Mark,
+    RolloutFollower,
+    RolloutTail,
+    interpret,
+    read_header,
+)
 
 THREAD = "0199c2f1-0000-7000-8000-000000000001"  # begun on 2025-10-08
 MESSAGE = "m-8f2c41d09a7b"
@@ -77,7 +85,7 @@ def write(home, *rows, revision="", day=None):
 
 def follow(home, file=None, via=Via.TURN, on_fault=pytest.fail):
     mark = Mark(thread=THREAD, file=file, offset=file.stat().st_size if file else 0, day=date.today())
-    return RolloutFollower(home, MESSAGE, Offer(via, Address(THREAD), mark=mark.model_dump_json()), on_fault)
+    return RolloutFollower(home, MESSAGE, Offer(via, Address(THREAD), mark=mark.model_dump(mode="json")), on_fault)
 
 
 def read(follower):
@@ -166,12 +174,12 @@ def test_a_turn_from_the_queue_with_no_prompt(home):
 
 def test_only_a_typed_prompt_moves_prompted_however_far_back_it_lies(home):
     def looks():
-        tail.catch_up(home.rollouts(THREAD))
-        (after_restart := Tail()).catch_up(home.rollouts(THREAD))
+        tail.catch_up_all(home.rollouts(THREAD))
+        (after_restart := RolloutTail()).catch_up_all(home.rollouts(THREAD))
         assert after_restart == tail
         return tail.turn, tail.prompted
 
-    tail = Tail()
+    tail = RolloutTail()
     write(home, meta(), started("user"), prompt("hi", "first"))
     assert looks() == (Event.TURN_STARTED, "first")
     write(home, complete("ok"), started(), OURS, *[result("x" * 100_000)] * 50, ESC, *MALFORMED)
@@ -188,18 +196,18 @@ def test_malformed_rows_mean_nothing():
 
 
 @pytest.mark.parametrize(
-    ("rows", "origin"),
+    ("rows", "header"),
     [
         ([], None),
-        ([meta(source="cli")], Origin("/a", session=THREAD)),
-        ([meta(source={"subagent": {}}, session_id="P", agent_path="/root/scout")], Origin("/a", True, "P", "scout")),
-        ([meta(source={"subagent": {}}, session_id="P", agent_nickname="Ada")], Origin("/a", True, "P", "Ada")),
-        ([b"\x28\xb5\x2f\xfd"], Origin(fault=UNKNOWN_FORMAT)),
-        ([{"type": "session_meta", "payload": []}], Origin(fault=UNKNOWN_FORMAT)),
+        ([meta(source="cli")], Header("/a", session=THREAD)),
+        ([meta(source={"subagent": {}}, session_id="P", agent_path="/root/scout")], Header("/a", True, "P", "scout")),
+        ([meta(source={"subagent": {}}, session_id="P", agent_nickname="Ada")], Header("/a", True, "P", "Ada")),
+        ([b"\x28\xb5\x2f\xfd"], Header(fault=UNKNOWN_FORMAT)),
+        ([{"type": "session_meta", "payload": []}], Header(fault=UNKNOWN_FORMAT)),
     ],
 )
-def test_the_first_row(home, rows, origin):
-    assert read_origin(write(home, *rows)) == origin
+def test_the_first_row(home, rows, header):
+    assert read_header(write(home, *rows)) == header
 
 
 def test_rollouts_are_found_whatever_codex_takes_the_date_to_be(home):

@@ -7,9 +7,9 @@ import pytest
 from xmsg.core.addresses import Status
 from xmsg.core.escaping import unescape
 from xmsg.core.messages import Process
-from xmsg.harnesses.codex.holders import Holder, Mode, mode_of
-from xmsg.harnesses.codex.mentions import disarm
-from xmsg.harnesses.codex.rollout import Event, Tail
+from xmsg.harnesses.codex.home import Holder, Mode, mode_of
+from xmsg.harnesses.codex.queue import disarm
+from xmsg.harnesses.codex.rollout import Event, RolloutTail
 from xmsg.harnesses.codex.shared import View, view_of
 from xmsg.harnesses.codex.threads import Thread
 from xmsg.system import processes
@@ -86,11 +86,16 @@ def test_the_shared_servers_status(status, meaning):
 @pytest.mark.parametrize(
     ("tail", "idle_for", "status", "held"),
     [
-        (Tail(Event.TURN_STARTED, turn_at=2), 0, Status.BUSY, False),  # it may yet prove to have been interrupted
-        (Tail(Event.TURN_STARTED, turn_at=2), 3600, Status.IDLE, False),
-        (Tail(Event.TURN_STARTED, turn_at=0), 0, Status.IDLE, False),  # killed, and loaded again
-        (Tail(Event.TURN_INTERRUPTED, turn_at=2), 0, Status.IDLE, True),
-        (Tail(Event.TURN_COMPLETED, turn_at=2), 0, Status.IDLE, False),
+        (
+            RolloutTail(Event.TURN_STARTED, turn_at=2),
+            0,
+            Status.BUSY,
+            False,
+        ),  # it may have been interrupted
+        (RolloutTail(Event.TURN_STARTED, turn_at=2), 3600, Status.IDLE, False),
+        (RolloutTail(Event.TURN_STARTED, turn_at=0), 0, Status.IDLE, False),  # killed, and loaded again
+        (RolloutTail(Event.TURN_INTERRUPTED, turn_at=2), 0, Status.IDLE, True),
+        (RolloutTail(Event.TURN_COMPLETED, turn_at=2), 0, Status.IDLE, False),
     ],
 )
 def test_a_thread_is_idle_once_its_rollout_says_how_the_turn_ended(tail, idle_for, status, held):

@@ -2,8 +2,10 @@
 
 import asyncio
 import re
+import sqlite3
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -12,7 +14,7 @@ from tests.rig.node import message_id, only, refused
 from tests.rig.world import PATIENCE, wait
 from xmsg.bus.ports import Unreachable
 from xmsg.core.messages import Process
-from xmsg.harnesses.plugin import link
+from xmsg.harnesses.plugin import plugins
 from xmsg.harnesses.plugin.frames import Attach, Traced
 
 IDLE = {"id": "polly", "status": "idle"}
@@ -23,6 +25,11 @@ ABSENT, PENDING, ENDED = {"state": "absent"}, {"state": "pending"}, {"state": "e
 def send(node, text="hello", to="polly"):
     node.wait_status(to.partition("/")[0])
     return node.send(to, text, from_="script")
+
+
+def stored_claims(node):
+    with closing(sqlite3.connect(node.state / "xmsg.db")) as database:
+        return database.execute("SELECT * FROM instance_claims").fetchall()
 
 
 def test_the_example_in_the_manual_works(node, world):
@@ -163,6 +170,27 @@ def test_a_call_that_comes_before_its_plugin_is_not_the_persons(node, plugin):
         node.cli("resume", env={"DSH_SESSION_ID": "session-with-no-plugin"})
 
 
+def test_after_a_restart_its_process_is_not_the_persons_until_it_attaches_again(node, plugin):
+    plugin.attach(IDLE)
+    node.wait_status("polly")
+    node.call("stop")
+    node.restart()
+    with refused("unknown_caller"):
+        plugin.call("whoami")
+    wait(lambda: not stored_claims(node), what="the daemon to stop expecting it")
+    with refused("unknown_caller"):
+        plugin.call("resume")
+    plugin.attach(IDLE)
+    node.wait_status("polly", "idle")
+    assert plugin.call("whoami")["address"] == "polly@here"
+
+
+def test_a_plugin_with_no_session_is_not_the_person(plugin):
+    plugin.attach()
+    with refused("unknown_caller"):
+        plugin.call("whoami")
+
+
 def test_a_subagent_reads_its_own_mail_and_leaves_the_rest_to_its_parent(node, plugin):
     plugin.attach({**BUSY, "subagents": [{"id": "c1", "name": "chick", "mark": "3"}]})
     for_child = send(node, "for the chick", "polly/chick")
@@ -246,7 +274,7 @@ def test_a_silent_plugin_is_unreachable_until_it_answers(monkeypatch):
 
     async def scenario():
         channel, hello = Channel(), Attach(harness={"name": "bird"}, sessions=[IDLE])
-        silent = link.Link(hello, Process(1, ""), channel, lambda: None)
+        silent = plugins.Plugin(hello, Process(1, ""), channel, lambda: None)
         with pytest.raises(Unreachable):
             await silent.ask("trace", Traced)
         assert silent.info(hello.sessions[0]).reason == "its plugin has stopped answering"
@@ -255,5 +283,5 @@ def test_a_silent_plugin_is_unreachable_until_it_answers(monkeypatch):
         await silent.serve()
         assert silent.info(hello.sessions[0]).status == "idle"
 
-    monkeypatch.setattr(link, "PATIENCE", 0)
+    monkeypatch.setattr(plugins, "TIMEOUT", 0)
     asyncio.run(scenario())

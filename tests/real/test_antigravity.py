@@ -12,7 +12,7 @@ from tests.rig.world import PATIENCE, wait
 from xmsg.core.addresses import Address
 from xmsg.core.envelope import unframe
 from xmsg.core.messages import Offer, Via
-from xmsg.harnesses.antigravity.transcript import Digest, TranscriptFollower
+from xmsg.harnesses.antigravity.transcript import TranscriptFollower, TranscriptTail
 
 pytestmark = pytest.mark.real
 
@@ -64,7 +64,7 @@ def test_mail_in_a_tool_result_is_confirmed_by_the_transcript(node, world, runti
 def test_a_message_and_its_answer_are_read_from_the_transcript(world, runtime):
     """The runtime's own `send_message` leaves the row that the local service is reported to leave."""
     runtime.chat("hello")
-    folder, digest = runtime.app / "brain" / runtime.id, Digest()
+    folder, tail = runtime.app / "brain" / runtime.id, TranscriptTail()
     body = world.script(say("forty-two")) + " " + "0123456789" * 4_790  # as long as xmsg lets a message be
     framed = f"[xmsg · from a test · m-0123456789ab]\n{body}\n[xmsg · the end]"
     labels = {"toolSummary": "A message", "toolAction": "Sending"}
@@ -73,16 +73,16 @@ def test_a_message_and_its_answer_are_read_from_the_transcript(world, runtime):
 
     follower = TranscriptFollower("m-0123456789ab", Offer(Via.TURN, Address(runtime.id)), folder, 0)
     wait(lambda: "waiting" in follower.locate().read_text())
-    digest.catch_up(folder)
-    typed = digest.prompted
+    tail.catch_up(follower.locate())
+    typed = tail.prompted
     gate.open()
     trace = wait(lambda: (trace := asyncio.run(follower.read())).ended and trace)
 
     assert (unframe(trace.text), trace.answer) == (body, "forty-two")
     assert any(body in json.dumps(request["messages"][-1]) for request in runtime.requests)
-    digest.catch_up(folder)
-    assert digest.is_legible
-    assert digest.prompted == typed != ""
+    tail.catch_up(follower.locate())
+    assert tail.is_legible
+    assert tail.prompted == typed != ""
 
 
 @pytest.mark.settings(passes=1)

@@ -15,11 +15,11 @@ from xmsg.client.text import decode
 from xmsg.core import envelope, escaping
 from xmsg.core.addresses import NAME, Address, Kind, Party, parse
 from xmsg.core.messages import Message, Offer, Purpose, Via
-from xmsg.harnesses.claude import ids, receipts, transcript
+from xmsg.harnesses.claude import inbox, transcript
 from xmsg.harnesses.claude.facts import CLAUDE
 
 ID = "m-0123456789ab"
-UUID = ids.to_uuid(ID, 1)
+UUID = inbox.to_uuid(ID, 1)
 NAMES = st.from_regex(NAME, fullmatch=True)
 
 
@@ -108,7 +108,7 @@ RECEIPT = {"orig_msg_id": UUID, "dropped_msg_ids": [UUID], "drop_reason": "dupli
 @seeded(300)
 @given(spoilt([RECEIPT | {"status": status} for status in ("held", "dropped", "expired", "delivered")]))
 def test_a_receipt_names_only_our_own_offers_and_can_be_stored(frame):
-    for message_id, _, reason, attempt in receipts.read(frame if isinstance(frame, dict) else {}):
+    for message_id, _, reason, attempt in inbox.receipts(frame if isinstance(frame, dict) else {}):
         assert (message_id, attempt) == (ID, 1)
         assert len(reason.encode()) < 400
 
@@ -135,7 +135,7 @@ def follow(home, via, pieces):
     """The trace of a transcript that is written in these pieces, and read after each."""
     file = home / "projects/work/a.jsonl"
     file.parent.mkdir(parents=True, exist_ok=True)
-    offer = Offer(via, Address("a"), mark=str(transcript.Mark(0, 0, home)))
+    offer = Offer(via, Address("a"), mark=transcript.Mark(0, 0, str(home))._asdict())
     follower = transcript.TranscriptFollower(ID, offer, lambda _: False)
     with file.open("wb", buffering=0) as record:
         for piece in pieces:

@@ -18,7 +18,7 @@ class Inbox:
     """`fates` decides what becomes of the next messages, one each; then `policy` does.
 
     accept, hold and refuse are the values of `crossSessionInbound`. `drop` loses a message and says so in a receipt;
-    `swallow` loses it silently.
+    `swallow` loses it silently. `lose probe` does that to a `notify_when_idle`.
     """
 
     def __init__(self, path, session):
@@ -74,7 +74,10 @@ class Inbox:
 
     def _take(self, frame):
         if frame.get("action") == "notify_when_idle":
-            self.watchers.append(frame)
+            if self.fates[:1] == ["lose probe"]:
+                self.fates.pop(0)
+            else:
+                self.watchers.append(frame)
         if frame.get("type") != "user" or not isinstance(frame["message"]["content"], str):
             return
         self.frames.append(frame)

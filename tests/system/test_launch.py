@@ -53,7 +53,9 @@ def test_words_folder_and_path_reach_the_program_as_they_are(world, launcher):
 def test_a_dialog_blocks_and_is_not_answered(world, launcher):
     world.program("agent", "echo 'Trust this folder?'; read answer")
     pane, found = in_tmux(launcher, "agent")
-    assert found == Blocked(f"it is asking whether to trust the folder; to answer, run: tmux attach -t {pane.session}")
+    assert found == Blocked(
+        "it is asking whether to trust the folder", f"to answer, run: tmux attach -t {pane.session}"
+    )
     assert processes.is_alive(pane.process)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from xmsg.client import shipped
 from xmsg.core.errors import Code, Json, Refusal, quoted
 
 _A_YEAR = 365 * 86400
@@ -91,7 +92,7 @@ class Inbox(Arguments):
 
 
 class Start(Arguments):
-    harness: Short = Field(description="claude, codex, dsh or antigravity")
+    harness: Short = Field(description=", ".join(shipped.names()))
     text: Text
     cwd: Short = Field("", description='Default: your folder. "new" makes an empty one')
     title: Short = ""

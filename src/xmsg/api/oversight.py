@@ -64,8 +64,8 @@ async def status(call: Call, _: arguments.Nothing) -> Json:
         **switches(bus),
         "faults": {name: fault for name, fault in bus.faults.items() if fault},
         "sessions": [
-            {**views.watched_recipient(bus, recipient), "has_tools": has_tools, "held": holds}
-            for recipient, has_tools, holds in bus.sessions()
+            {**views.watched_recipient(bus, recipient), "has_tools": has_tools, "held": holds, "one_shot": one_shot}
+            for recipient, has_tools, holds, one_shot in bus.sessions()
         ],
     }
 

@@ -63,6 +63,7 @@ class SessionStatus(NamedTuple):
     recipient: Recipient
     has_tools: bool
     holds: list[str]  # the reasons for which its mail is held
+    is_one_shot: bool
 
 
 class Bus:
@@ -256,7 +257,9 @@ class Bus:
     def sessions(self) -> Iterator[SessionStatus]:
         for session, recipient in zip(self._sessions, self._directory.live(), strict=True):
             held = (one.reason for one in self._messages.open_in(session.address.queue) if one.state is State.HELD)
-            yield SessionStatus(recipient, self._mcp.has_tools(session), list(dict.fromkeys(held)))
+            yield SessionStatus(
+                recipient, self._mcp.has_tools(session), list(dict.fromkeys(held)), session.info.is_one_shot
+            )
 
     # Stopping
 

@@ -1,6 +1,6 @@
 """Everyone on this node: who is calling, and who is meant by `to`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from xmsg.bus.sessions import Adapters, Session, SessionChange, Sessions
 from xmsg.core import targets
 from xmsg.core.addresses import MCP_HARNESS, NAME, RESERVED_NAMES, USER, Address, Kind, Party, Recipient, Status, parse
 from xmsg.core.errors import Code, Refusal, quoted
+from xmsg.core.harness import Subagent
 from xmsg.core.messages import Message
 from xmsg.store.names import Child, Known
 from xmsg.system.git import checkout
@@ -49,9 +50,8 @@ class Directory:
 
         It is worked out on every call, since `/clear` changes a session's id under a running relay.
         """
-        identities = await self._adapters.identify(evidence)
-        if identities:
-            return self._believe(identities)
+        if identity := await self._adapters.identify(evidence):
+            return self._caller(identity)
         if name:
             return self.mailbox(name, over_mcp=over_mcp)._replace(cwd=evidence.cwd)
         if over_mcp:
@@ -75,11 +75,9 @@ class Directory:
             party = child_party(self.subagent(session, SubagentEvent.START, child), party.harness)
         return Caller(party, session, session.info.cwd)
 
-    def _believe(self, identities: list[Identity]) -> Caller:
-        """The nearest ancestor wins: a `codex exec` run by Claude Code is Codex. Variables alone must agree."""
-        by_ancestry = sorted((one for one in identities if one.depth is not None), key=lambda one: one.depth or 0)
-        (info, _, child), *rivals = by_ancestry[:1] or identities
-        session = self._sessions.find(info.conversation, info.process) if info and not rivals else None
+    def _caller(self, identity: Identity) -> Caller:
+        info, child = identity
+        session = self._sessions.find(info.conversation, info.process) if info else None
         if not session:
             raise Refusal(
                 Code.UNKNOWN_CALLER,
@@ -205,6 +203,14 @@ class Directory:
             self._names.save_child(child)
             self._on_change(SessionChange(address))
         return child
+
+    def set_subagents(self, parent: Session, reported: Sequence[Subagent]) -> None:
+        """A stored one that is left out has stopped, perhaps while no daemon ran."""
+        stored = self._names.children(parent.address)
+        ended = [Subagent(one.address.child, active=False) for one in stored if one.active]
+        for child in {one.id: one for one in (*ended, *reported) if NAME.fullmatch(one.id)}.values():
+            event = SubagentEvent.START if child.active else SubagentEvent.STOP
+            self.subagent(parent, event, child.id, child.name, child.agent_type)
 
     def _is_stale(self, known: Known) -> bool:
         return self._context.calendar() - known.seen_at > self._context.settings.reply_ttl * _MAILBOX_TOUCH

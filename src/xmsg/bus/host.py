@@ -1,6 +1,6 @@
 """`ports.Host`: the bus as one adapter sees it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,10 +10,10 @@ from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.dispatch import Dispatcher
-from xmsg.bus.ports import Adapter, OfferStatus, Subagent, SubagentEvent
+from xmsg.bus.ports import Adapter, OfferStatus, SubagentEvent
 from xmsg.bus.sessions import Adapters, Session, Sessions
 from xmsg.core.errors import Code, Refusal, StorageError
-from xmsg.core.harness import Harness, SessionInfo
+from xmsg.core.harness import Harness, SessionInfo, Subagent
 from xmsg.core.targets import Target
 from xmsg.settings import Settings
 from xmsg.system.watching import Watcher
@@ -35,8 +35,12 @@ class BusHost:
     def settings(self) -> Settings:
         return self._context.settings
 
-    def report(self, infos: Sequence[SessionInfo]) -> None:
-        self._sessions.report(self.adapter, infos)
+    def report(self, sessions: Sequence[SessionInfo]) -> None:
+        self._sessions.report(self.adapter, sessions)
+        for info in sessions:
+            if info.subagents is not None and (session := self._sessions.find(info.conversation, info.process)):
+                with suppress(StorageError):  # the next report tries again
+                    self._directory.set_subagents(session, info.subagents)
 
     def changed(self, conversation: str) -> None:
         self._dispatcher.wake(conversation)
@@ -55,8 +59,8 @@ class BusHost:
             self._directory.subagent(self._session(parent), event, agent_id, name, agent_type)
 
     def subagents(self, parent: SessionInfo) -> Sequence[Subagent]:
-        session = self._sessions.find(parent.conversation, parent.process)
-        children = self._context.store.names.children(session.address) if session else ()
+        address = self._sessions.address(parent)
+        children = self._context.store.names.children(address) if address else ()
         return [Subagent(child.address.child, child.name, child.agent_type, child.active) for child in children]
 
     def harnesses(self) -> Sequence[Harness]:
@@ -65,8 +69,8 @@ class BusHost:
     def others(self) -> Sequence[SessionInfo]:
         return [session.info for session in self._sessions if session.adapter is not self.adapter]
 
-    def watch(self, folder: Path, on_change: Callable[[], None]) -> Callable[[], None]:
-        return self._watcher.watch(folder, on_change)
+    def watch(self, folders: Iterable[Path], on_change: Callable[[], None]) -> None:
+        self._watcher.watch(folders, on_change)
 
     async def send(self, sender: SessionInfo, child: str, to: str, text: str) -> None:
         session = self._session(sender)

@@ -8,7 +8,7 @@ The life of an offer: the dispatcher calls `refresh`, and if the session is idle
 two steps, so `follow` and `withdraw` must work from the stored `Offer` alone.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -16,11 +16,12 @@ from typing import NamedTuple, Protocol
 
 from xmsg.core.addresses import Address, Party, Recipient
 from xmsg.core.errors import Code, Json, Refusal
-from xmsg.core.harness import Harness, SessionInfo
+from xmsg.core.harness import Harness, SessionInfo, Subagent
 from xmsg.core.messages import Message, Offer, Process
 from xmsg.core.passes import Pass
 from xmsg.core.targets import Target
 from xmsg.settings import Settings
+from xmsg.system.launch import Launcher
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,17 +34,19 @@ class Evidence:
     as_agent: str = ""
     cwd: str = ""
 
-    def depth(self, process: Process) -> int | None:
-        """How far up the ancestry `process` is."""
-        return self.ancestry.index(process) if process in self.ancestry else None
+    def nearest(self, processes: Container[Process]) -> Process | None:
+        """The first of these in the ancestry."""
+        return next((process for process in self.ancestry if process in processes), None)
 
 
 class Identity(NamedTuple):
-    """An adapter's word that a call is from its harness. The bus believes the adapter with the least `depth`."""
+    """The session that a call's stamps or variables name."""
 
-    info: SessionInfo | None  # already reported; None if it is unclear which session calls
-    depth: int | None  # of the harness's process in the ancestry; None if only variables or stamps point to it
+    info: SessionInfo | None  # already reported
     child: str = ""  # the id of the calling subagent
+
+
+UNCLEAR = Identity(None)  # the call is an agent's, but names no live session
 
 
 class Rendered(NamedTuple):
@@ -84,13 +87,6 @@ class SubagentEvent(StrEnum):
     STOP = "stop"
 
 
-class Subagent(NamedTuple):
-    id: str
-    name: str
-    agent_type: str
-    active: bool
-
-
 class Launch(NamedTuple):
     """A request for a new session. Its first message follows as an ordinary offer."""
 
@@ -100,9 +96,12 @@ class Launch(NamedTuple):
     path: str  # the caller's PATH
     command: Sequence[str]  # `start.command.<harness>`; empty for the default
 
+    @property
+    def launcher(self) -> Launcher:
+        return Launcher(self.cwd, self.path)
+
 
 class Started(NamedTuple):
-    harness: Harness
     conversation: str
     attach: str  # the command that opens it
     blocked: str = ""  # what keeps it from taking mail, such as a trust dialog
@@ -129,7 +128,7 @@ class Host(Protocol):
     @property
     def settings(self) -> Settings: ...
 
-    def report(self, infos: Sequence[SessionInfo]) -> None:
+    def report(self, sessions: Sequence[SessionInfo]) -> None:
         """All of this adapter's live sessions. One left out is parked, as is one whose process exits."""
 
     def changed(self, conversation: str) -> None:
@@ -139,14 +138,15 @@ class Host(Protocol):
         """What is wrong with this harness as a whole, for `doctor`; empty once it works again."""
 
     def offer_status(self, message_id: str, status: OfferStatus, reason: str = "", attempt: int | None = None) -> None:
-        """The harness's word on an offer. It is ignored if `attempt` is not the latest."""
+        """What the harness says of an offer. It is ignored if `attempt` is not the latest."""
 
     def subagent(
         self, parent: SessionInfo, event: SubagentEvent, agent_id: str, *, name: str = "", agent_type: str = ""
     ) -> None:
-        """Events may come in any order. While a subagent is active, its mail waits for it to call `inbox`."""
+        """For a harness that gives only events, in any order. Others report `SessionInfo.subagents`."""
 
-    def subagents(self, parent: SessionInfo) -> Sequence[Subagent]: ...
+    def subagents(self, parent: SessionInfo) -> Sequence[Subagent]:
+        """Those that the bus has stored, also from before a restart."""
 
     def harnesses(self) -> Sequence[Harness]:
         """Those of every adapter."""
@@ -154,8 +154,8 @@ class Host(Protocol):
     def others(self) -> Sequence[SessionInfo]:
         """The live sessions of the other adapters."""
 
-    def watch(self, folder: Path, on_change: Callable[[], None]) -> Callable[[], None]:
-        """Call back when an entry of `folder`, which need not exist yet, changes. Returns what ends the watch."""
+    def watch(self, folders: Iterable[Path], on_change: Callable[[], None]) -> None:
+        """Call back when an entry of one of `folders` changes. They replace the last ones, and need not exist."""
 
     async def send(self, sender: SessionInfo, child: str, to: str, text: str) -> None:
         """Send as this session or its subagent `child`. `to` is one of its subagents' ids. Raises Refusal."""
@@ -172,15 +172,25 @@ class Adapter(Protocol):
 
     async def run(self) -> None:
         """Watch and report until cancelled. If this raises, its sessions are unreachable and it is run again."""
+        return
 
     async def refresh(self, info: SessionInfo | None = None) -> None:
         """Look at this session (None: at all) now, and report. Called before `run`, each offer and each `list`."""
 
     async def identify(self, evidence: Evidence) -> Identity | None:
-        """None if the call is not from this harness. It runs on every call, so that answer must be cheap."""
+        """Read this harness's stamps and variables; None if there are none. It runs on every call, so must be cheap.
 
-    async def mark(self, info: SessionInfo, child: str = "") -> str:
-        """The present end of the session's record, or of its subagent's, in a form that `follow` reads."""
+        The bus matches the ancestry, and needs no stamp for a call from under a process that has one session.
+        """
+        return None
+
+    def processes(self) -> Collection[Process]:
+        """The harness's processes that may have no session reported. A call from under one is never the person's."""
+        return ()
+
+    async def mark(self, info: SessionInfo, child: str = "") -> Json:
+        """The present end of the session's record, or of its subagent's. Later releases must still read it."""
+        return {}
 
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         """Hand over a message. After any exception but Unreachable, the record and `withdraw` decide."""

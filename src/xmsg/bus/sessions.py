@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from xmsg.bus.context import Context
-from xmsg.bus.ports import Adapter, Evidence, Identity, Unreachable
+from xmsg.bus.ports import UNCLEAR, Adapter, Evidence, Identity, Unreachable
 from xmsg.core import claims
 from xmsg.core.addresses import NAME, RESERVED_NAMES, Address, Kind, Party, Status
 from xmsg.core.errors import Code, Refusal, StorageError, quoted
@@ -57,6 +57,8 @@ class Sessions:
         self._context, self._names = context, context.store.names
         self._live: dict[str, dict[int, Session]] = {}
         self._expected = {(claim.address.name, claim.process): claim for claim in self._names.claims()}
+        # A plugin may take any time to attach again. Its mail parks meanwhile, but its process is still an agent's.
+        self._unreported = {claim.process: claim.adapter for claim in self._expected.values()}
 
     def __iter__(self) -> Iterator[Session]:
         return iter([session for forks in self._live.values() for session in forks.values()])
@@ -66,6 +68,15 @@ class Sessions:
 
     def find(self, conversation: str, process: Process | None) -> Session | None:
         return next((one for one in self.forks(conversation) if one.info.process == process), None)
+
+    def owners(self) -> dict[Process, str]:
+        """The adapter of each process that has a session, or had one before the restart and is not yet reported."""
+        return self._unreported | {session.info.process: session.adapter.name for session in self}
+
+    def address(self, info: SessionInfo) -> Address | None:
+        """That of a live session, or of one that is expected back."""
+        found = self.find(info.conversation, info.process) or self._expected.get((info.conversation, info.process))
+        return found.address if found else None
 
     def holder(self, offer: Offer) -> Session | None:
         """The very process that was offered a message, if it still has that conversation open."""
@@ -77,8 +88,8 @@ class Sessions:
         fork = claims.heir(address.fork, forks)
         return forks[fork] if fork and not self.is_expected(address) else None
 
-    def report(self, adapter: Adapter, infos: Sequence[SessionInfo]) -> None:
-        seen = {(one.conversation, one.process): one for one in infos if _is_addressable(one)}
+    def report(self, adapter: Adapter, reported: Sequence[SessionInfo]) -> None:
+        seen = {(one.conversation, one.process): one for one in reported if _is_addressable(one)}
         for session in self:
             if session.adapter is adapter and (session.address.name, session.info.process) not in seen:
                 self._leave(session)
@@ -121,6 +132,7 @@ class Sessions:
 
     def _arrive(self, adapter: Adapter, info: SessionInfo) -> None:
         name, others = info.conversation, self.forks(info.conversation)
+        self._unreported.pop(info.process, None)
         claimed = claim.address if (claim := self._expected.pop((name, info.process), None)) else None
         expected = (claim.address for claim in self._expected.values() if claim.address.name == name)
         taken = [address.fork for address in (*(other.address for other in others), *expected)]
@@ -207,21 +219,32 @@ class Adapters:
             return await self._refresh(session.adapter, session)
         return all(await asyncio.gather(*(self._refresh(adapter, None) for adapter in self.by_name.values())))
 
-    async def identify(self, evidence: Evidence) -> list[Identity]:
-        identities = []
-        for adapter in self.by_name.values():
-            try:
-                identity = await adapter.identify(evidence)
-            except (Refusal, StorageError):
-                raise
-            except Exception as error:
-                self._failed(adapter, error)
-                ours = (session.info.process for session in self._sessions if session.adapter is adapter)
-                depths = [depth for process in ours if (depth := evidence.depth(process)) is not None]
-                identity = Identity(None, min(depths)) if depths else None  # an agent must not pass for the person
-            if identity:
-                identities.append(identity)
-        return identities
+    async def identify(self, evidence: Evidence) -> Identity | None:
+        """None if no agent is calling.
+
+        The nearest ancestor that is a harness decides: a `codex exec` run by Claude Code is Codex. Its adapter says
+        which of its sessions calls. With no such ancestor, the stamps and variables must point to one harness alone.
+        """
+        named = {name: await self._identify(adapter, evidence) for name, adapter in self.by_name.items()}
+        owners = {process: name for name, adapter in self.by_name.items() for process in adapter.processes()}
+        owners = self._sessions.owners() | owners
+        if not (process := evidence.nearest(owners)):
+            found = list(filter(None, named.values()))
+            return UNCLEAR if len(found) > 1 else next(iter(found), None)
+        if identity := named.get(owners[process]):
+            return identity if identity.info and identity.info.process == process else UNCLEAR
+        held = [session.info for session in self._sessions if session.info.process == process]
+        return Identity(held[0]) if len(held) == 1 else UNCLEAR
+
+    async def _identify(self, adapter: Adapter, evidence: Evidence) -> Identity | None:
+        try:
+            return await adapter.identify(evidence)
+        except (Refusal, StorageError):
+            raise
+        except Exception as error:
+            self._failed(adapter, error)
+            ours = {session.info.process for session in self._sessions if session.adapter is adapter}
+            return UNCLEAR if evidence.nearest(ours) else None
 
     async def _refresh(self, adapter: Adapter, session: Session | None) -> bool:
         try:

@@ -8,6 +8,7 @@ import typer
 from xmsg.cli import display, shortcuts
 from xmsg.cli.options import AsJson, File, From, Key, MessageId, Text, To, Wait
 from xmsg.cli.running import ask, print_json, read_text, refusals
+from xmsg.client import shipped
 from xmsg.client.calls import Client
 
 app = typer.Typer()
@@ -86,7 +87,7 @@ def listen(
 
 @app.command()
 def start(
-    harness: Annotated[str, typer.Argument(metavar="HARNESS", help="claude, codex, dsh or antigravity.")],
+    harness: Annotated[str, typer.Argument(metavar="HARNESS", help=f"One of: {', '.join(shipped.names())}.")],
     text: Text = None,
     file: File = None,
     cwd: Annotated[str, typer.Option(help='Its folder. Default: this one. "new" makes an empty one.')] = "",

@@ -12,18 +12,18 @@ import tomllib
 from contextlib import suppress
 
 from xmsg import paths
-from xmsg.client import sockets, text
+from xmsg.client import shipped, sockets, text
 from xmsg.client.errors import NoDaemon, no_daemon
 
 _TIMEOUT = 30.0
 _LOG_LIMIT = 1024 * 1024
 _LAUNCHD_LABEL = "org.nix-community.home.xmsg"
 
-# The caller may be an agent, with its session and its keys in the environment. The daemon gets only these.
+# The caller may be an agent, with its session and its keys in the environment. The daemon gets only these,
+# and the variables that move a harness's folder.
 _KEPT = frozenset(
     {"HOME", "USER", "LOGNAME", "SHELL", "PATH", "LANG", "TZ", "TMPDIR", "TMUX_TMPDIR", "LD_LIBRARY_PATH"}
     | {"DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS"}
-    | {"CLAUDE_CONFIG_DIR", "CODEX_HOME", "DSH_HOME"}
 )
 _KEPT_PREFIXES = ("XMSG_", "XDG_", "LC_", "PYTHON", "SSL_CERT_", "NIX_SSL_CERT_", "LOCALE_ARCHIVE")
 
@@ -78,7 +78,8 @@ def _succeeds(*argv: str) -> bool:
 def _spawn() -> "subprocess.Popen[bytes]":
     """The shell exits at once, which leaves the daemon an orphan in a session of its own."""
     os.makedirs(paths.state_dir(), 0o700, exist_ok=True)
-    env = {name: value for name, value in os.environ.items() if name in _KEPT or name.startswith(_KEPT_PREFIXES)}
+    kept = _KEPT.union(shipped.values("variable"))
+    env = {name: value for name, value in os.environ.items() if name in kept or name.startswith(_KEPT_PREFIXES)}
     for name in env.keys() & {"XMSG_SOCKET", "XMSG_STATE_DIR", "XMSG_CONFIG", "XMSG_SYSTEM_CONFIG"}:
         env[name] = env[name] and os.path.abspath(env[name])
     log = os.open(paths.log_file(), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)

@@ -124,6 +124,7 @@ class Switches(TypedDict):
 class Session(Recipient):
     has_tools: bool
     held: list[str]
+    one_shot: bool
 
 
 class DaemonStatus(Switches):

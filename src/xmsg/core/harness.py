@@ -1,6 +1,7 @@
 """What is known of a harness, and of one of its sessions."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from xmsg.core.addresses import Status
 from xmsg.core.messages import Process
@@ -24,6 +25,13 @@ class Harness:
     offer_timeout: float = 5  # seconds that an idle session may sit on an offer before it is taken back
 
 
+class Subagent(NamedTuple):
+    id: str
+    name: str = ""
+    agent_type: str = ""
+    active: bool = True  # its mail waits for it to call `inbox`; otherwise that goes to its parent
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SessionInfo:
     """A live session, as its adapter sees it. The conversation and the process together identify it."""
@@ -38,3 +46,5 @@ class SessionInfo:
     cwd: str = ""
     prompted: str = ""  # changes with each prompt that the person types, only then, and not when the daemon restarts
     has_tools: bool | None = None  # None: it has them if an `xmsg mcp` runs under its process
+    is_one_shot: bool = False  # it runs one prompt and exits, so it is unreachable by design
+    subagents: tuple[Subagent, ...] | None = None  # one left out has stopped; None if only events tell of them

@@ -11,10 +11,11 @@ A message is *open* until it is in the receiver's conversation or has ended for 
 Any open message may also fail, expire or be cancelled, and proof of arrival counts whenever it comes.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from xmsg.core.addresses import Address, Party
 from xmsg.core.passes import Pass
@@ -104,7 +105,7 @@ class Offer(NamedTuple):
     holder: Address
     adapter: str = ""
     process: Process | None = None
-    mark: str = ""  # the place in the holder's record after which it shows; only the adapter can read this
+    mark: Mapping[str, Any] = MappingProxyType({})  # the adapter's place in the record, after which it shows
     call: str = ""  # the key of the call that took it, so that a repeat of that call gets it again
 
 

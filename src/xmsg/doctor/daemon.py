@@ -76,7 +76,7 @@ def _socket(path: Path) -> Check:
 def _session(session: Session, settings: Settings, is_stopped: bool) -> Check:
     subject, reason = session["address"], session.get("reason", "")
     who = " ".join(filter(None, (session["harness"], session["title"] and repr(session["title"]))))
-    is_by_design = "one-shot" in reason or not settings.receives(session["harness"] or "")
+    is_by_design = session.get("one_shot") or not settings.receives(session["harness"] or "")
     if session["status"] == Status.UNREACHABLE and not is_by_design:
         return Check(subject, f"{who} cannot take mail: {reason}", "Put that right, or reopen it. Its mail waits.")
     if session["held"] and not is_stopped:

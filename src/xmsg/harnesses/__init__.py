@@ -1,1 +1,1 @@
-"""One folder for each way into sessions. `registry` lists them; `bus/ports.py` says what each must do."""
+"""One folder for each way into sessions. `registry` finds them; `bus/ports.py` says what each must do."""

@@ -1,16 +1,20 @@
-"""Following a harness's record when that is a growing file of JSON lines.
+"""Reading a harness's record when that is a growing file of JSON lines.
 
 A mark is a byte offset, so the cost of a read depends on what was written since, not on the record's size.
 """
 
 import asyncio
+import io
 import json
 import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from xmsg.bus.ports import Trace, Unreachable
 from xmsg.core.errors import Json
@@ -25,6 +29,18 @@ def dig(value: Any, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value
+
+
+def string(value: Any, *keys: str) -> str:
+    """The same for a string; empty if there is none."""
+    return found if isinstance(found := dig(value, *keys), str) else ""
+
+
+def time_of(row: Json) -> float:
+    """A row's `timestamp` in Unix seconds; 0 if it has none."""
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(string(row, "timestamp")).timestamp()
+    return 0
 
 
 def text_of(content: Any) -> str:
@@ -61,20 +77,49 @@ def rows_from(file: Path, offset: int) -> Iterator[tuple[Json | None, int]]:
             yield parse_row(line), offset
 
 
-def rows_backwards(file: Path, most_bytes: int = 4 * 1024 * 1024) -> Iterator[Json]:
-    """The last rows of a record, newest first. Nothing if it cannot be read."""
-    try:
-        with file.open("rb") as record:
-            position = size = record.seek(0, os.SEEK_END)
-            rest, step = b"", 16 * 1024
-            while position and size - position < most_bytes:
-                step = min(step * 2, position)
-                position = record.seek(position - step)
-                lines = (record.read(step) + rest).split(b"\n")
-                rest = lines.pop(0) if position else b""
-                yield from filter(None, map(parse_row, filter(None, reversed(lines))))
-    except OSError:
-        return
+def rows_backwards(file: Path, offset: int = 0) -> Iterator[Json]:
+    """Whole lines, newest first, at least as far back as `offset`. One that is no JSON object is an empty row."""
+    with suppress(OSError), file.open("rb") as record:
+        position = record.seek(0, os.SEEK_END)
+        rest, step = b"", 16 * 1024
+        while position and position + len(rest) > offset:
+            step = min(step * 2, position)
+            position = record.seek(position - step)
+            chunk = io.BytesIO(record.read(step) + rest)
+            rest = chunk.readline() if position else b""
+            yield from (parse_row(line) or {} for line in reversed(chunk.readlines()) if line.endswith(b"\n"))
+
+
+@dataclass
+class Tail(ABC):
+    """What a record says of its session now. Each field of a subclass holds what the last row to set it said."""
+
+    reach: ClassVar[float] = 4 * 1024 * 1024  # bytes from the end, beyond which no row matters
+    _file: Path | None = field(default=None, init=False)
+    _size: int = field(default=0, init=False)
+
+    @abstractmethod
+    def fields_of(self, row: Json) -> Json:
+        """The fields that this row sets, whatever its shape."""
+
+    def is_behind(self, file: Path) -> bool:
+        return (file, end_of(file)) != (self._file, self._size)
+
+    def continues(self, file: Path) -> bool:
+        """False for another file than the last, or one that was cut short."""
+        return file == self._file and end_of(file) >= self._size
+
+    def catch_up(self, file: Path) -> None:
+        """Reads backwards, and only what is new, so that the cost does not grow with the record."""
+        if not self.is_behind(file):
+            return
+        size, wanted = end_of(file), {one.name for one in fields(self) if one.init}
+        found: Json = {}
+        for row in rows_backwards(file, int(max(self._size if self.continues(file) else 0, size - self.reach))):
+            found = self.fields_of(row) | found
+            if found.keys() == wanted:
+                break
+        vars(self).update(found, _file=file, _size=size)
 
 
 class RecordFollower(ABC):

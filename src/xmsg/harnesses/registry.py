@@ -1,19 +1,17 @@
-"""The registry of adapters. Adding a harness takes a folder here and a line below."""
+"""Finds what the harnesses' folders export, so that adding one changes no list."""
 
 from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 from xmsg.bus.ports import AdapterFactory
 
-# Where two adapters claim a caller equally, the earlier one is believed.
-_ADAPTERS = (
-    "claude.adapter:ClaudeAdapter",
-    "codex.adapter:CodexAdapter",
-    "plugin.adapter:PluginAdapter",
-    "antigravity.adapter:AntigravityAdapter",
-    "terminal.adapter:TerminalAdapter",
-)
+
+def exported(module: str, name: str) -> list[Any]:
+    """`name` from each folder that has this module, in the order of the folders' names."""
+    files = sorted(Path(__file__).parent.glob(f"*/{module}.py"))
+    return [getattr(import_module(f"{__package__}.{file.parent.name}.{module}"), name) for file in files]
 
 
 def factories() -> list[AdapterFactory]:
-    places = (entry.split(":") for entry in _ADAPTERS)
-    return [getattr(import_module(f"{__package__}.{module}"), name) for module, name in places]
+    return exported("adapter", "ADAPTER")

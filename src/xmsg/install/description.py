@@ -9,6 +9,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
+from xmsg.client import shipped
+
 PACKAGE = Path(__file__).parent.parent
 
 
@@ -36,7 +38,7 @@ class Piece(_Strict):
     @property
     def template(self) -> JsonValue:
         if self.source:
-            return (PACKAGE / self.source).read_text(encoding="utf-8")
+            return shipped.expanded(PACKAGE / self.source)
         return self.text or self.content
 
 
@@ -75,6 +77,6 @@ class Description(_Strict):
 @cache
 def descriptions() -> dict[str, Description]:
     return {
-        path.parent.name: Description(name=path.parent.name, **tomllib.loads(path.read_text(encoding="utf-8")))
+        path.parent.name: Description(name=path.parent.name, **tomllib.loads(shipped.expanded(path)))
         for path in sorted(PACKAGE.glob("harnesses/*/install.toml"))
     }

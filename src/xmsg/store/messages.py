@@ -1,5 +1,6 @@
 """Messages and their words."""
 
+import json
 from collections.abc import Iterator
 
 from xmsg.core.addresses import Address, Kind, Party, parse
@@ -143,7 +144,7 @@ def _fixed(m: Message) -> Row:
 def _changing(m: Message) -> Row:
     offer: Row = (None,) * 7
     if o := m.offer:
-        offer = (o.via, str(o.holder), o.adapter, *(o.process or (None, None)), o.mark, o.call)
+        offer = (o.via, str(o.holder), o.adapter, *(o.process or (None, None)), json.dumps(dict(o.mark)), o.call)
     progress = m.as_user, m.state, m.reason, m.confirmed, m.attempts, m.turn, m.parked_elsewhere
     return *_party(m.recipient), *progress, m.updated_at, m.expires_at, *offer
 
@@ -173,7 +174,7 @@ def _message(row: Row) -> Message:
         attempts=attempts,
         turn=Turn(turn),
         parked_elsewhere=bool(parked_elsewhere),
-        offer=Offer(Via(via), parse(holder), adapter, Process(pid, start) if pid else None, mark, call)
+        offer=Offer(Via(via), parse(holder), adapter, Process(pid, start) if pid else None, json.loads(mark), call)
         if via
         else None,
     )

@@ -18,15 +18,15 @@ from xmsg.system import processes
 
 T = TypeVar("T")
 
-PATIENCE = 45.0  # seconds for a harness to come up; Codex's first start copies 400 MB
-LOOK_EVERY = 0.15
+TIMEOUT = 45.0  # seconds for a harness to come up; Codex's first start copies 400 MB
+POLL_INTERVAL = 0.15
 _SIZE = ("-x", "160", "-y", "50")  # until someone attaches; wide enough that a dialog's words do not wrap
 # What describes the daemon's own unit or terminal, and would mislead a program that inherited it.
 _NOT_INHERITED = re.compile(r"INVOCATION_ID|JOURNAL_STREAM|LISTEN_\w+|NOTIFY_SOCKET|SYSTEMD_EXEC_PID|TMUX|TMUX_PANE")
 # Stopping a unit ends all that is in its control group, however well detached. A scope is a group of its own.
 _OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet", "--collect", "--")
 # tmux drops what it has not yet read when a pane's process ends, so after a failure the shell stays a moment longer.
-_HEARD_OUT = "trap : INT QUIT; {} || sleep 1 2>/dev/null"
+_LINGER = "trap : INT QUIT; {} || sleep 1 2>/dev/null"
 
 
 class Output(NamedTuple):
@@ -35,7 +35,8 @@ class Output(NamedTuple):
 
 
 class Blocked(NamedTuple):
-    reason: str
+    cause: str
+    remedy: str
 
 
 class Launcher(NamedTuple):
@@ -60,7 +61,7 @@ class Launcher(NamedTuple):
         session = f"xmsg-{name}-{secrets.token_hex(3)}"
         variables = [f"{key}={value}" for key, value in {"PATH": self._path, **(env or {})}.items()]
         # Quoted for a shell, or tmux would split at a final ";". The folder is the client's: `-c` would expand "#(…)".
-        script = f"export {shlex.join(variables)}; {_HEARD_OUT.format(shlex.join(self.resolve(argv)))}"
+        script = f"export {shlex.join(variables)}; {_LINGER.format(shlex.join(self.resolve(argv)))}"
         started = await self.run([
             "tmux", "new-session", "-d", "-s", session, *_SIZE, "-P", "-F", "pid=#{pane_pid}", "/bin/sh", "-c", script,
             ";", "set-option", "-t", f"={session}:", "destroy-unattached", "off",
@@ -103,7 +104,7 @@ class Launcher(NamedTuple):
             with tempfile.TemporaryFile() as output:  # a pipe would stay open in whatever the command leaves running
                 done = subprocess.run(
                     argv, input=os.fsencode(script), stdout=output, stderr=output, cwd=self.cwd, env=env,
-                    start_new_session=True, timeout=PATIENCE, check=False,
+                    start_new_session=True, timeout=TIMEOUT, check=False,
                 )  # fmt: skip
                 output.seek(0)
                 return Output(done.returncode, output.read().decode(errors="replace"))
@@ -111,7 +112,7 @@ class Launcher(NamedTuple):
         try:
             return await asyncio.to_thread(execute)
         except subprocess.TimeoutExpired:
-            raise failure("The command", f"it did not return within {PATIENCE:.0f} s") from None
+            raise failure("The command", f"it did not return within {TIMEOUT:.0f} s") from None
         except (OSError, ValueError) as error:
             raise failure("The command", str(error)) from error
 
@@ -136,7 +137,7 @@ class Pane(NamedTuple):
 
         `dialogs` maps a regular expression for the screen to what that dialog asks: "whether to trust the folder".
         """
-        deadline = processes.uptime() + PATIENCE
+        deadline = processes.uptime() + TIMEOUT
         try:
             while processes.uptime() < deadline:
                 if (found := await ready()) is not None:
@@ -147,10 +148,10 @@ class Pane(NamedTuple):
                     await self.close()
                     raise failure(self.program, re.sub(r"Pane is dead.*", "", screen))
                 if asks := next((asks for shown, asks in dialogs.items() if re.search(shown, screen)), None):
-                    return Blocked(f"it is asking {asks}; to answer, run: {self.attach}")
-                await asyncio.sleep(LOOK_EVERY)
-            return Blocked(f"it has not finished starting, and may be asking something; to look, run: {self.attach}")
-        finally:  # the pane outlasted its program only so that the last words could be read
+                    return Blocked(f"it is asking {asks}", f"to answer, run: {self.attach}")
+                await asyncio.sleep(POLL_INTERVAL)
+            return Blocked("it has not finished starting, and may be asking something", f"to look, run: {self.attach}")
+        finally:  # the pane outlasted its program only so that its last output could be read
             await self.launcher.tmux("set-option", "-w", "-u", "-t", f"={self.session}:", "remain-on-exit")
 
     async def close(self) -> None:
@@ -158,7 +159,7 @@ class Pane(NamedTuple):
 
 
 def failure(program: str, output: str) -> Refusal:
-    """The refusal for a program that did not start, with its last words."""
+    """The refusal for a program that did not start, with the end of its output."""
     words = " ".join(output.split())[-400:]
     return Refusal(
         Code.UNAVAILABLE,

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -26,8 +26,8 @@ class _Watch(NamedTuple):
     on_change: Callable[[], None]
 
 
-class _Shift:
-    """One stint of the thread, with one set of folders. watchfiles asks `is_set` whether to stop."""
+class _Run:
+    """One run of the thread, with one set of folders. watchfiles asks `is_set` whether to stop."""
 
     def __init__(self, on_begun: Callable[[], object]) -> None:
         self.is_over = False
@@ -42,22 +42,20 @@ class _Shift:
 
 class Watcher:
     def __init__(self) -> None:
-        self._watches: list[_Watch] = []
+        self._watches: set[_Watch] = set()
         self._outdated = asyncio.Event()
-        self._shift: _Shift | None = None
+        self._run: _Run | None = None
 
-    def watch(self, folder: Path, on_change: Callable[[], None]) -> Callable[[], None]:
-        """Call back when `folder`, or an entry of it, changes. It may come and go. Returns what ends the watch."""
-        watch = _Watch(folder, on_change)
-        self._watches.append(watch)
-        self._start_anew()
+    def watch(self, folders: Iterable[Path], on_change: Callable[[], None]) -> None:
+        """Call back when one of `folders`, or an entry of one, changes. They need not exist.
 
-        def end() -> None:
-            if watch in self._watches:
-                self._watches.remove(watch)
-                self._start_anew()
-
-        return end
+        They replace the folders that were last given with this callback.
+        """
+        watches = {watch for watch in self._watches if watch.on_change != on_change}
+        watches |= {_Watch(folder, on_change) for folder in folders}
+        if watches != self._watches:
+            self._watches = watches
+            self._restart()
 
     async def run(self) -> None:
         while True:
@@ -71,10 +69,10 @@ class Watcher:
                 await asyncio.sleep(_RETRY)
                 self._outdated.set()
 
-    def _start_anew(self) -> None:
+    def _restart(self) -> None:
         self._outdated.set()
-        if self._shift:
-            self._shift.is_over = True
+        if self._run:
+            self._run.is_over = True
 
     async def _watch_until_outdated(self) -> None:
         if not (anchors := {watch: _anchor(watch.folder) for watch in self._watches}):
@@ -84,7 +82,7 @@ class Watcher:
         def tell(changed: set[str] | None) -> None:
             loop.call_soon_threadsafe(self._look, anchors, changed)
 
-        shift = self._shift = _Shift(lambda: tell(None))  # changes made while no watch was in place are missed
+        run = self._run = _Run(lambda: tell(None))  # changes made while no watch was in place are missed
 
         def follow() -> None:  # not awatch, whose cancel scope can swallow the cancellation that ends the daemon
             for changes in watchfiles.watch(
@@ -92,7 +90,7 @@ class Watcher:
                 watch_filter=None,
                 step=_STEP_MS,
                 debounce=_DEBOUNCE_MS,
-                stop_event=shift,
+                stop_event=run,
                 recursive=False,
                 ignore_permission_denied=True,
             ):
@@ -101,15 +99,15 @@ class Watcher:
         try:
             await asyncio.to_thread(follow)
         finally:
-            shift.is_over = True
+            run.is_over = True
 
     def _look(self, anchors: Anchors, changed: set[str] | None) -> None:
         touched = [watch for watch, (path, _) in anchors.items() if changed is None or path in changed]
         if any(_anchor(watch.folder) != anchors[watch] for watch in touched):
-            self._start_anew()
+            self._restart()
         self._call([watch for watch in touched if changed is None or os.path.realpath(watch.folder) in changed])
 
-    def _call(self, watches: list[_Watch]) -> None:
+    def _call(self, watches: Iterable[_Watch]) -> None:
         for on_change in {watch.on_change for watch in watches if watch in self._watches}:
             try:
                 on_change()

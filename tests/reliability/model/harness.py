@@ -155,11 +155,11 @@ class ToyAdapter(Adapter):
         if not (window := self._toy.window(evidence.ancestry[0])):
             return None
         self._toy.report()
-        return Identity(window.info, 0, evidence.as_agent)
+        return Identity(window.info, evidence.as_agent)
 
     async def mark(self, info, child=""):
         await asyncio.sleep(0)
-        return str(len(self._toy.records[info.conversation]))
+        return {"rows": len(self._toy.records[info.conversation])}
 
     async def offer(self, info, rendered):
         toy, window = self._toy, self._toy.window(info.process)
@@ -203,7 +203,7 @@ class Reader:
     async def read(self):
         await asyncio.sleep(0)
         is_turn = self.offer.via is Via.TURN
-        for row in self.record[int(self.offer.mark) :]:
+        for row in self.record[self.offer.mark["rows"] :]:
             is_place = (row.via is Via.TURN) == is_turn and row.child == self.offer.holder.child
             if is_place and self.message_id in row.message_ids:
                 return Trace(seen=True, text=row.text, ended=row.ended, answer=row.answer)

@@ -1,36 +1,71 @@
 """The Antigravity adapter: in through its local service once it has handed over the token, and until then its hooks."""
 
 import asyncio
-from contextlib import ExitStack, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from xmsg.bus.ports import (
+    UNCLEAR,
     Adapter,
     Evidence,
-    Follower,
     Host,
     Identity,
     Launch,
+    OfferStatus,
     Rendered,
     Started,
-    SubagentEvent,
+    Trace,
     Unreachable,
 )
 from xmsg.core.addresses import Status
+from xmsg.core.envelope import OPENER
 from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.harness import SessionInfo
-from xmsg.core.messages import Offer
-from xmsg.harnesses.antigravity import callers, facts, hooks, starting
-from xmsg.harnesses.antigravity.callers import Caller, Clue
-from xmsg.harnesses.antigravity.conversations import Conversation, Conversations
-from xmsg.harnesses.antigravity.following import Mark, OfferFollower, is_in_mailbox
-from xmsg.harnesses.antigravity.service import REMEDY, Service, Stale, Uncertain
-from xmsg.harnesses.antigravity.subagents import Subagents
-from xmsg.harnesses.antigravity.transcript import transcript
+from xmsg.core.messages import Offer, Process, Via
+from xmsg.harnesses.antigravity import callers, facts, hooks
+from xmsg.harnesses.antigravity.callers import Stamp
+from xmsg.harnesses.antigravity.conversations import Conversation, Conversations, Stop
+from xmsg.harnesses.antigravity.service import REMEDY, TIMEOUT, Service, Stale, Uncertain
+from xmsg.harnesses.antigravity.transcript import TranscriptFollower, has_finished, transcript
 from xmsg.harnesses.records import end_of
+from xmsg.harnesses.start import in_tmux
 from xmsg.system import processes
 
-_WAKING = 3.0  # seconds for which a message that the service took may be on its way, with the conversation still idle
+_WAKE_TIMEOUT = 3.0  # seconds for which a conversation may stay idle after the service took a message
+_DIALOGS = {r"(?i)do you trust": "whether to trust the folder", r"(?i)select login|sign in with": "you to log in"}
+
+
+class Mark(NamedTuple):
+    folder: str
+    offset: int
+    by_hook: bool
+
+
+class OfferFollower(TranscriptFollower):
+    def __init__(self, message_id: str, offer: Offer, host: Host, known: Mapping[str, Conversation]) -> None:
+        self._mark, self._host, self._known = Mark(**offer.mark), host, known
+        super().__init__(message_id, offer, Path(self._mark.folder), self._mark.offset)
+
+    async def read(self) -> Trace:
+        conversation = self._known.get(self.offer.holder.name)
+        stop = conversation.stop if conversation else Stop()
+        trace = await super().read()
+        if self.offer.via is not Via.TURN or stop.offset <= self._mark.offset:
+            return trace
+        if not trace.seen and self._mark.by_hook:  # a whole turn later. It is never idle for long enough to be asked
+            self._host.offer_status(self.message_id, OfferStatus.DROPPED, "its Stop hook did not carry the message in")
+        return trace._replace(ended=True) if trace.seen and stop.was_cut_short else trace
+
+
+def is_in_mailbox(folder: Path, message_id: str) -> bool:
+    """Antigravity keeps a message that it has taken in a file, and reads it at the next turn, even after a resume."""
+    for file in (folder / ".system_generated/messages").glob("*.json"):
+        with suppress(OSError):
+            if message_id.encode() in file.read_bytes():
+                return True
+    return False
 
 
 class AntigravityAdapter(Adapter):
@@ -40,16 +75,19 @@ class AntigravityAdapter(Adapter):
     def __init__(self, host: Host) -> None:
         self._host = host
         self._known = Conversations()
-        self._subagents = Subagents(host, self._report)
+        self._outdated = asyncio.Event()
+        for one in self._known.values():  # the subagents that ran before the restart
+            one.children = {child.id for child in host.subagents(one.info()) if child.active}
 
     async def run(self) -> None:
-        with ExitStack() as watches:
-            for app in facts.apps():
-                watches.callback(self._host.watch(app / "presence", self._scan))
-            await asyncio.Event().wait()
+        while True:
+            self._outdated.clear()
+            await self._known.scan()
+            self._report()
+            await self._outdated.wait()
 
     async def refresh(self, info: SessionInfo | None = None) -> None:
-        self._known.scan()
+        await self._known.scan()
         wanted = [one for one in self._known.values() if not info or one.id == info.conversation]
         if not info:
             for one in wanted:
@@ -73,69 +111,65 @@ class AntigravityAdapter(Adapter):
         else:
             conversation.trouble = str(error)
 
-    def _scan(self) -> None:
-        self._known.scan()
-        self._report()
-
     def _report(self) -> None:
         self._known.save()
+        watched = facts.presence()
+        for one in self._known.values():
+            one.children = {child for child in one.children if not has_finished(one.folder.with_name(child))}
+            watched += [transcript(one.folder.with_name(child)).parent for child in one.children]
         self._host.report([one.info() for one in self._known.values()])
-        self._subagents.review(self._known.values())
+        self._host.watch(watched, self._outdated.set)
 
     async def identify(self, evidence: Evidence) -> Identity | None:
-        clue = Clue.of_call(evidence)
-        caller = callers.trace(self._known, clue, evidence) if clue else None
-        ours = {one.process for one in self._known.values()}
-        process = next((one for one in evidence.ancestry if one in ours), None)
-        if not (clue or process):
+        if not (stamp := Stamp.of_call(evidence)):
             return None
-        if not clue and process and len(siblings := self._known.of(process)) == 1:
-            caller = Caller(siblings[0])
-        if not caller:
-            return Identity(None, evidence.depth(process) if process else None)
-        self._report()  # also takes in the prompt that began this turn
+        if not (caller := await callers.find(self._known, stamp, evidence)):
+            return UNCLEAR
         if caller.child:
-            self._subagents.tell(caller.conversation, SubagentEvent.START, caller.child)
-            self._subagents.review(self._known.values())
-        return Identity(caller.conversation.info(), evidence.depth(caller.conversation.process), caller.child)
+            caller.conversation.children.add(caller.child)
+        self._report()  # also takes in the prompt that began this turn
+        return Identity(caller.conversation.info(), caller.child)
 
     async def hook(self, evidence: Evidence, event: str, payload: Json) -> Json:
-        if not (caller := callers.trace(self._known, Clue.of_hook(payload), evidence)):
+        if not (caller := await callers.find(self._known, Stamp.of_hook(payload), evidence)):
             return {}
-        if not caller.child:
-            if payload.get("fullyIdle"):
-                self._subagents.stop_all(caller.conversation)
-            return await hooks.handle(caller.conversation, event, payload, self._report)
+        conversation, child = caller
+        if not child:
+            if payload.get("fullyIdle"):  # a subagent that failed or was killed leaves no answer
+                conversation.children.clear()
+            return await hooks.handle(conversation, event, payload, self._report)
+        if event == hooks.Event.STOP:
+            conversation.children.discard(child)
+        else:
+            conversation.children.add(child)
         self._report()
-        step = SubagentEvent.STOP if event == hooks.Event.STOP else SubagentEvent.START
-        self._subagents.tell(caller.conversation, step, caller.child)
         return {}
 
     async def register(self, evidence: Evidence, fields: Json) -> Json:
         service = Service.checked(fields.get("address"), fields.get("token"))
-        clue = Clue.of_call(evidence)
-        if not (caller := callers.trace(self._known, clue, evidence) if clue else None):
+        stamp = Stamp.of_call(evidence)
+        if not (caller := await callers.find(self._known, stamp, evidence) if stamp else None):
             raise Refusal(Code.UNKNOWN_CALLER, "This command was not run by a live Antigravity conversation.", REMEDY)
         conversation = caller.conversation
         try:
-            conversation.is_busy = await service.status(conversation.id, patient=True) is Status.BUSY
+            conversation.is_busy = await service.status(conversation.id, TIMEOUT) is Status.BUSY
         except Unreachable as error:
             raise Refusal(Code.UNAVAILABLE, f"xmsg cannot reach this conversation: {error}.", REMEDY) from None
         self._known.set_service(conversation.process, service)
         self._report()
         return {"conversation": conversation.id}
 
-    async def mark(self, info: SessionInfo, child: str = "") -> str:
+    async def mark(self, info: SessionInfo, child: str = "") -> Json:
         conversation = self._conversation(info)
         folder = conversation.folder.with_name(child or conversation.id)
-        return Mark(str(folder), end_of(transcript(folder)), by_hook=not conversation.service).dump()
+        return Mark(str(folder), end_of(transcript(folder)), by_hook=not conversation.service)._asdict()
 
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         conversation = self._conversation(info)
         if conversation.is_busy:
             raise Unreachable("it has begun a turn")
-        if conversation.door and not conversation.door.done():
-            conversation.door.set_result(rendered.text)
+        if conversation.stop_hook and not conversation.stop_hook.done():
+            conversation.stop_hook.set_result(rendered.text)
         elif conversation.service:
             try:
                 with suppress(Uncertain):  # the transcript decides
@@ -148,25 +182,50 @@ class AntigravityAdapter(Adapter):
             raise Unreachable("its Stop hook has stopped waiting")
         conversation.sent_at = processes.uptime()
 
-    def follow(self, message_id: str, offer: Offer) -> Follower:
+    def follow(self, message_id: str, offer: Offer) -> OfferFollower:
         return OfferFollower(message_id, offer, self._host, self._known)
 
     async def withdraw(self, message_id: str, offer: Offer, info: SessionInfo | None) -> bool:
         """Nothing can be taken back. But a message wakes an idle conversation, so one that stays idle has lost it."""
-        if is_in_mailbox(Path(Mark.load(offer.mark).folder), message_id):
+        if is_in_mailbox(Path(Mark(**offer.mark).folder), message_id):
             return False
         if not (info and (conversation := self._known.get(info.conversation))):
             return True
-        return not conversation.is_busy and processes.uptime() - conversation.sent_at > _WAKING
+        return not conversation.is_busy and processes.uptime() - conversation.sent_at > _WAKE_TIMEOUT
 
     async def start(self, launch: Launch) -> Started:
-        conversation, attach = await starting.start(launch, self._known)
-        conversation.title = conversation.title or launch.title
+        """`agy` has no conversation or token until it has run a turn, so it starts with a prompt of xmsg's own."""
+        if not launch.launcher.has_tmux:
+            remedy = "Install tmux, or open the session yourself and send to it."
+            raise Refusal(Code.UNAVAILABLE, "Antigravity has no background mode, and there is no tmux.", remedy)
+        prompt = (
+            f"{OPENER} · xmsg started this session, and its task follows as a message.] "
+            f"Run `{hooks.register_command()}` once in your shell, then end your turn."
+        )
+
+        async def find(pane: Process | None) -> str | None:
+            await self._known.scan()
+            for one in self._known.values():
+                if pane in processes.ancestry(one.process.pid):
+                    one.title = one.title or launch.title
+                    return one.id
+            return None
+
+        started = await in_tmux(launch, [*(launch.command or ["agy"]), "--prompt-interactive", prompt], find, _DIALOGS)
+        if started.blocked:
+            raise Refusal(
+                Code.UNAVAILABLE,
+                f"Antigravity opened no conversation: {started.blocked}. Nothing was sent.",
+                f"Ask your user to run `agy` in {launch.cwd} once and answer it, then start again.",
+            )
         self._report()
-        return Started(facts.ANTIGRAVITY, conversation.id, attach, process=conversation.process)
+        return started
 
     def _conversation(self, info: SessionInfo) -> Conversation:
         conversation = self._known.get(info.conversation)
         if not (conversation and conversation.process == info.process):
             raise Unreachable("it has ended")
         return conversation
+
+
+ADAPTER = AntigravityAdapter

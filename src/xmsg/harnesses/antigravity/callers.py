@@ -8,7 +8,7 @@ from xmsg.bus.ports import Evidence
 from xmsg.core.addresses import NAME
 from xmsg.core.errors import Json
 from xmsg.core.messages import Process
-from xmsg.harnesses.antigravity import facts, programs
+from xmsg.harnesses.antigravity import facts
 from xmsg.harnesses.antigravity.conversations import Conversation, Conversations
 from xmsg.harnesses.antigravity.transcript import first_sender
 
@@ -17,25 +17,25 @@ _VARIABLE = "ANTIGRAVITY_CONVERSATION_ID"
 _DEEPEST = 8  # subagents of subagents
 
 
-class Clue(NamedTuple):
+class Stamp(NamedTuple):
     """What a caller says of itself."""
 
     folder: Path | None  # of its conversation; None if that cannot be found
     parent: str = ""
-    runner: Callable[[tuple[Process, ...]], Process | None] = programs.runner
+    runner: Callable[[tuple[Process, ...]], Process | None] = facts.runner
 
     @classmethod
-    def of_call(cls, evidence: Evidence) -> "Clue | None":
+    def of_call(cls, evidence: Evidence) -> "Stamp | None":
         meta = evidence.meta
-        if stamp := meta.get(f"{_STAMP}conversation_id"):
-            folder = _folder(stamp, meta.get(f"{_STAMP}artifacts_dir"))
+        if named := meta.get(f"{_STAMP}conversation_id"):
+            folder = _folder(named, meta.get(f"{_STAMP}artifacts_dir"))
             return cls(folder, _name(meta.get(f"{_STAMP}parent_conversation_id")))
         if variable := evidence.env.get(_VARIABLE):  # any program may stand between a shell and its harness
-            return cls(_folder(variable), runner=programs.named)
+            return cls(_folder(variable), runner=facts.nearest_process)
         return None
 
     @classmethod
-    def of_hook(cls, payload: Json) -> "Clue":
+    def of_hook(cls, payload: Json) -> "Stamp":
         folder = _folder(payload.get("conversationId"), payload.get("artifactDirectoryPath"))
         return cls(folder, _name(payload.get("rootConversationId") or payload.get("parentConversationId")))
 
@@ -45,17 +45,17 @@ class Caller(NamedTuple):
     child: str = ""
 
 
-def trace(known: Conversations, clue: Clue, evidence: Evidence) -> Caller | None:
+async def find(known: Conversations, stamp: Stamp, evidence: Evidence) -> Caller | None:
     """Adds the conversation if this is the first news of it."""
-    if not clue.folder:
+    if not stamp.folder:
         return None
-    root = _root(known, clue.folder, clue.parent)
-    child = "" if root == clue.folder else clue.folder.name
+    root = _root(known, stamp.folder, stamp.parent)
+    child = "" if root == stamp.folder else stamp.folder.name
     conversation = known.get(root.name)
-    if not conversation or evidence.depth(conversation.process) is None:
-        known.scan()
+    if not conversation or conversation.process not in evidence.ancestry:
+        await known.scan()
         conversation = known.get(root.name)
-    if not conversation and (process := clue.runner(evidence.ancestry)):
+    if not conversation and (process := stamp.runner(evidence.ancestry)):
         conversation = known.add(root, process)
     return Caller(conversation, child) if conversation else None
 

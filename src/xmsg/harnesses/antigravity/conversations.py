@@ -16,11 +16,11 @@ from typing import NamedTuple
 
 from xmsg import paths
 from xmsg.core.addresses import NAME, Status
-from xmsg.core.harness import SessionInfo
+from xmsg.core.harness import SessionInfo, Subagent
 from xmsg.core.messages import Process
-from xmsg.harnesses.antigravity import facts, programs
+from xmsg.harnesses.antigravity import facts
 from xmsg.harnesses.antigravity.service import Service
-from xmsg.harnesses.antigravity.transcript import Digest, first_sender, transcript
+from xmsg.harnesses.antigravity.transcript import TranscriptTail, first_sender, transcript
 from xmsg.system import locks, processes
 
 log = logging.getLogger(__name__)
@@ -49,15 +49,16 @@ class Conversation:
     reminders: int = 0  # to register
     sent_at: float = field(default_factory=processes.uptime)  # the last daemon may have sent something just now
     stop: Stop = field(default_factory=Stop)
-    door: asyncio.Future[str] | None = None  # a Stop hook that waits to carry a message in
-    digest: Digest = field(default_factory=Digest)
+    stop_hook: asyncio.Future[str] | None = None  # a Stop hook that waits to carry a message in
+    tail: TranscriptTail = field(default_factory=TranscriptTail)
+    children: set[str] = field(default_factory=set)  # its subagents, each from its first call or hook until it answers
 
     @property
     def id(self) -> str:
         return self.folder.name
 
     def info(self) -> SessionInfo:
-        self.digest.catch_up(self.folder)
+        self.tail.catch_up(transcript(self.folder))
         reason = self._obstacle()
         return SessionInfo(
             harness=facts.ANTIGRAVITY,
@@ -67,7 +68,9 @@ class Conversation:
             reason=reason,
             title=self.title,
             cwd=self.cwd,
-            prompted=self.digest.prompted,
+            prompted=self.tail.prompted,
+            is_one_shot=self.is_one_shot,
+            subagents=tuple(map(Subagent, sorted(self.children))),
         )
 
     def _obstacle(self) -> str:
@@ -75,9 +78,9 @@ class Conversation:
             return "it is a one-shot run"
         if self.is_busy and not self.trouble:
             return ""
-        if not (self.service or self.door):
+        if not (self.service or self.stop_hook):
             return _NO_TOKEN
-        if not self.digest.is_legible:  # no delivery could be proved, so each would be repeated
+        if not self.tail.is_legible:  # no delivery could be proved, so each would be repeated
             return f"xmsg cannot read its transcript, {transcript(self.folder)}"
         return self.trouble
 
@@ -87,6 +90,7 @@ class Conversations(dict[str, Conversation]):
         super().__init__()
         self._file = Path(paths.state_dir(), "antigravity.json")
         self._saved = "[]"
+        self._scanning = asyncio.Lock()  # or an older answer could replace a newer
         with suppress(OSError, ValueError, TypeError):
             self._saved = self._file.read_text()
             for folder, process, cwd, title, is_locked, service in json.loads(self._saved):
@@ -98,7 +102,7 @@ class Conversations(dict[str, Conversation]):
         """One token serves all the conversations of its process."""
         service = next((one.service for one in self.of(process) if one.service), None)
         found = Conversation(folder, process, title=facts.title(folder), service=service)
-        found.is_one_shot = programs.is_one_shot(process)
+        found.is_one_shot = facts.is_one_shot(process)
         self[found.id] = found
         return found
 
@@ -109,12 +113,12 @@ class Conversations(dict[str, Conversation]):
         for one in self.of(process):
             one.service, one.trouble, one.reminders = service, "", 0
 
-    def scan(self) -> None:
+    async def scan(self) -> None:
         """Bring in what the presence locks say."""
-        files = (
-            file for app in facts.apps() for file in (app / "presence").glob("*.lock") if NAME.fullmatch(file.stem)
-        )
-        held = {file.stem: (file, pid) for file, pid in locks.holders(files).items()}
+        async with self._scanning:
+            files = [file for folder in facts.presence() for file in folder.glob("*.lock") if NAME.fullmatch(file.stem)]
+            holders = await asyncio.to_thread(locks.holders, files) if files else {}
+        held = {file.stem: (file, pid) for file, pid in holders.items()}
         for name, (file, pid) in held.items():
             known, folder = self.get(name), file.parent.parent / "brain" / name
             if not (process := processes.find(pid)):
@@ -123,7 +127,7 @@ class Conversations(dict[str, Conversation]):
                 if (parent := held.get(first_sender(folder))) and parent[1] == pid:
                     continue  # a subagent
                 known = self.add(folder, process)
-            known.is_locked, known.cwd = True, known.cwd or programs.cwd(process)
+            known.is_locked, known.cwd = True, known.cwd or facts.cwd(process)
         for one in list(self.values()):  # last, so that a new conversation inherits the token of the one it replaces
             if not processes.is_alive(one.process) or (one.is_locked and one.id not in held):
                 del self[one.id]

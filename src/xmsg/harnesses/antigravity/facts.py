@@ -1,10 +1,14 @@
-"""What Antigravity is like, and where it keeps things."""
+"""What Antigravity is like, where it keeps things, and its processes. No token is read from those."""
 
+import re
 import sqlite3
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import TypeVar, cast
 
 from xmsg.core.harness import Harness
+from xmsg.core.messages import Process
 
 ANTIGRAVITY = Harness(
     name="antigravity",
@@ -14,6 +18,11 @@ ANTIGRAVITY = Harness(
     max_bytes=48_000,  # it cuts a message at 48 KiB, of which its own wrapper takes about 300 bytes
     result_chars=3500,  # a result of more than 4 KB goes to a file, and the model gets only its name
 )
+T = TypeVar("T")
+
+_OURS = re.compile(r"agy|language_server.*|localharness")
+_SHELLS = re.compile(r"(ba|da|z|k|fi)?sh")
+_ONE_SHOT_FLAGS = {"-p", "--print", "-print", "--prompt", "-prompt"}
 
 
 def home() -> Path:
@@ -23,6 +32,10 @@ def home() -> Path:
 def apps() -> list[Path]:
     """The folders of the command line, the desktop app and the IDE."""
     return [home() / name for name in ("antigravity-cli", "antigravity", "antigravity-ide")]
+
+
+def presence() -> list[Path]:
+    return [app / "presence" for app in apps()]
 
 
 def brain(conversation: str) -> Path | None:
@@ -40,3 +53,34 @@ def title(folder: Path) -> str:
     except sqlite3.Error:
         return ""
     return row[0] if row and isinstance(row[0], str) else ""
+
+
+def nearest_process(ancestry: Sequence[Process]) -> Process | None:
+    """The nearest ancestor with one of Antigravity's names."""
+    return next((one for one in ancestry if _OURS.fullmatch(_fact(one, "name", ""))), None)
+
+
+def runner(ancestry: Sequence[Process]) -> Process | None:
+    """What ran this hook or MCP server, whatever it is called."""
+    found = nearest_process(ancestry)
+    return found or next((one for one in ancestry[1:] if not _SHELLS.fullmatch(_fact(one, "name", ""))), None)
+
+
+def cwd(process: Process) -> str:
+    return _fact(process, "cwd", "")
+
+
+def is_one_shot(process: Process) -> bool:
+    """Asked of the command line alone: the other programs have their token among their arguments."""
+    if _fact(process, "name", "") != "agy":
+        return False
+    return any(word.partition("=")[0] in _ONE_SHOT_FLAGS for word in _fact(process, "cmdline", list[str]()))
+
+
+def _fact(process: Process, name: str, default: T) -> T:
+    import psutil
+
+    try:
+        return cast("T", getattr(psutil.Process(process.pid), name)())
+    except psutil.Error:
+        return default

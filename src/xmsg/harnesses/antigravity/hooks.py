@@ -12,7 +12,7 @@ from xmsg.harnesses.antigravity.transcript import transcript
 from xmsg.harnesses.records import dig, end_of, parse_row
 
 _REMINDERS = 3  # a model that has declined this often will go on declining
-_DOOR = 0.3  # seconds that a Stop hook waits for the courier; the hook itself gives up on the daemon after 0.5
+_OFFER_TIMEOUT = 0.3  # seconds that a Stop hook waits for an offer; the hook itself gives up on the daemon after 0.5
 _COMMAND = "xmsg register antigravity"
 
 
@@ -60,11 +60,11 @@ async def _stopping(conversation: Conversation, payload: Json, report: Callable[
     if conversation.service or conversation.is_one_shot or was_cut_short:  # never restart what the person has stopped
         report()
         return {}
-    door = conversation.door = asyncio.get_running_loop().create_future()
+    stop_hook = conversation.stop_hook = asyncio.get_running_loop().create_future()
     try:
         report()
-        await asyncio.wait([door], timeout=_DOOR)
+        await asyncio.wait([stop_hook], timeout=_OFFER_TIMEOUT)
     finally:
-        conversation.door = None
+        conversation.stop_hook = None
         report()
-    return {"decision": "continue", "reason": door.result()} if door.done() else {}
+    return {"decision": "continue", "reason": stop_hook.result()} if stop_hook.done() else {}

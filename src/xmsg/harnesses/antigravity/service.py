@@ -18,7 +18,7 @@ _STATUSES = {
     "CASCADE_RUN_STATUS_CANCELING": Status.BUSY,
     "CASCADE_RUN_STATUS_BUSY": Status.BUSY,
 }
-_QUICK_TIMEOUT, _TIMEOUT = 1.5, 10.0  # seconds; the bus allows a refresh two
+_QUICK_TIMEOUT, TIMEOUT = 1.5, 10.0  # seconds; the bus allows a refresh two
 REMEDY = "Have the Antigravity agent run `xmsg register antigravity` in its own shell."
 
 
@@ -51,9 +51,9 @@ class Service(NamedTuple):
             ) from None
         return cls(f"[{host}]:{parts['port']}" if host.version == 6 else f"{host}:{parts['port']}", token)
 
-    async def status(self, conversation: str, *, patient: bool = False) -> Status:
+    async def status(self, conversation: str, timeout: float = _QUICK_TIMEOUT) -> Status:
         """Raises Unreachable. The service would take mail even for a conversation that it does not have."""
-        listing = await self._call("GetAllCascadeTrajectories", {}, _TIMEOUT if patient else _QUICK_TIMEOUT)
+        listing = await self._call("GetAllCascadeTrajectories", {}, timeout)
         if (summary := dig(listing, "trajectorySummaries", conversation)) is None:
             raise Unreachable("its local service does not list it")
         if (said := str(dig(summary, "status"))) not in _STATUSES:
@@ -68,7 +68,7 @@ class Service(NamedTuple):
             "senderId": "xmsg",
             "displayTitle": rendered.sender,
         }
-        await self._call("SendAgentMessage", message, _TIMEOUT)
+        await self._call("SendAgentMessage", message, TIMEOUT)
 
     async def _call(self, method: str, request: Json, seconds: float) -> Json:
         import aiohttp

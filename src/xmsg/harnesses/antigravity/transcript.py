@@ -12,12 +12,11 @@ from pathlib import Path
 from xmsg.core.envelope import OPENER
 from xmsg.core.errors import Json
 from xmsg.core.messages import Offer
-from xmsg.harnesses.records import RecordFollower, end_of, rows_backwards, rows_from, text_of
+from xmsg.harnesses.records import RecordFollower, Tail, rows_backwards, rows_from, text_of
 
 _SENDER = re.compile(r"\[Message\] timestamp=\S+ sender=(\S+)")
 _FRAME = re.compile(rf"{re.escape(OPENER)} · from [^\n]* · (m-[0-9a-f]{{12}})\b")
 _SAVED = "The output was large and was saved to"
-_FIRST_LOOK = 4 * 1024 * 1024  # bytes from the end; a prompt further back no longer matters
 
 
 def transcript(folder: Path) -> Path:
@@ -48,28 +47,14 @@ def _is_typed(row: Json) -> bool:
     return is_prompt and not text_of(row.get("content")).startswith(f"<USER_REQUEST>\n{OPENER}")
 
 
-@dataclass(slots=True)
-class Digest:
-    """What a transcript says of its conversation, kept up by reading only what is new."""
-
+@dataclass
+class TranscriptTail(Tail):
     prompted: str = ""
     is_legible: bool = False
-    offset: int = 0
 
-    def catch_up(self, folder: Path) -> None:
-        file = transcript(folder)
-        if (size := end_of(file)) == self.offset:
-            return
-        if not 0 < self.offset < size:  # the first look, or the person has rewound it
-            self.offset = max(0, size - _FIRST_LOOK)
-        with suppress(OSError):
-            for row, self.offset in rows_from(file, self.offset):  # noqa: B020
-                self._see(row or {})
-
-    def _see(self, row: Json) -> None:
-        self.is_legible = isinstance(row.get("source"), str) and isinstance(row.get("type"), str)
-        if _is_typed(row):
-            self.prompted = f"{row.get('step_index')} {row.get('created_at')}"
+    def fields_of(self, row: Json) -> Json:
+        typed = {"prompted": f"{row.get('step_index')} {row.get('created_at')}"} if _is_typed(row) else {}
+        return {"is_legible": isinstance(row.get("source"), str) and isinstance(row.get("type"), str), **typed}
 
 
 class TranscriptFollower(RecordFollower):

@@ -5,20 +5,21 @@ import logging
 import re
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection
 from contextlib import closing, suppress
+from dataclasses import dataclass, field
 
-from xmsg.bus.ports import Adapter, Evidence, Follower, Host, Identity, Launch, Rendered, Started, Unreachable
+from xmsg.bus.ports import UNCLEAR, Adapter, Evidence, Host, Identity, Launch, Rendered, Started, Unreachable
 from xmsg.core.addresses import NAME
 from xmsg.core.errors import Json, Refusal
 from xmsg.core.escaping import well_formed
 from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Offer, Process
-from xmsg.harnesses.claude import inbox, receipts, start
+from xmsg.harnesses.claude import inbox, start
 from xmsg.harnesses.claude.facts import CLAUDE
 from xmsg.harnesses.claude.hooks import Hooks
 from xmsg.harnesses.claude.inbox import Inboxes, Incoming
-from xmsg.harnesses.claude.sightings import Window, Windows
+from xmsg.harnesses.claude.registry import Window, Windows
 from xmsg.harnesses.claude.transcript import Mark, TranscriptFollower
 from xmsg.harnesses.records import dig, end_of
 from xmsg.system import processes
@@ -26,8 +27,19 @@ from xmsg.system import processes
 log = logging.getLogger(__name__)
 
 _SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_PROBE_PATIENCE = 3.0  # seconds; an idle session answers in under one
-_TRANSCRIPT_PATIENCE = 3.0  # seconds after a turn by which a transcript exists, if the session keeps one
+_PROBE_TIMEOUT = 3.0  # seconds; an idle session answers in under one
+_LONGEST_PROBE_INTERVAL = 600.0
+_TRANSCRIPT_TIMEOUT = 3.0  # seconds after a turn by which a transcript exists, if the session keeps one
+
+
+@dataclass(slots=True)
+class _Probe:
+    """A `notify_when_idle` that has not been answered yet."""
+
+    interval: float  # seconds until it may be repeated
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    sent_at: float = field(default_factory=processes.uptime)
+    answered: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class ClaudeAdapter(Adapter):
@@ -38,27 +50,27 @@ class ClaudeAdapter(Adapter):
         self._host = host
         self._hooks = Hooks(host)
         self._windows = Windows(host, self._window_changed)
-        self._inboxes = Inboxes(self._frame_came)
-        self._chores: asyncio.Queue[Incoming | str] = asyncio.Queue()  # native replies, and inboxes to listen beside
-        self._probes: dict[Process, tuple[str, asyncio.Event]] = {}
+        self._inboxes = Inboxes(self._on_frame)
+        self._jobs: asyncio.Queue[Incoming | str] = asyncio.Queue()  # native replies, and inboxes to listen beside
+        self._probes: dict[Process, _Probe] = {}
         self._may_be_told: set[Process] = set()
 
     async def run(self) -> None:
         with closing(self._inboxes):
             while True:
-                chore = await self._chores.get()
-                await (self._inboxes.listen_beside(chore) if isinstance(chore, str) else self._take_reply(chore))
+                job = await self._jobs.get()
+                await (self._inboxes.listen_beside(job) if isinstance(job, str) else self._take_reply(job))
 
     async def refresh(self, info: SessionInfo | None = None) -> None:
         await self._windows.look([info.process.pid] if info else None)
 
+    def processes(self) -> Collection[Process]:
+        return self._windows.unread()
+
     async def identify(self, evidence: Evidence) -> Identity | None:
         await self._windows.look([process.pid for process in evidence.ancestry])
-        for depth, process in enumerate(evidence.ancestry):
-            if window := self._windows.by_process.get(process):
-                return self._identity(window, depth, evidence.as_agent)
-            if self._windows.has_unread_entry(process):
-                return Identity(None, depth)
+        if process := evidence.nearest(self._windows.by_process):  # its variables may be inherited from another
+            return self._identity(self._windows.by_process[process], evidence.as_agent)
         # The socket variable names one process and survives `/clear`. The id is shared by forks, and goes stale.
         socket, conversation = (evidence.env.get(f"CLAUDE_CODE_{name}") for name in ("MESSAGING_SOCKET", "SESSION_ID"))
         if not (socket or conversation):
@@ -67,26 +79,26 @@ class ClaudeAdapter(Adapter):
         windows = self._windows.by_process.values()
         found = [one for one in windows if socket and one.entry.messaging_socket_path == socket]
         found = found or [one for one in windows if one.entry.session_id == conversation]
-        return self._identity(found[0], None, evidence.as_agent) if len(found) == 1 else Identity(None, None)
+        return self._identity(found[0], evidence.as_agent) if len(found) == 1 else UNCLEAR
 
-    async def mark(self, info: SessionInfo, child: str = "") -> str:
+    async def mark(self, info: SessionInfo, child: str = "") -> Json:
         window = self._window(info)
-        return str(Mark(end_of(window.transcript(child)), window.entry.status_updated_at or 0, window.home))
+        return Mark(end_of(window.transcript(child)), window.entry.status_updated_at or 0, str(window.home))._asdict()
 
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         self._may_be_told = {info.process, *self._may_be_told & self._windows.by_process.keys()}
         try:
             await self._inboxes.deliver(self._inbox(info), info.conversation, rendered)
         except Unreachable:
-            self._windows.doubt_socket(info.process)
+            self._windows.recheck_socket(info.process)
             raise
 
-    def follow(self, message_id: str, offer: Offer) -> Follower:
+    def follow(self, message_id: str, offer: Offer) -> TranscriptFollower:
         def has_run_a_turn(mark: Mark) -> bool:
             window = self._windows.by_process.get(offer.process) if offer.process else None
             if not window or window.entry.session_id != offer.holder.name or window.entry.status != "idle":
                 return False
-            return mark.status_at < (window.entry.status_updated_at or 0) < (time.time() - _TRANSCRIPT_PATIENCE) * 1000
+            return mark.status_at < (window.entry.status_updated_at or 0) < (time.time() - _TRANSCRIPT_TIMEOUT) * 1000
 
         return TranscriptFollower(message_id, offer, has_run_a_turn)
 
@@ -99,15 +111,17 @@ class ClaudeAdapter(Adapter):
             return True
         if self._window(info).entry.status not in ("idle", "shell"):
             return False
-        if info.process not in self._probes:  # each one shows on the person's screen, so one at a time
-            probe_id = str(uuid.uuid4())
-            await self._inboxes.control(self._inbox(info), "notify_when_idle", msg_id=probe_id)
-            self._probes[info.process] = probe_id, asyncio.Event()
-        _, answered = self._probes[info.process]
+        probe = self._probes.get(info.process)
+        if not probe or processes.uptime() >= probe.sent_at + probe.interval:
+            # A probe or its answer can be lost. Each shows on the person's screen, so repeats get rarer.
+            probe = _Probe(min(probe.interval * 2, _LONGEST_PROBE_INTERVAL) if probe else _PROBE_TIMEOUT)
+            self._probes = {key: one for key, one in self._probes.items() if key in self._windows.by_process}
+            self._probes[info.process] = probe
+            await self._inboxes.control(self._inbox(info), "notify_when_idle", msg_id=probe.id)
         with suppress(TimeoutError):
-            async with asyncio.timeout(_PROBE_PATIENCE):
-                await answered.wait()
-        return answered.is_set()
+            async with asyncio.timeout(_PROBE_TIMEOUT):
+                await probe.answered.wait()
+        return probe.answered.is_set()
 
     async def hook(self, evidence: Evidence, event: str, payload: Json) -> Json:
         await self._windows.look([process.pid for process in evidence.ancestry])
@@ -119,20 +133,16 @@ class ClaudeAdapter(Adapter):
         )
 
     async def start(self, launch: Launch) -> Started:
-        async def live() -> Sequence[SessionInfo]:
-            await self._windows.look()
-            return [window.info for window in self._windows.by_process.values()]
+        return await start.start(launch, self._windows)
 
-        return await start.start(launch, CLAUDE, live)
-
-    def _identity(self, window: Window, depth: int | None, as_agent: str) -> Identity:
+    def _identity(self, window: Window, as_agent: str) -> Identity:
         """Without the hook, `as_agent` is whatever the model wrote, so it counts only if it names a real subagent."""
         if as_agent in ("", window.entry.session_id) or _SESSION_ID.fullmatch(as_agent):
-            return Identity(window.info, depth)
+            return Identity(window.info)
         is_real = any(child.id == as_agent for child in self._host.subagents(window.info)) or (
             NAME.fullmatch(as_agent) and end_of(window.transcript(as_agent))
         )
-        return Identity(window.info, depth, as_agent) if is_real else Identity(None, depth)
+        return Identity(window.info, as_agent) if is_real else UNCLEAR
 
     def _window(self, info: SessionInfo) -> Window:
         window = self._windows.by_process.get(info.process)
@@ -147,28 +157,27 @@ class ClaudeAdapter(Adapter):
 
     def _window_changed(self, window: Window) -> None:
         if path := window.entry.messaging_socket_path:  # at once: receipts may be due for the last daemon's offers
-            self._chores.put_nowait(path)
+            self._jobs.put_nowait(path)
         if window.entry.status == "idle":
             self._hooks.end_finished(window.info, window.transcript())
 
-    def _frame_came(self, incoming: Incoming) -> None:
+    def _on_frame(self, incoming: Incoming) -> None:
         frame = incoming.frame
         if frame.get("type") == "user":
-            self._chores.put_nowait(incoming)
+            self._jobs.put_nowait(incoming)
         elif frame.get("action") == "peer_message_status":
-            for receipt in receipts.read(frame):
+            for receipt in inbox.receipts(frame):
                 self._host.offer_status(*receipt)
         elif frame.get("action") == "peer_idle_notice":
-            for process, (probe_id, answered) in list(self._probes.items()):
-                if probe_id == frame.get("orig_msg_id"):
-                    answered.set()
-                    del self._probes[process]
+            for process, probe in list(self._probes.items()):
+                if probe.id == frame.get("orig_msg_id"):
+                    self._probes.pop(process).answered.set()
 
     async def _take_reply(self, incoming: Incoming) -> None:
         """A model that answers with the native SendMessage to our `from` address has replied."""
-        await self._windows.look([incoming.pid])
-        process, content = processes.find(incoming.pid), dig(incoming.frame, "message", "content")
-        if not (process and (window := self._windows.by_process.get(process)) and isinstance(content, str)):
+        await self._windows.look([incoming.pid] if incoming.pid else None)
+        window = next((one for one in self._windows.by_process.values() if _is_from(incoming, one)), None)
+        if not (window and isinstance(content := dig(incoming.frame, "message", "content"), str)):
             return
         try:
             await self._host.reply(window.info, well_formed(inbox.unwrap(content)))
@@ -183,3 +192,12 @@ class ClaudeAdapter(Adapter):
             refused = {"status": "expired", "status_detail": "refused", "orig_msg_id": msg_id}
             with suppress(Unreachable):
                 await self._inboxes.control(self._inbox(window.info), "peer_message_status", **refused)
+
+
+def _is_from(incoming: Incoming, window: Window) -> bool:
+    if incoming.pid:
+        return incoming.pid == window.entry.pid
+    return incoming.frame.get("from") == f"uds:{window.entry.messaging_socket_path}"
+
+
+ADAPTER = ClaudeAdapter

@@ -9,7 +9,7 @@ from xmsg.core.errors import Json, Refusal
 from xmsg.core.escaping import well_formed
 from xmsg.core.harness import SessionInfo
 from xmsg.harnesses.claude import offline, transcript
-from xmsg.harnesses.records import dig, parse_row
+from xmsg.harnesses.records import dig, parse_row, string
 
 
 class Hooks:
@@ -28,7 +28,7 @@ class Hooks:
             if payload.get("tool_name") == "Agent":
                 self._bind(parent, record, payload, _word(response, "agentId"))
             elif payload.get("tool_name") == "SendMessage" and dig(response, "success") is False:
-                return await self._rescue(parent, agent_id, payload.get("tool_input"))
+                return await self._queue_failed_send(parent, agent_id, payload.get("tool_input"))
         return offline.stamp(payload)
 
     def end_finished(self, parent: SessionInfo, record: Path | None) -> None:
@@ -59,7 +59,7 @@ class Hooks:
         if agent_id:
             self._host.subagent(parent, SubagentEvent.BIND, agent_id, name=name)
 
-    async def _rescue(self, parent: SessionInfo, sender: str, arguments: object) -> Json:
+    async def _queue_failed_send(self, parent: SessionInfo, sender: str, arguments: object) -> Json:
         """Put a native message that found nobody into the subagent's mailbox."""
         to, text = _word(arguments, "to") or _word(arguments, "recipient"), _word(arguments, "message")
         child = next((one for one in self._host.subagents(parent) if to and to in (one.id, one.name)), None)
@@ -74,5 +74,4 @@ class Hooks:
 
 
 def _word(fields: object, key: str) -> str:
-    value = dig(fields, key)
-    return well_formed(value) if isinstance(value, str) else ""
+    return well_formed(string(fields, key))

@@ -11,24 +11,34 @@ import os
 import re
 import socket
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import NamedTuple
 
 from xmsg import paths
-from xmsg.bus.ports import Rendered, Unreachable
+from xmsg.bus.ports import OfferStatus, Rendered, Unreachable
 from xmsg.client import sockets
 from xmsg.core.errors import Json
-from xmsg.harnesses.claude import ids
+from xmsg.core.escaping import well_formed
 from xmsg.harnesses.records import parse_row
 from xmsg.system import credentials
 
 _LONGEST_FRAME = 8 * 1024 * 1024
 _ENVELOPE = re.compile(r"<cross-session-message[^>]*>\n?(.*?)\n?</cross-session-message>\s*", re.DOTALL)
+_OURS = re.compile(r"786d7367-([0-9a-f]{4})-4000-8000-([0-9a-f]{12})")  # 786d7367 is "xmsg"
+_SETTING = 'Claude Code\'s setting `"crossSessionInbound": "accept"` lets messages in without asking'
+_MEANINGS = {
+    "held": (OfferStatus.HELD, f"it waits for the person's approval in that session. {_SETTING}"),
+    "delivered": (OfferStatus.RELEASED, ""),
+    "denied": (OfferStatus.REFUSED, "the person denied it in that session"),
+    "refused": (OfferStatus.REFUSED, "that session's `crossSessionInbound` setting refused it"),
+    "expired": (OfferStatus.REFUSED, f"it was held for the person's approval, and none came. {_SETTING}"),
+    "dropped": (OfferStatus.DROPPED, "Claude Code dropped it"),
+}
 
 
 class Incoming(NamedTuple):
-    pid: int
+    pid: int  # 0 if the writer had already closed, on macOS
     frame: Json
 
 
@@ -51,7 +61,7 @@ def unwrap(content: str) -> str:
 class Inboxes:
     def __init__(self, on_frame: Callable[[Incoming], None]) -> None:
         self._on_frame = on_frame
-        self._name = f"xmsg-{hashlib.sha256(os.fsencode(paths.state_dir())).hexdigest()[:6]}.sock"  # one a daemon
+        self._name = f"xmsg-{hashlib.sha256(os.fsencode(paths.state_dir())).hexdigest()[:6]}.sock"  # per daemon
         self._servers: dict[str, asyncio.AbstractServer] = {}
         self._binding = asyncio.Lock()
 
@@ -63,7 +73,7 @@ class Inboxes:
         )
         frame = {
             "type": "user",
-            "msg_id": ids.to_uuid(rendered.message_id, rendered.attempt),
+            "msg_id": to_uuid(rendered.message_id, rendered.attempt),
             "priority": "later",  # should a turn have begun just now, wait for its end
             "session_id": conversation,  # and after a `/clear` just now, drop it
             "message": {"role": "user", "content": content},
@@ -84,7 +94,7 @@ class Inboxes:
                     sockets.with_short_path(path, listener.bind)
                     os.chmod(path, 0o600)
                     self._servers[path] = await asyncio.start_server(self._receive, sock=listener, limit=_LONGEST_FRAME)
-                except (OSError, ValueError):  # no receipts, then; the transcript still tells of arrivals
+                except (OSError, ValueError):  # no receipts will come, but the transcript still shows arrivals
                     listener.close()
         return f"uds:{path}"
 
@@ -115,3 +125,28 @@ class Inboxes:
             server.close()
         with suppress(OSError, ValueError):
             os.unlink(path)
+
+
+def to_uuid(message_id: str, attempt: int) -> str:
+    """A frame's `msg_id` reaches the transcript only if it is a dashed UUID, so our ids are encoded in one."""
+    return f"786d7367-{attempt % 0x10000:04x}-4000-8000-{message_id.removeprefix('m-')}"
+
+
+def from_uuid(uuid: object) -> tuple[str, int] | None:
+    """The message id and the attempt; None for anyone else's."""
+    match = _OURS.fullmatch(uuid) if isinstance(uuid, str) else None
+    return (f"m-{match[2]}", int(match[1], 16)) if match else None
+
+
+def receipts(frame: Json) -> Iterator[tuple[str, OfferStatus, str, int]]:
+    """The id, status, reason and attempt of each of our messages in a `peer_message_status`. Drops come in batches."""
+    status = "refused" if frame.get("status_detail") == "refused" else str(frame.get("status"))
+    if status not in _MEANINGS:
+        return
+    receipt, reason = _MEANINGS[status]
+    if isinstance(why := frame.get("drop_reason"), str):
+        reason += f" ({well_formed(why[:40])})"
+    batch = frame.get("dropped_msg_ids")
+    named = map(from_uuid, [frame.get("orig_msg_id"), *(batch if isinstance(batch, list) else ())])
+    for message_id, attempt in dict.fromkeys(filter(None, named)):
+        yield message_id, receipt, reason, attempt

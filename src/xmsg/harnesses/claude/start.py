@@ -4,16 +4,15 @@ import asyncio
 import os
 import re
 import uuid
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 
 from xmsg.bus.ports import Launch, Started
 from xmsg.core.errors import Code, Refusal
-from xmsg.core.harness import Harness, SessionInfo
-from xmsg.system.launch import LOOK_EVERY, PATIENCE, Blocked, Launcher, failure
-
-Live = Callable[[], Awaitable[Sequence[SessionInfo]]]
+from xmsg.core.harness import SessionInfo
+from xmsg.harnesses.claude.registry import Windows
+from xmsg.harnesses.start import in_tmux
+from xmsg.system.launch import POLL_INTERVAL, TIMEOUT, Launcher, failure
 
 # While one of these is up, the session has no registry entry.
 _DIALOGS = {
@@ -23,22 +22,20 @@ _DIALOGS = {
 }
 
 
-async def start(launch: Launch, harness: Harness, live: Live) -> Started:
-    """`live` looks at the registry anew and returns its sessions."""
-    launcher = Launcher(launch.cwd, launch.path)
+async def start(launch: Launch, windows: Windows) -> Started:
     command = [*(launch.command or ["claude"]), *([f"--name={launch.title}"] if launch.title else [])]
-    if not launcher.has_tmux:
-        return await _in_background(launcher, command, harness, live)
-
+    if not launch.launcher.has_tmux:
+        return await _in_background(launch.launcher, command, windows)
     conversation = str(uuid.uuid4())
-    # A tmux server that already runs has an environment of its own, and this one decides where the session registers.
+
+    async def find(_: object) -> str | None:
+        return conversation if await _find(windows, conversation) else None
+
     env = {name: os.environ[name] for name in ("CLAUDE_CONFIG_DIR",) if name in os.environ}
-    pane = await launcher.in_tmux(harness.name, [*command, "--session-id", conversation], env)
-    found = await pane.wait(partial(_find, live, conversation), _DIALOGS)
-    return Started(harness, conversation, pane.attach, found.reason if isinstance(found, Blocked) else "", pane.process)
+    return await in_tmux(launch, [*command, "--session-id", conversation], find, _DIALOGS, env, conversation)
 
 
-async def _in_background(launcher: Launcher, command: Sequence[str], harness: Harness, live: Live) -> Started:
+async def _in_background(launcher: Launcher, command: Sequence[str], windows: Windows) -> Started:
     output = await launcher.run([*command, "--bg"])
     if output.status and "not trusted" in output.text:
         raise Refusal(
@@ -50,10 +47,10 @@ async def _in_background(launcher: Launcher, command: Sequence[str], harness: Ha
     if output.status or not (job := re.search(r"claude attach ([0-9a-f]{8})", output.text)):
         raise failure(command[0], output.text)
     with suppress(TimeoutError):
-        async with asyncio.timeout(PATIENCE):
-            while not (session := await _find(live, job[1])):  # noqa: ASYNC110 (`live` is all that there is to ask)
-                await asyncio.sleep(LOOK_EVERY)
-            return Started(harness, session.conversation, job[0], process=session.process)
+        async with asyncio.timeout(TIMEOUT):
+            while not (session := await _find(windows, job[1])):  # noqa: ASYNC110 (there is no event to wait on)
+                await asyncio.sleep(POLL_INTERVAL)
+            return Started(session.conversation, job[0], process=session.process)
     raise Refusal(
         Code.UNAVAILABLE,
         "Claude Code went into the background, but its session did not come up.",
@@ -61,5 +58,6 @@ async def _in_background(launcher: Launcher, command: Sequence[str], harness: Ha
     )
 
 
-async def _find(live: Live, prefix: str) -> SessionInfo | None:
-    return next((session for session in await live() if session.conversation.startswith(prefix)), None)
+async def _find(windows: Windows, prefix: str) -> SessionInfo | None:
+    await windows.look()
+    return next((one.info for one in windows.by_process.values() if one.info.conversation.startswith(prefix)), None)

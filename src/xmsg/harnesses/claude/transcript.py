@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -11,22 +11,14 @@ from typing import NamedTuple
 from xmsg.bus.ports import Trace
 from xmsg.core.errors import Json
 from xmsg.core.messages import Offer, Via
-from xmsg.harnesses.claude import ids
-from xmsg.harnesses.records import RecordFollower, dig, end_of, parse_row, rows_backwards, text_of
+from xmsg.harnesses.claude import inbox
+from xmsg.harnesses.records import RecordFollower, Tail, dig, parse_row, text_of, time_of
 
 
 class Mark(NamedTuple):
     offset: int
     status_at: float  # the registry's `statusUpdatedAt` then
-    home: Path  # Claude Code's config folder
-
-    def __str__(self) -> str:
-        return f"{self.offset}:{self.status_at}:{self.home}"
-
-    @classmethod
-    def parse(cls, text: str) -> "Mark":
-        offset, status_at, home = text.split(":", 2)
-        return cls(int(offset), float(status_at), Path(home))
+    home: str  # Claude Code's config folder
 
 
 def find(home: Path, conversation: str, child: str = "", cwd: str = "") -> Path | None:
@@ -58,25 +50,30 @@ def subagent_notes(transcript: Path | None, agent_id: str = "*") -> dict[str, tu
     return notes
 
 
-def turn_ended_since(transcript: Path | None, moment_ms: float) -> bool:
-    """Whether the main turn is over, which the registry does not tell while a background subagent runs."""
-    return bool(transcript and _last_turn_end(transcript, end_of(transcript)) * 1000 >= moment_ms > 0)
+@dataclass
+class _TurnEnd(Tail):
+    at: float = 0  # 0 while a turn runs
+
+    def fields_of(self, row: Json) -> Json:
+        if row.get("subtype") == "turn_duration":
+            return {"at": time_of(row)}
+        return {"at": 0} if row.get("type") in ("user", "assistant") and not row.get("isSidechain") else {}
 
 
 @lru_cache(maxsize=256)
-def _last_turn_end(transcript: Path, _size: int) -> float:
-    for row in rows_backwards(transcript):
-        if row.get("subtype") == "turn_duration":
-            with suppress(ValueError):
-                return datetime.fromisoformat(str(row.get("timestamp"))).timestamp()
-        if row.get("type") in ("user", "assistant") and not row.get("isSidechain"):
-            break
-    return 0
+def _turn_end(_transcript: Path) -> _TurnEnd:
+    return _TurnEnd()
+
+
+def turn_ended_since(transcript: Path, moment_ms: float) -> bool:
+    """Whether the main turn is over, which the registry does not tell while a background subagent runs."""
+    (end := _turn_end(transcript)).catch_up(transcript)
+    return end.at * 1000 >= moment_ms > 0
 
 
 class TranscriptFollower(RecordFollower):
     def __init__(self, message_id: str, offer: Offer, has_run_a_turn: Callable[[Mark], bool]) -> None:
-        self._mark = Mark.parse(offer.mark)
+        self._mark = Mark(**offer.mark)
         super().__init__(message_id, offer, self._mark.offset)
         self._has_run_a_turn = has_run_a_turn
         self._own_rows: set[object] = set()
@@ -85,7 +82,7 @@ class TranscriptFollower(RecordFollower):
         self._is_final = False
 
     def locate(self) -> Path | None:
-        return find(self._mark.home, self.offer.holder.name, self.offer.holder.child)
+        return find(Path(self._mark.home), self.offer.holder.name, self.offer.holder.child)
 
     async def read(self) -> Trace:
         trace = await super().read()
@@ -110,7 +107,7 @@ class TranscriptFollower(RecordFollower):
 
     def _look_for_arrival(self, row: Json) -> None:
         # By id, never by its words: `queue-operation` rows repeat those before anything is delivered.
-        ours = ids.from_uuid(dig(_origin(row), "msg_id"))
+        ours = inbox.from_uuid(dig(_origin(row), "msg_id"))
         if ours and ours[0] == self.message_id:
             self.arrived(text_of(dig(row, "message", "content") or dig(row, "attachment", "prompt")))
             self._own_rows.add(str(row.get("uuid")))

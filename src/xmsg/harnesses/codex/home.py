@@ -1,9 +1,12 @@
-"""Codex's folder: where it keeps its locks, its socket, its rollouts and its threads' names."""
+"""Codex's folder, with its locks, socket, rollouts and threads' names, and the processes that hold those locks."""
 
+import asyncio
 import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, timedelta
+from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +17,11 @@ from xmsg.system import locks, processes
 THREAD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _FIRST_RELEASE = date(2025, 4, 1)
 _DAY = timedelta(days=1)
+_ONE_SHOT_COMMANDS = ("exec", "e", "review")
+_OPTIONS_WITH_VALUES = (
+    "-a", "--ask-for-approval", "-C", "--cd", "-c", "--config", "-i", "--image", "-m", "--model", "-p", "--profile",
+    "-s", "--sandbox", "--add-dir", "--disable", "--enable", "--local-provider",
+)  # fmt: skip
 
 
 class Lock(NamedTuple):
@@ -31,7 +39,7 @@ class Home:
         self._names_version = (0, 0)
         self._locks: dict[str, Lock] = {}
 
-    def locks(self) -> dict[str, Lock]:
+    async def locks(self) -> dict[str, Lock]:
         """The loaded threads. A lock file proves nothing unless it is held: kill -9 leaves it behind."""
         taken_at = {}
         for file in self.locks_folder.glob("*.lock"):
@@ -42,12 +50,13 @@ class Home:
         known = {thread: lock.taken_at for thread, lock in self._locks.items()}
         are_same_files = known == {file.stem: at for file, at in taken_at.items()}
         if not (are_same_files and all(processes.is_alive(lock.holder) for lock in self._locks.values())):
-            held = ((file, processes.find(pid)) for file, pid in locks.holders(taken_at).items())
+            pids = await asyncio.to_thread(locks.holders, taken_at)
+            held = ((file, processes.find(pid)) for file, pid in pids.items())
             self._locks = {file.stem: Lock(holder, taken_at[file]) for file, holder in held if holder}
         return self._locks
 
     def name_of(self, thread: str) -> str:
-        """Empty until Codex or the person has named it. Codex then shows the first prompt, which is not ours to."""
+        """Empty until Codex or the person has named it. The first prompt, which Codex shows instead, is private."""
         index = self.path / "session_index.jsonl"
         with suppress(OSError):
             stat = index.stat()
@@ -67,7 +76,7 @@ class Home:
         `rollout-<time>-<thread>_<a rising id>.jsonl`, in the folder of that day.
         """
         found: list[Path] = []
-        day = (since or _birthday(thread)) - _DAY  # Codex's time zone may not be ours
+        day = (since or _created_on(thread)) - _DAY  # Codex's time zone may not be ours
         while day <= date.today() + _DAY:
             found += _matching(self.day_folder(day), thread)
             day += _DAY
@@ -89,9 +98,55 @@ def _matching(folder: Path, thread: str) -> list[Path]:
         return []
 
 
-def _birthday(thread: str) -> date:
+def _created_on(thread: str) -> date:
     """A version 7 UUID starts with the time, which spares a search through all of history."""
     if thread[14:15] != "7":
         return _FIRST_RELEASE
     seconds = int(thread[:13].replace("-", ""), 16) // 1000
     return max(_FIRST_RELEASE, min(date.today(), date.fromtimestamp(min(seconds, 2**33))))
+
+
+class Mode(Enum):
+    SHARED = auto()  # the server that terminals share
+    ALONE = auto()  # a terminal with --no-daemon or -c, or an editor's own server
+    ONE_SHOT = auto()
+
+
+class Holder(NamedTuple):
+    process: Process
+    mode: Mode
+    program: str
+    cwd: str
+
+
+def mode_of(argv: Sequence[str]) -> Mode:
+    """The command line tells. The rollout only says what kind of process began the thread."""
+    words = iter(argv[1:])
+    for word in words:
+        if word in _OPTIONS_WITH_VALUES:
+            next(words, None)
+        elif word in _ONE_SHOT_COMMANDS:
+            return Mode.ONE_SHOT
+        elif word == "app-server":
+            return Mode.SHARED if {"--managed-daemon", "unix://", "--listen=unix://"} & set(words) else Mode.ALONE
+        elif word == "--" or not word.startswith("-"):
+            break
+    return Mode.ALONE
+
+
+def holder_of(process: Process) -> Holder | None:
+    """None if it has gone, or is another user's."""
+    import psutil
+
+    try:
+        found = psutil.Process(process.pid)
+        return Holder(process, mode_of(found.cmdline()), found.exe(), found.cwd())
+    except (psutil.Error, OSError):
+        return None
+
+
+def nearest_one_shot(ancestry: Sequence[Process]) -> Holder | None:
+    for holder in filter(None, map(holder_of, ancestry)):
+        if holder.mode is Mode.ONE_SHOT and "codex" in os.path.basename(holder.program):
+            return holder
+    return None

@@ -4,14 +4,27 @@ The queue is on disk and outlives its thread, and Codex runs an item as often as
 again only once it has been taken out.
 """
 
+import re
+from collections.abc import Collection
+
 from xmsg.bus.ports import Rendered, Unreachable
-from xmsg.harnesses.codex import mentions, rpc
+from xmsg.core.escaping import escape_at
+from xmsg.harnesses.codex import rpc
 from xmsg.harnesses.codex.rollout import CLIENT_PREFIX
 from xmsg.harnesses.records import dig
 
+_MENTION = re.compile(
+    r"""
+    (?<=\[) \$ (?=[\w:-]+ \] \s* \()
+    | (?<=\[) @ (?=[\w:.@-]+ \] \s* \( \s* plugin://)
+    | \$ (?=(?P<name>[\w:-]+))
+    """,
+    re.ASCII | re.VERBOSE,
+)
+
 
 async def add(server: rpc.Server, thread: str, cwd: str, rendered: Rendered) -> None:
-    content = [{"type": "text", "text": await mentions.disarm_for(server, cwd, rendered.text)}]
+    content = [{"type": "text", "text": await _disarm_for(server, cwd, rendered.text)}]
     client = CLIENT_PREFIX + rendered.message_id
     await server.call("thread/queue/add", threadId=thread, clientUserMessageId=client, input=content)
 
@@ -30,3 +43,31 @@ async def remove(server: rpc.Server, thread: str, message_id: str) -> bool:
                 removed |= dig(answer, "deleted") is True
         if not (cursor := page.get("nextCursor")):
             return removed
+
+
+def disarm(text: str, skills: Collection[str] | None) -> str:
+    """Keep a message from calling up a skill, an app or a plugin, as `$name` and `[@name](plugin://…)` would.
+
+    Only those signs are escaped, so that `$HOME` in a script arrives as written. `skills` holds the skills' names in
+    lower case. If they are not known, any `$name` may be one.
+    """
+
+    def calls_up(name: str | None) -> bool:
+        # Versions of Codex differ on whether a colon ends the name.
+        return name is None or skills is None or name.lower() in skills or name.lower().partition(":")[0] in skills
+
+    return escape_at(text, (found.start() for found in _MENTION.finditer(text) if calls_up(found["name"])))
+
+
+async def _disarm_for(server: rpc.Server, cwd: str, text: str) -> str:
+    """Disarm `text` for a thread in this folder."""
+    if not _MENTION.search(text):
+        return text
+    try:
+        listing = await server.call("skills/list", cwds=[cwd], forceReload=True)
+    except rpc.Rejected:
+        listing = None
+    match dig(listing, "data"):
+        case [{"skills": list(skills)}] if all(isinstance(dig(skill, "name"), str) for skill in skills):
+            return disarm(text, {skill["name"].lower() for skill in skills})
+    return disarm(text, None)

@@ -1,19 +1,23 @@
-"""The rows of a rollout, Codex's record of a thread, and what its last rows say of the thread now."""
+"""A rollout, Codex's record of a thread: its rows, what they say of the thread, and of one message."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from pydantic import BaseModel
+
+from xmsg.bus.ports import Trace, Unreachable
 from xmsg.core.errors import Json
-from xmsg.harnesses.records import dig, end_of, rows_backwards, rows_from, text_of
+from xmsg.core.messages import Offer, Via
+from xmsg.harnesses.codex.home import Home, revision
+from xmsg.harnesses.records import RecordFollower, Tail, dig, rows_from, string, text_of, time_of
 
 CLIENT_PREFIX = "xmsg:"  # of the client id that xmsg gives its prompts; a typed prompt gets a random one
 UNKNOWN_FORMAT = "its record is in a format that this version of xmsg does not know"
-_OVERLAP = 64 * 1024  # bytes read again, for a row that was half written at the last look
 
 
 class Event(Enum):
@@ -61,11 +65,7 @@ def interpret(row: Json) -> Row | None:
     return None
 
 
-def string(value: Any, *keys: str) -> str:
-    return found if isinstance(found := dig(value, *keys), str) else ""
-
-
-class Origin(NamedTuple):
+class Header(NamedTuple):
     """A rollout's first row."""
 
     cwd: str = ""
@@ -76,18 +76,18 @@ class Origin(NamedTuple):
     fault: str = ""
 
 
-def read_origin(file: Path) -> Origin | None:
+def read_header(file: Path) -> Header | None:
     """None while the first row is not there."""
     try:
         row, _ = next(rows_from(file, 0))
     except (StopIteration, FileNotFoundError):
         return None
     except OSError as error:
-        return Origin(fault=f"its record cannot be read: {error.strerror}")
+        return Header(fault=f"its record cannot be read: {error.strerror}")
     meta = dig(row, "payload")
     if dig(row, "type") != "session_meta" or not string(meta, "id"):
-        return Origin(fault=UNKNOWN_FORMAT)
-    return Origin(
+        return Header(fault=UNKNOWN_FORMAT)
+    return Header(
         cwd=string(meta, "cwd"),
         is_subagent=isinstance(meta.get("source"), dict) and "custom" not in meta["source"],
         session=string(meta, "session_id"),
@@ -96,50 +96,91 @@ def read_origin(file: Path) -> Origin | None:
     )
 
 
-@dataclass(slots=True)
-class Tail:
-    """Reads backwards, and only what is new, so that a look costs the same however long the thread is."""
-
+@dataclass
+class RolloutTail(Tail):
+    reach = math.inf  # the last typed prompt may lie far back
     turn: Event | None = None  # the last of TURN_EVENTS
     turn_at: float = 0
     prompted: str = ""  # tells the last typed prompt from all others
     cwd: str = ""
-    _file: Path | None = None
-    _size: int = 0
 
-    def is_behind(self, files: Sequence[Path]) -> bool:
-        return bool(files) and (files[-1], end_of(files[-1])) != (self._file, self._size)
+    def fields_of(self, row: Json) -> Json:
+        if not (known := interpret(row)):
+            return {}
+        if known.event in TURN_EVENTS:
+            return {"turn": known.event, "turn_at": time_of(row)}
+        if known.event is Event.SETTINGS:
+            return {"cwd": known.text}
+        return {"prompted": known.client or string(row, "timestamp")} if known.is_typed else {}
 
-    def catch_up(self, files: Sequence[Path]) -> None:
-        *earlier, file = files
-        size = end_of(file)
-        if file != self._file or size < self._size:
-            self._file, self._size, self.turn = file, 0, None
-        self._read(file, size - self._size + _OVERLAP)
-        self._size = size
-        for older in reversed(earlier):  # going back to an earlier prompt is not itself a prompt
+    def catch_up_all(self, files: Sequence[Path]) -> None:
+        if not self.continues(files[-1]):
+            self.turn = None
+        self.catch_up(files[-1])
+        for older in reversed(files[:-1]):  # going back to an earlier prompt is not itself a prompt
             if not self.prompted:
-                past = Tail()
-                past._read(older, end_of(older))
+                (past := RolloutTail()).catch_up(older)
                 self.prompted = past.prompted
 
-    def _read(self, file: Path, most_bytes: int) -> None:
-        turn, prompted, cwd = None, "", ""
-        for raw in rows_backwards(file, most_bytes):
-            if not (row := interpret(raw)):
-                continue
-            if row.event in TURN_EVENTS and not turn:
-                turn = self.turn = row.event
-                self.turn_at = _time_of(raw)
-            elif row.event is Event.SETTINGS and not cwd:
-                cwd = self.cwd = row.text
-            elif row.is_typed and not prompted:
-                prompted = self.prompted = row.client or string(raw, "timestamp")
-            if turn and prompted and cwd:
-                return
+
+class Mark(BaseModel, frozen=True):
+    """All that is needed to follow or withdraw an offer after both Codex and the daemon have been restarted."""
+
+    thread: str
+    file: Path | None = None  # None if there was no rollout yet
+    offset: int = 0
+    day: date | None = None
+    program: str = ""  # the Codex that held the thread, which may not be on the daemon's PATH
 
 
-def _time_of(row: Json) -> float:
-    with suppress(ValueError, OverflowError):
-        return datetime.fromisoformat(string(row, "timestamp")).timestamp()
-    return 0
+class RolloutFollower(RecordFollower):
+    def __init__(self, home: Home, message_id: str, offer: Offer, on_fault: Callable[[str, str], None]) -> None:
+        """`on_fault` is given the thread and the reason whenever its record makes no sense."""
+        self.mark = Mark.model_validate(offer.mark)
+        super().__init__(message_id, offer, self.mark.offset)
+        self.opening = False  # a turn from the queue has begun, and its prompt is not recorded yet
+        self.swallowed = False  # such a turn ended with no prompt, as when a hook blocks it
+        self._in_unknown_row = False
+        self._home, self._on_fault, self._file = home, on_fault, self.mark.file
+        self._client = CLIENT_PREFIX + message_id
+
+    async def read(self) -> Trace:
+        while not (await super().read()).ended and (later := self._next_file()):
+            await super().read()  # the old file may have grown just before the new one began
+            self.turn_ended()
+            self._file, self._offset = later, 0
+        if self._in_unknown_row and not self.trace.seen:
+            self._on_fault(self.mark.thread, UNKNOWN_FORMAT)
+            raise Unreachable(UNKNOWN_FORMAT)
+        return self.trace
+
+    def locate(self) -> Path | None:
+        if self._file and not self._file.exists():
+            archived = self._home.archived_rollouts(self.mark.thread)
+            return next((file for file in archived if file.name == self._file.name), None)
+        return self._file
+
+    def _next_file(self) -> Path | None:
+        files = self._home.rollouts(self.mark.thread, self.mark.day)
+        return next((file for file in files if not self._file or revision(file) > revision(self._file)), None)
+
+    def see(self, row: Json) -> None:
+        known = interpret(row)
+        if known and known.event is Event.PROMPT and known.client == self._client:
+            self.arrived(known.text)
+        elif self.offer.via is Via.TURN and not self.trace.seen and repr(self._client) in repr(row):
+            self._in_unknown_row = True
+        if not known:
+            return
+        if known.event is Event.TOOL_RESULT:
+            self.tool_returned(known.text)
+        elif known.event is Event.PROMPT:
+            self.opening = False
+            if known.is_typed:
+                self.typed()
+        elif known.event in TURN_EVENTS:
+            completed = known.event is Event.TURN_COMPLETED
+            self.swallowed |= self.opening and completed
+            self.opening = known.event is Event.TURN_STARTED and known.text == "queue"
+            self.said(known.text if completed else None)
+            self.turn_ended()

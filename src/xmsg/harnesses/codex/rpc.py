@@ -18,8 +18,8 @@ from xmsg.harnesses.records import dig, parse_row
 # The shared server puts its first client's name on all of the person's model requests, as their originator, and later
 # clients' names in the User-Agent. This name, the one that Codex uses for its own housekeeping, changes neither.
 _CLIENT = {"name": "codex_app_server_daemon", "title": "xmsg", "version": __version__}
-_GREETING_PATIENCE = 5.0  # a healthy shared server takes 4 ms
-_PATIENCE = 30.0
+_GREETING_TIMEOUT = 5.0  # a healthy shared server takes 4 ms
+_TIMEOUT = 30.0
 _LONGEST_LINE = 64 * 1024 * 1024
 _HUNG_UP = "it hung up"
 
@@ -50,17 +50,17 @@ class Server:
         await self.call("initialize", clientInfo=_CLIENT, capabilities={"experimentalApi": True})
         await self._send('{"method": "initialized"}')
 
-    async def call(self, method: str, patience: float = _PATIENCE, /, **params: Any) -> Any:
+    async def call(self, method: str, timeout: float = _TIMEOUT, /, **params: Any) -> Any:
         if not self.is_open:
             raise ConnectionError(_HUNG_UP)
         number = next(self._ids)
         self._answers[number] = asyncio.Queue()
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 await self._send(json.dumps({"id": number, "method": method, "params": params}))
                 answer = await _next(self._answers[number])
         except TimeoutError:
-            raise ConnectionError(f"no answer to {method} within {patience:.0f} s") from None
+            raise ConnectionError(f"no answer to {method} within {timeout:.0f} s") from None
         finally:
             del self._answers[number]
         if "error" in answer:
@@ -104,7 +104,7 @@ async def shared(home: Home) -> AsyncIterator[Server]:
     # Leaving the session drops the connection at once.
     async with aiohttp.ClientSession(connector=connector) as session, AsyncExitStack() as stack:
         try:
-            async with asyncio.timeout(_GREETING_PATIENCE):
+            async with asyncio.timeout(_GREETING_TIMEOUT):
                 socket = await session.ws_connect("http://localhost/", max_msg_size=_LONGEST_LINE)
                 server = stack.enter_context(closing(Server(socket.send_str, receive)))
                 await server.greet()
@@ -150,7 +150,7 @@ async def _end(child: asyncio.subprocess.Process) -> None:
     child.stdin.close()
     try:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_GREETING_PATIENCE):
+            async with asyncio.timeout(_GREETING_TIMEOUT):
                 await child.wait()
     finally:
         if child.returncode is None:

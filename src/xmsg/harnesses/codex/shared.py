@@ -10,13 +10,12 @@ from xmsg.core.addresses import Status
 from xmsg.core.errors import quoted
 from xmsg.harnesses.codex import rpc
 from xmsg.harnesses.codex.home import Home
-from xmsg.harnesses.codex.rollout import string
-from xmsg.harnesses.records import dig
+from xmsg.harnesses.records import dig, string
 from xmsg.system import files, processes
 
 _RETRY = 1.0
-_PATIENCE = 5.0
-_NEWS = ("thread/started", "thread/status/changed", "thread/name/updated", "thread/closed")  # sent to every client
+_TIMEOUT = 5.0
+_BROADCASTS = ("thread/started", "thread/status/changed", "thread/name/updated", "thread/closed")
 
 
 class View(NamedTuple):
@@ -46,7 +45,7 @@ def view_of(thread: Any) -> View:
     return View(status, reason, string(thread, "cwd"), string(thread, "parentThreadId"))
 
 
-class _Line(NamedTuple):
+class _Connection(NamedTuple):
     server: rpc.Server
     socket: tuple[int, int] | None  # the identity of the file that it was made to
 
@@ -56,14 +55,14 @@ class SharedServer:
         self.fault = ""
         self._home, self._on_change = home, on_change
         self._views: dict[str, View | None] = {}
-        self._in_use, self._stirred = asyncio.Event(), asyncio.Event()
+        self._in_use, self._outdated = asyncio.Event(), asyncio.Event()
         self._looking = asyncio.Lock()  # or an older answer could replace a newer
-        self._line: _Line | None = None
+        self._listening: _Connection | None = None
 
     def connection(self) -> AbstractAsyncContextManager[rpc.Server]:
         """The one that is listened on, if it still leads to the server: a new one takes longer than most calls."""
-        if (line := self._line) and line.server.is_open and line.socket == files.identity(self._home.socket):
-            return nullcontext(line.server)
+        if (held := self._listening) and held.server.is_open and held.socket == files.identity(self._home.socket):
+            return nullcontext(held.server)
         return rpc.shared(self._home)
 
     def view(self, thread: str) -> View:
@@ -74,7 +73,7 @@ class SharedServer:
         """These are the threads that it holds now. While there are none, it is left alone."""
         if set(threads) != self._views.keys():
             self._views = {thread: self._views.get(thread) for thread in threads}
-            self._stirred.set()
+            self._outdated.set()
         if threads:
             self._in_use.set()
         else:
@@ -86,8 +85,8 @@ class SharedServer:
         if not self.fault and (held := [thread for thread in threads if thread in self._views]):
             try:
                 await self._look(held)
-            except asyncio.CancelledError:  # the caller has less patience than it takes to find a fault
-                self._stirred.set()
+            except asyncio.CancelledError:  # the caller's timeout is shorter than it takes to find a fault
+                self._outdated.set()
                 raise
 
     async def keep_up(self) -> None:
@@ -95,8 +94,8 @@ class SharedServer:
             settled = all(self.view(thread).status is not Status.UNREACHABLE for thread in self._views)
             with suppress(TimeoutError):
                 async with asyncio.timeout(None if settled else _RETRY):
-                    await self._stirred.wait()
-            self._stirred.clear()
+                    await self._outdated.wait()
+            self._outdated.clear()
             if self._views:
                 await self._look(list(self._views))
                 self._on_change()
@@ -106,18 +105,18 @@ class SharedServer:
             with suppress(Unreachable, OSError):  # `keep_up` finds out why
                 socket = files.identity(self._home.socket)
                 async with rpc.shared(self._home) as server:
-                    self._line = _Line(server, socket)
-                    self._stirred.set()
+                    self._listening = _Connection(server, socket)
+                    self._outdated.set()
                     while self._in_use.is_set():
-                        await self._hear(server)
-                    self._line = None
-            self._stirred.set()
+                        await self._take_notification(server)
+                    self._listening = None
+            self._outdated.set()
             await asyncio.sleep(_RETRY)
 
-    async def _hear(self, server: rpc.Server) -> None:
+    async def _take_notification(self, server: rpc.Server) -> None:
         message = await server.news()
-        if message.get("method") in _NEWS:
-            self._stirred.set()
+        if message.get("method") in _BROADCASTS:
+            self._outdated.set()
         elif message.get("method") == "turn/started":
             # Codex subscribes every client to each new subagent, and does not unload a thread that has a subscriber.
             with suppress(rpc.Rejected):
@@ -139,7 +138,7 @@ class SharedServer:
                 self.fault = ""
                 self._views = {thread: _updated(view, views.get(thread)) for thread, view in self._views.items()}
         if self.fault and not fault_before:
-            self._stirred.set()
+            self._outdated.set()
 
 
 def _updated(old: View | None, new: View | None) -> View | None:
@@ -150,6 +149,6 @@ def _updated(old: View | None, new: View | None) -> View | None:
 
 async def _read(server: rpc.Server, thread: str) -> View:
     try:
-        return view_of(dig(await server.call("thread/read", _PATIENCE, threadId=thread), "thread"))
+        return view_of(dig(await server.call("thread/read", _TIMEOUT, threadId=thread), "thread"))
     except rpc.Rejected as error:
         return View(Status.UNREACHABLE, str(error))

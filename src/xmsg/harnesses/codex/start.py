@@ -5,18 +5,15 @@ and what is started resumes that. Mail can then wait for it by its address, what
 """
 
 import shlex
-from collections.abc import Awaitable, Callable
-from functools import partial
 
 from xmsg.bus.ports import Launch, Started, Unreachable
 from xmsg.core.errors import Code, Refusal
-from xmsg.core.harness import SessionInfo
 from xmsg.harnesses.codex import rpc
 from xmsg.harnesses.codex.home import THREAD_ID, Home
-from xmsg.harnesses.codex.rollout import string
-from xmsg.harnesses.codex.threads import CODEX
-from xmsg.harnesses.records import dig
-from xmsg.system.launch import Blocked, Launcher, failure
+from xmsg.harnesses.codex.threads import CODEX, LoadedThreads
+from xmsg.harnesses.records import dig, string
+from xmsg.harnesses.start import in_tmux
+from xmsg.system.launch import Launcher, failure
 
 _DIALOGS = {
     r"(?i)trust this folder|do you trust": "whether to trust the folder",
@@ -26,26 +23,27 @@ _DIALOGS = {
 }
 
 
-async def start(launch: Launch, home: Home, find: Callable[[str], Awaitable[SessionInfo | None]]) -> Started:
-    """`find` looks anew for the session with that id."""
-    launcher = Launcher(launch.cwd, launch.path)
+async def start(launch: Launch, home: Home, loaded: LoadedThreads) -> Started:
+    launcher = launch.launcher
     command = launcher.resolve(launch.command or ["codex"])
-    in_tmux = launcher.has_tmux
+    has_tmux = launcher.has_tmux
     try:
         async with rpc.private(home, command, launch.path) as server:
-            if not in_tmux:
+            if not has_tmux:
                 await _check_unattended(server, command)
             thread = await _make_thread(server, launch)
-        if not in_tmux:
+        if not has_tmux:
             await _load_unattended(launcher, home, command, thread)
-            await find(thread)
-            return Started(CODEX, thread, shlex.join([*(launch.command or ["codex"]), "resume", thread]))
+            await loaded.refresh(thread)
+            return Started(thread, shlex.join([*(launch.command or ["codex"]), "resume", thread]))
     except (Unreachable, OSError) as error:
         raise failure(CODEX.label, str(error)) from error
 
-    pane = await launcher.in_tmux(CODEX.name, [*command, "resume", thread], {"CODEX_HOME": str(home.path)})
-    found = await pane.wait(partial(find, thread), _DIALOGS)
-    return Started(CODEX, thread, pane.attach, found.reason if isinstance(found, Blocked) else "", pane.process)
+    async def find(_: object) -> str | None:
+        await loaded.refresh(thread)
+        return thread if thread in loaded.sessions else None
+
+    return await in_tmux(launch, [*command, "resume", thread], find, _DIALOGS, {"CODEX_HOME": str(home.path)}, thread)
 
 
 async def _make_thread(server: rpc.Server, launch: Launch) -> str:

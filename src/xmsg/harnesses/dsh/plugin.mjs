@@ -40,9 +40,9 @@ export async function apply(ctx, config) {
   ctx.on('agent/created', () => void (tools.registered || link.refresh())) // xmsg may have been enabled since
   ctx.effect(() => () => link.close())
 
-  const patience = new AbortController()
-  await Promise.race([link.open(), sleep(FIRST_TOOLS_MS, null, { signal: patience.signal })])
-  patience.abort()
+  const timeout = new AbortController()
+  await Promise.race([link.open(), sleep(FIRST_TOOLS_MS, null, { signal: timeout.signal })])
+  timeout.abort()
 }
 
 // The daemon

@@ -3,12 +3,13 @@
 from enum import StrEnum
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from xmsg.bus.ports import Trace
+from xmsg.bus.validation import validated
 from xmsg.core import escaping
 from xmsg.core.addresses import NAME, RESERVED_NAMES, Status
-from xmsg.core.errors import Code, Json, Refusal
+from xmsg.core.errors import Json
 from xmsg.core.harness import Harness
 
 PROTOCOL = 1
@@ -127,10 +128,4 @@ F = TypeVar("F", bound=Frame)
 
 
 def parse(kind: type[F], frame: Json) -> F:
-    """Raises Refusal, which names the field at fault but never its value: that may be a message's words."""
-    try:
-        return kind.model_validate(frame)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        field = ".".join(map(str, fault["loc"]))
-        raise Refusal(Code.BAD_REQUEST, f"Invalid plugin frame: {field}: {fault['msg']}.", REMEDY) from None
+    return validated(kind, frame, REMEDY, "Invalid plugin frame: ")

@@ -1,19 +1,17 @@
 """Reading a session's record, which only a plugin can do.
 
-"Once" rests on asking the right plugin. One that never had the conversation would say `absent`, and the message would
-be delivered again. So while the process that took the offer lives, only its plugin is asked; afterwards, one that has
-resumed the conversation or says that it can read stored ones.
+Delivering only once depends on asking the right plugin. One that never had the conversation would say `absent`,
+and the message would be delivered again. So while the process that took the offer lives, only its plugin is asked;
+afterwards, one that has resumed the conversation or says that it can read stored ones.
 """
 
-import json
 from collections import deque
 from typing import NamedTuple
 
 from xmsg.bus.ports import Trace, Unreachable
 from xmsg.core.messages import Offer
 from xmsg.harnesses.plugin.frames import Feature, Progress, Traced
-from xmsg.harnesses.plugin.link import Link
-from xmsg.harnesses.plugin.links import Links
+from xmsg.harnesses.plugin.plugins import Plugin, Plugins
 from xmsg.system import processes
 
 _ACKS_KEPT = 256
@@ -24,26 +22,19 @@ class Mark(NamedTuple):
     subagent: str
     place: str  # the plugin's own mark
 
-    def dump(self) -> str:
-        return json.dumps(self)
-
-    @classmethod
-    def load(cls, text: str) -> "Mark":
-        return cls(*json.loads(text))
-
 
 class Records:
-    def __init__(self, links: Links) -> None:
-        self._links = links
+    def __init__(self, plugins: Plugins) -> None:
+        self._plugins = plugins
         self.acked: deque[str] = deque(maxlen=_ACKS_KEPT)  # an ack counts even if the plugin exits right after it
 
     async def trace(self, message_id: str, offer: Offer, *, withdraw: bool = False) -> Traced:
         """Raises Unreachable."""
-        mark = Mark.load(offer.mark)
+        mark = Mark(**offer.mark)
         trouble = Unreachable("its plugin is not attached")
-        for link in await self._witnesses(mark.harness, offer):
+        for plugin in await self._who_can_tell(mark.harness, offer):
             try:
-                traced = await link.ask(
+                traced = await plugin.ask(
                     "trace",
                     Traced,
                     session=offer.holder.name,
@@ -63,12 +54,12 @@ class Records:
             return Traced(state=Progress.SEEN)
         raise trouble
 
-    async def _witnesses(self, harness: str, offer: Offer) -> list[Link]:
-        links = self._links
+    async def _who_can_tell(self, harness: str, offer: Offer) -> list[Plugin]:
+        plugins = self._plugins
         if offer.process and processes.is_alive(offer.process):
-            link = await links.until(lambda: links.of(harness, offer.process), links.return_time_left())
-            return [link] if link else []
-        return links.holding(harness, offer.holder.name) or links.able(harness, Feature.STORED)
+            plugin = await plugins.until(lambda: plugins.of(harness, offer.process), plugins.return_time_left())
+            return [plugin] if plugin else []
+        return plugins.holding(harness, offer.holder.name) or plugins.able(harness, Feature.STORED)
 
 
 class PluginFollower(NamedTuple):

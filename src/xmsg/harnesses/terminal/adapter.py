@@ -4,31 +4,64 @@ import asyncio
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
+from typing import Annotated, Literal, NamedTuple
 
-from xmsg.bus.ports import (
-    Adapter,
-    Channel,
-    Evidence,
-    Follower,
-    Host,
-    Identity,
-    OfferStatus,
-    Rendered,
-    Trace,
-    Unreachable,
-)
+from pydantic import BaseModel, Field, StringConstraints
+
+from xmsg.bus.ports import Adapter, Channel, Evidence, Host, Identity, OfferStatus, Rendered, Trace, Unreachable
+from xmsg.bus.validation import validated
 from xmsg.core.addresses import Status
 from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.messages import Offer, Process, Via
-from xmsg.harnesses.terminal import frames, programs, tmux
+from xmsg.harnesses.terminal import programs, tmux
 from xmsg.harnesses.terminal.keyboard import READY, WORKING, Readiness
 from xmsg.harnesses.terminal.registrations import Folder, Registration
 from xmsg.harnesses.terminal.sessions import RegisteredSession, RunSession, Session
-from xmsg.harnesses.terminal.ticket import Stage, Ticket
+from xmsg.harnesses.terminal.typist import Stage, Ticket
 from xmsg.system import processes
 
+Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=80)]
+_REMEDY = "See `xmsg register terminal --help`."
 TERMINAL = Harness(name="terminal", label="Terminal agent", speaks_as_user=True, keeps_record=False)
+
+
+class Register(BaseModel):
+    """From `xmsg register terminal`. The other frames are from `xmsg run`."""
+
+    name: Name = ""
+    status: Literal["busy", "idle"] | None = None
+
+
+class State(BaseModel):
+    status: Status
+    reason: str = ""
+    prompted: str = ""
+
+
+class Update(BaseModel):
+    state: State
+    done: str = ""
+
+
+class Attach(Update):
+    pid: Annotated[int, Field(gt=0, lt=2**31)]
+    program: str
+    name: Name = ""
+
+
+class _Follower(NamedTuple):
+    ticket: Ticket | None
+    is_done: Callable[[], bool]
+
+    async def read(self) -> Trace:
+        with suppress(BlockingIOError):
+            if self.ticket:
+                with self.ticket.locked():
+                    if self.ticket.read() is not Stage.ENTERED:
+                        return Trace()
+            return Trace(seen=True, confirmed=False, ended=self.is_done())
+        return Trace()
 
 
 class TerminalAdapter(Adapter):
@@ -42,10 +75,6 @@ class TerminalAdapter(Adapter):
         for registration in self._folder.load():
             self._add((RegisteredSession if registration.tty else RunSession)(registration))
 
-    async def run(self) -> None:
-        """There is nothing to watch: `xmsg run` tells of changes, and the courier refreshes while mail waits."""
-        await asyncio.Future()
-
     async def refresh(self, info: SessionInfo | None = None) -> None:
         for process in [process for process in self._sessions if not processes.is_alive(process)]:
             del self._sessions[process]
@@ -54,14 +83,10 @@ class TerminalAdapter(Adapter):
         await self._look([s for process, s in self._sessions.items() if not info or info.process == process])
 
     async def identify(self, evidence: Evidence) -> Identity | None:
-        session = self._calling(evidence)
-        if not session or self._is_known(session):
-            return None
-        self._report()
-        return Identity(self._info(session), evidence.depth(session.registration.process))
-
-    async def mark(self, info: SessionInfo, child: str = "") -> str:
-        return ""
+        """It has no stamps. But another adapter may have found the session since the last report."""
+        if evidence.nearest(self._sessions):
+            self._report()
+        return None
 
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         session = self._sessions.get(info.process)
@@ -81,7 +106,7 @@ class TerminalAdapter(Adapter):
         if self._take_back(ticket, info.process):
             raise Unreachable("it did not take the text, which will be typed again")
 
-    def follow(self, message_id: str, offer: Offer) -> Follower:
+    def follow(self, message_id: str, offer: Offer) -> _Follower:
         if offer.via is not Via.TURN or not offer.process:
             return _Follower(None, lambda: True)
         return _Follower(self._folder.ticket(offer.process, message_id), partial(self._is_done, offer.process))
@@ -90,8 +115,9 @@ class TerminalAdapter(Adapter):
         return not offer.process or self._take_back(self._folder.ticket(offer.process, message_id), offer.process)
 
     async def register(self, evidence: Evidence, fields: Json) -> Json:
-        request = frames.parse(frames.Register, fields)
-        session = self._calling(evidence) or await asyncio.to_thread(_discover, evidence)
+        request = validated(Register, fields, _REMEDY)
+        process = evidence.nearest(self._sessions)
+        session = self._sessions[process] if process else await asyncio.to_thread(_discover, evidence)
         await session.look(self._host.settings)
         if self._is_known(session):
             return {"registered": False, "reason": "xmsg reaches this agent without typing"}
@@ -109,9 +135,9 @@ class TerminalAdapter(Adapter):
         return {"registered": True, "id": info.conversation, "title": info.title, "reason": reason}
 
     async def attach(self, evidence: Evidence, fields: Json, channel: Channel) -> None:
-        hello = frames.parse(frames.Attach, fields)
+        hello = validated(Attach, fields, _REMEDY)
         session = self._attaching(evidence, hello)
-        session.channel, update = channel, frames.Update(state=hello.state)
+        session.channel, update = channel, Update(state=hello.state)
         try:
             while True:
                 session.readiness = Readiness(update.state.status, update.state.reason)
@@ -123,31 +149,28 @@ class TerminalAdapter(Adapter):
                     session.done.set()
                 if (frame := await channel.receive()) is None:
                     return
-                update = frames.parse(frames.Update, frame)
+                update = validated(Update, frame, _REMEDY)
         finally:
             if session.channel is channel:
                 session.disconnected()
                 self._report()
 
-    def _attaching(self, evidence: Evidence, hello: frames.Attach) -> RunSession:
+    def _attaching(self, evidence: Evidence, hello: Attach) -> RunSession:
         process, *above = processes.ancestry(hello.pid) or (None,)
         if not process or not evidence.ancestry or evidence.ancestry[0] not in above:
             raise Refusal(Code.BAD_REQUEST, "That pid is not of a process that you run.", "Use `xmsg run -- COMMAND`.")
         if isinstance(session := self._sessions.get(process), RunSession):
             return session
         registration = Registration(process, hello.program, hello.name)
-        for quicker in [one for one in self._sessions if process in processes.ancestry(one.pid)]:  # the agent's hook
-            hooked = self._sessions.pop(quicker).registration
+        for earlier in [one for one in self._sessions if process in processes.ancestry(one.pid)]:  # the agent's hook
+            hooked = self._sessions.pop(earlier).registration
             registration = registration._replace(name=hello.name or hooked.name, busy=hooked.busy)
-            self._folder.forget(quicker)
+            self._folder.forget(earlier)
         session = self._sessions[process] = RunSession(registration)
         return session
 
     def _add(self, session: Session) -> Session:
         return self._sessions.setdefault(session.registration.process, session)
-
-    def _calling(self, evidence: Evidence) -> Session | None:
-        return next(filter(None, map(self._sessions.get, evidence.ancestry)), None)
 
     async def _look(self, sessions: Iterable[Session]) -> None:
         await asyncio.gather(*(session.look(self._host.settings) for session in sessions))
@@ -199,20 +222,6 @@ class TerminalAdapter(Adapter):
             return False
 
 
-class _Follower:
-    def __init__(self, ticket: Ticket | None, is_done: Callable[[], bool]) -> None:
-        self._ticket, self._is_done = ticket, is_done
-
-    async def read(self) -> Trace:
-        with suppress(BlockingIOError):
-            if self._ticket:
-                with self._ticket.locked():
-                    if self._ticket.read() is not Stage.ENTERED:
-                        return Trace()
-            return Trace(seen=True, confirmed=False, ended=self._is_done())
-        return Trace()
-
-
 def _discover(evidence: Evidence) -> Session:
     agent = programs.agent_above(process.pid for process in evidence.ancestry)
     with suppress(*programs.GONE):
@@ -224,3 +233,6 @@ def _discover(evidence: Evidence) -> Session:
         "This was not run by an agent in a terminal.",
         "Run it from the agent's session-start hook, or start the agent with `xmsg run -- COMMAND`.",
     )
+
+
+ADAPTER = TerminalAdapter

@@ -9,7 +9,7 @@ from pathlib import Path
 from xmsg.harnesses.terminal import typist
 from xmsg.harnesses.terminal.programs import GONE
 from xmsg.harnesses.terminal.registrations import Registration
-from xmsg.harnesses.terminal.ticket import Ticket
+from xmsg.harnesses.terminal.typist import Ticket
 
 
 def order(registration: Registration, ticket: Ticket, text: str) -> bytes:

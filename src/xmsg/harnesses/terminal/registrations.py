@@ -14,9 +14,9 @@ import psutil
 from xmsg import paths
 from xmsg.core.messages import Process
 from xmsg.harnesses.terminal.keyboard import Keyboard
-from xmsg.harnesses.terminal.ticket import Ticket
 from xmsg.harnesses.terminal.tiocsti import TiocstiKeyboard
 from xmsg.harnesses.terminal.tmux import Pane, TmuxKeyboard
+from xmsg.harnesses.terminal.typist import Ticket
 from xmsg.system import processes
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from xmsg.core.addresses import Status
 from xmsg.harnesses.terminal import detached, programs
 from xmsg.harnesses.terminal.keyboard import WORKING, Keyboard, Readiness
 from xmsg.harnesses.terminal.registrations import Registration
-from xmsg.harnesses.terminal.ticket import Stage, Ticket
+from xmsg.harnesses.terminal.typist import Stage, Ticket
 from xmsg.settings import Settings
 
 _SURVEY_LASTS = 1.0

@@ -15,7 +15,7 @@ from xmsg.core.addresses import Status
 from xmsg.harnesses.terminal.keyboard import READY, Keyboard, Readiness
 from xmsg.harnesses.terminal.programs import GONE
 
-_PATIENCE = 20.0
+_TIMEOUT = 20.0
 _TTY = "#{?pane_dead,,#{pane_tty}}"  # a dead pane still names its terminal, which another may have by now
 
 
@@ -27,7 +27,7 @@ class Pane(NamedTuple):
     def run(self, *args: str, stdin: bytes = b"") -> str:
         argv = [self.program, "-u", "-S", self.socket, *args]
         try:
-            done = subprocess.run(argv, input=stdin, capture_output=True, timeout=_PATIENCE, check=False)
+            done = subprocess.run(argv, input=stdin, capture_output=True, timeout=_TIMEOUT, check=False)
         except subprocess.TimeoutExpired:
             raise OSError("tmux does not answer") from None
         if done.returncode:

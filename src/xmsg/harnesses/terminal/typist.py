@@ -4,13 +4,16 @@ If the agent exits meanwhile, a shell reads whatever is left. So a line break is
 that came before it: a shell can get one piece at most, and no piece has a line break after its text.
 """
 
+import fcntl
 import re
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
 
 from xmsg.harnesses.terminal.keyboard import PASTE_END, PASTE_START, READY, Keyboard
-from xmsg.harnesses.terminal.ticket import Stage, Ticket
 
 ENTER, BACKSPACE = b"\r", b"\x7f"
 
@@ -20,9 +23,48 @@ _PIECE = re.compile(rb"(?=.)\n{0,100}[^\n]{0,900}(?![\x80-\xbf])", re.DOTALL)
 _DECORATION = re.compile(r"[\s\u2500-\u259f]")  # what an editor adds when it wraps a line in a box
 _UNFINISHED = re.compile(r"(?:\\|(?<!\S)@\S*)\Z")
 
-_ECHO_PATIENCE = 5.0
-_READ_PATIENCE = 30.0
-_SETTLE, _SETTLE_PATIENCE = 0.25, 5.0  # an Enter right behind a paste is taken for part of it
+_ECHO_TIMEOUT = 5.0
+_READ_TIMEOUT = 30.0
+_SETTLE, _SETTLE_TIMEOUT = 0.25, 5.0  # an Enter right behind a paste is taken for part of it
+
+
+class Stage(StrEnum):
+    VOID = "void"  # not typed, and will not be
+    ISSUED = "issued"
+    TYPING = "typing"  # with the lock free: cut off, and part of it may be in the prompt
+    IGNORED = "ignored"  # its first line did not show, and was taken out again
+    ENTERED = "entered"
+
+
+class Ticket(NamedTuple):
+    """A typed message leaves no record, so each session has a file that says how far its latest message got.
+
+    The daemon issues the ticket, and the typist holds a lock on it while it types. So whoever gets the lock knows that
+    nobody is typing, and a ticket taken back under the lock is never typed, whichever process dies when.
+    """
+
+    file: Path
+    message_id: str
+
+    @contextmanager
+    def locked(self, *, wait: bool = False) -> Iterator[None]:
+        """Raises BlockingIOError if somebody is typing."""
+        self.file.parent.mkdir(0o700, exist_ok=True)
+        with self.file.open("ab") as handle:
+            fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            yield
+
+    def read(self) -> Stage:
+        with suppress(FileNotFoundError, ValueError):
+            message_id, stage = self.file.read_text().split()
+            if message_id == self.message_id:
+                return Stage(stage)
+        return Stage.VOID
+
+    def write(self, stage: Stage) -> None:
+        """Call with the lock held. One write of a fixed size, so that it is whole and works on a full disk."""
+        with self.file.open("r+b", buffering=0) as handle:
+            handle.write(f"{self.message_id} {stage}".ljust(64).encode())
 
 
 class _Lost(Exception):
@@ -79,7 +121,7 @@ def _press(keyboard: Keyboard, *pieces: bytes) -> None:
 
 def _catch_up(keyboard: Keyboard) -> None:
     """Wait until all input has been read. That the agent still listens afterwards shows that it was the reader."""
-    _until(lambda: not keyboard.has_unread() or keyboard.listening() != READY, _READ_PATIENCE)
+    _until(lambda: not keyboard.has_unread() or keyboard.listening() != READY, _READ_TIMEOUT)
     if keyboard.has_unread() or keyboard.listening() != READY:
         raise _Lost
 
@@ -94,13 +136,13 @@ def _is_echoed(keyboard: Keyboard, line: str, message_id: str) -> bool:
         shown = keyboard.shown()
         return shown is None or any(half in _DECORATION.sub("", shown) for half in halves)
 
-    return _until(lambda: echoed() or keyboard.is_wanted(), _ECHO_PATIENCE) and echoed()
+    return _until(lambda: echoed() or keyboard.is_wanted(), _ECHO_TIMEOUT) and echoed()
 
 
 def _settle(keyboard: Keyboard) -> None:
     _catch_up(keyboard)
     time.sleep(_SETTLE)
-    _until(lambda: time.monotonic() - keyboard.last_output() >= _SETTLE, _SETTLE_PATIENCE)
+    _until(lambda: time.monotonic() - keyboard.last_output() >= _SETTLE, _SETTLE_TIMEOUT)
 
 
 def _abandon(keyboard: Keyboard) -> None:
@@ -110,8 +152,8 @@ def _abandon(keyboard: Keyboard) -> None:
             keyboard.press(PASTE_END)  # or it would take the person's next keys for part of the paste
 
 
-def _until(check: Callable[[], bool], patience: float) -> bool:
-    deadline, pause = time.monotonic() + patience, 0.0005
+def _until(check: Callable[[], bool], timeout: float) -> bool:
+    deadline, pause = time.monotonic() + timeout, 0.0005
     while not check():
         if time.monotonic() > deadline:
             return False

@@ -1,1 +1,1 @@
-"""`xmsg run`: the agent is a `job` on a pty, which `relay` joins to the person's terminal and `link` to the daemon."""
+"""`xmsg run`: the agent is a `job` on a pty. `relay` joins it to the terminal, and `connection` to the daemon."""

@@ -10,16 +10,16 @@ from xmsg.harnesses.terminal.keyboard import PASTE_END, PASTE_START, QUIET, READ
 from xmsg.harnesses.terminal.programs import agent_under
 from xmsg.harnesses.terminal.run.draft import Draft
 from xmsg.harnesses.terminal.run.streams import Output, is_report
-from xmsg.harnesses.terminal.ticket import Stage, Ticket
+from xmsg.harnesses.terminal.typist import Stage, Ticket
 
 
 class PtyKeyboard(Keyboard):
-    """The relay's thread calls `from_agent`, `from_person` and `pass_on`; the link's thread calls the rest."""
+    """The relay's thread calls `from_agent`, `from_person` and `pass_on`; the connection's thread calls the rest."""
 
     def __init__(self, master: int, tty: str, pid: int) -> None:
         super().__init__(tty, None)
         self.draft = Draft()
-        self.stirred_at = time.monotonic()  # the last time that anything which bears on readiness happened
+        self.active_at = time.monotonic()  # the last time that anything which bears on readiness happened
         self._master, self._pid = master, pid
         self._output = Output()
         self._turn = threading.Lock()
@@ -32,10 +32,10 @@ class PtyKeyboard(Keyboard):
         took_pastes = output.takes_pastes
         output.feed(data)
         if output.takes_pastes != took_pastes:
-            self.stirred_at = time.monotonic()
+            self.active_at = time.monotonic()
         if b"?2004l" in data:
             self.draft.prompt_closed()
-        self.stirred_at = max(self.stirred_at, output.changed_at)
+        self.active_at = max(self.active_at, output.changed_at)
 
     def from_person(self, keys: list[bytes]) -> None:
         with self._turn:
@@ -48,7 +48,7 @@ class PtyKeyboard(Keyboard):
                 self._pending += key
                 if not is_report(key):
                     self.draft.press(key)
-                    self.stirred_at = time.monotonic()
+                    self.active_at = time.monotonic()
 
     def pass_on(self) -> None:
         """Give the agent as much of the person's input as it has room for."""
@@ -64,7 +64,7 @@ class PtyKeyboard(Keyboard):
         return len(self._pending)
 
     def readiness(self) -> Readiness:
-        if not self._typing and time.monotonic() - self.stirred_at >= QUIET:
+        if not self._typing and time.monotonic() - self.active_at >= QUIET:
             self.agent = agent_under(self._pid)
             found = super().readiness()
         else:
@@ -78,10 +78,10 @@ class PtyKeyboard(Keyboard):
         return found
 
     def deliver(self, ticket: Ticket, text: str) -> None:
-        stirred_at = self.stirred_at
+        active_at = self.active_at
         ready = self.readiness() == READY
         with self._turn:
-            if not ready or stirred_at != self.stirred_at or self._pending:
+            if not ready or active_at != self.active_at or self._pending:
                 return
             self._typing = True
         try:
@@ -93,7 +93,7 @@ class PtyKeyboard(Keyboard):
         finally:
             self._typing = self._pasting = False
             self._output.watched = None
-            self.stirred_at = time.monotonic()
+            self.active_at = time.monotonic()
 
     def press(self, keys: bytes) -> None:
         with self._turn:

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from xmsg.harnesses.terminal.run import job
-from xmsg.harnesses.terminal.run.link import Link
+from xmsg.harnesses.terminal.run.connection import DaemonConnection
 from xmsg.harnesses.terminal.run.pty import PtyKeyboard
 from xmsg.harnesses.terminal.run.streams import Keys
 
@@ -44,7 +44,7 @@ class _Relay:
         os.set_blocking(self._master, False)
         self._keyboard = PtyKeyboard(self._master, os.ttyname(self._slave), self._job.pid)
         program = os.fsencode(os.path.basename(argv[0])).decode(errors="replace")
-        self._link = Link(self._keyboard, self._job.pid, program, name)
+        self._connection = DaemonConnection(self._keyboard, self._job.pid, program, name)
         self._keys = Keys()
         self._input_open = True
 
@@ -58,9 +58,9 @@ class _Relay:
         os.write(wakeup, bytes([signal.SIGCHLD]))  # it may have ended already
         try:
             self._take_terminal()
-            self._link.start()
+            self._connection.start()
             while (status := self._step(signals)) is None:
-                self._link.notice()
+                self._connection.notice()
             return status
         except _HungUp:
             return signal.SIGHUP  # exiting closes the pty, which hangs up on the agent in turn

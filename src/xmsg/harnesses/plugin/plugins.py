@@ -1,31 +1,37 @@
-"""One attached plugin: the sessions it has announced, and the requests it has yet to answer."""
+"""The attached plugins, and requests to them."""
 
 import asyncio
 import itertools
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
-from xmsg.bus.ports import Channel, Unreachable
+from xmsg.bus.ports import Channel, Identity, Unreachable
 from xmsg.core.addresses import Status
 from xmsg.core.errors import Json, Refusal
-from xmsg.core.harness import SessionInfo
+from xmsg.core.harness import SessionInfo, Subagent
 from xmsg.core.messages import Process
-from xmsg.harnesses.plugin.frames import Announcement, Answer, Attach, F, Session, parse
+from xmsg.harnesses.plugin.frames import Announcement, Answer, Attach, F, Feature, Session, parse
+from xmsg.system import processes
 
-PATIENCE = 30.0  # seconds for an answer; a harness's event loop may stall on a long conversation
+TIMEOUT = 30.0  # seconds for an answer; a harness's event loop may stall on a long conversation
+T = TypeVar("T")
+
+_REATTACH_TIMEOUT = 5.0  # seconds after the daemon starts within which a live plugin is expected back
 
 
 class Declined(Unreachable):
     """The plugin answered with an error. After any other Unreachable, it may or may not have acted."""
 
 
-class Link:
+class Plugin:
+    """One attached plugin: the sessions it has announced, and the requests it has yet to answer."""
+
     def __init__(self, hello: Attach, process: Process, channel: Channel, on_change: Callable[[], None]) -> None:
         self.harness, self.features, self.process = hello.harness.harness(), hello.features, process
         self.session_variable = hello.harness.session_variable
         self.sessions = {session.id: session for session in hello.sessions}
-        self.trouble = ""  # why its word cannot be relied on now
+        self.trouble = ""  # why its sessions are unreachable now
         self._channel, self._on_change = channel, on_change
         self._numbers = itertools.count(1)
         self._awaited: dict[int, asyncio.Future[Json | None]] = {}
@@ -42,14 +48,15 @@ class Link:
             cwd=session.cwd,
             prompted=session.prompted,
             has_tools=session.has_tools,
+            subagents=tuple(Subagent(child.id, child.name, child.type) for child in session.subagents),
         )
 
-    def find(self, agent_id: str) -> tuple[Session, str] | None:
-        """The session with this id; or the one with this subagent, and the subagent's id."""
+    def identify(self, agent_id: str) -> Identity | None:
+        """The session or the subagent with this id."""
         if session := self.sessions.get(agent_id):
-            return session, ""
+            return Identity(self.info(session))
         parents = (one for one in self.sessions.values() if any(child.id == agent_id for child in one.subagents))
-        return next(((parent, agent_id) for parent in parents), None)
+        return next((Identity(self.info(parent), agent_id) for parent in parents), None)
 
     async def serve(self) -> None:
         """Read the plugin's frames until it goes."""
@@ -81,7 +88,7 @@ class Link:
         number = next(self._numbers)
         awaited = self._awaited[number] = asyncio.get_running_loop().create_future()
         try:
-            async with asyncio.timeout(PATIENCE):
+            async with asyncio.timeout(TIMEOUT):
                 await self._channel.send({"request": request, "id": number, **fields})
                 frame = await awaited
             if frame is None:
@@ -111,3 +118,36 @@ class Link:
         if trouble != self.trouble:
             self.trouble = trouble
             self._on_change()
+
+
+class Plugins:
+    def __init__(self) -> None:
+        self.all: list[Plugin] = []  # newest first: a reloaded plugin may attach before the old one has gone
+        self._changed = asyncio.Event()
+        self._expected_by = processes.uptime() + _REATTACH_TIMEOUT
+
+    def return_time_left(self) -> float:
+        return max(0, self._expected_by - processes.uptime())
+
+    def changed(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def until(self, look: Callable[[], T | None], seconds: float) -> T | None:
+        """What `look` finds now, or after some change within that time."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while look() is None:
+                    await self._changed.wait()
+        return look()
+
+    def of(self, harness: str, process: Process | None) -> Plugin | None:
+        return next(
+            (plugin for plugin in self.all if (plugin.harness.name, plugin.process) == (harness, process)), None
+        )
+
+    def able(self, harness: str, feature: Feature) -> list[Plugin]:
+        return [plugin for plugin in self.all if plugin.harness.name == harness and feature in plugin.features]
+
+    def holding(self, harness: str, conversation: str) -> list[Plugin]:
+        return [plugin for plugin in self.all if plugin.harness.name == harness and conversation in plugin.sessions]

@@ -14,12 +14,12 @@ from xmsg.client.errors import NoDaemon, Refused
 from xmsg.core.errors import Json
 from xmsg.harnesses.terminal.keyboard import QUIET, READY
 from xmsg.harnesses.terminal.run.pty import PtyKeyboard
-from xmsg.harnesses.terminal.ticket import Ticket
+from xmsg.harnesses.terminal.typist import Ticket
 
 _LONGEST_PAUSE = 3.0  # between tries to connect, and between looks at an agent that is quiet but not ready
 
 
-class Link:
+class DaemonConnection:
     def __init__(self, keyboard: PtyKeyboard, pid: int, program: str, name: str) -> None:
         self._keyboard = keyboard
         self._hello = {"action": "attach", "adapter": "terminal", "pid": pid, "program": program, "name": name}
@@ -37,7 +37,7 @@ class Link:
     def notice(self) -> None:
         """Call after any traffic. A stream of output wakes the reporter only once."""
         keyboard = self._keyboard
-        if self._quiet_since not in (None, keyboard.stirred_at) or self._prompts != keyboard.draft.prompts:
+        if self._quiet_since not in (None, keyboard.active_at) or self._prompts != keyboard.draft.prompts:
             self._quiet_since, self._prompts = None, keyboard.draft.prompts
             self._wake.set()
 
@@ -73,8 +73,8 @@ class Link:
     def _report(self) -> None:
         while True:
             self._wake.clear()
-            stirred_at = self._keyboard.stirred_at
-            quiet = time.monotonic() - stirred_at
+            active_at = self._keyboard.active_at
+            quiet = time.monotonic() - active_at
             with self._sending, suppress(NoDaemon, OSError):
                 if (state := self._state()) != self._sent and self._connection:
                     self._sent = state
@@ -82,7 +82,7 @@ class Link:
             if quiet < QUIET:
                 self._wake.wait(QUIET - quiet)
             else:
-                self._quiet_since = stirred_at
+                self._quiet_since = active_at
                 self.notice()
                 self._wake.wait(None if state["status"] == READY.status else min(quiet / 4, _LONGEST_PAUSE))
 

@@ -1,0 +1,35 @@
+"""The harnesses that ship with xmsg: each folder of `harnesses/` that has an install.toml. Nothing else lists them."""
+
+import os
+
+PACKAGE = os.path.dirname(os.path.dirname(__file__))
+
+
+def names() -> list[str]:
+    return sorted(name for name in os.listdir(f"{PACKAGE}/harnesses") if os.path.exists(_description(name)))
+
+
+def values(key: str) -> list[str]:
+    """One top-level key of every install.toml that has it."""
+    import tomllib
+
+    tables = (tomllib.loads(_read(_description(name))) for name in names())
+    return [table[key] for table in tables if key in table]
+
+
+def expanded(file: os.PathLike[str]) -> str:
+    """A file's text, with the placeholders for all harnesses filled in. nix/harnesses.nix does the same."""
+    text = _read(file)
+    for placeholder, key, separator in (("@titles@", "title", ", "), ("@variables@", "variable", '", "')):
+        if placeholder in text:
+            text = text.replace(placeholder, separator.join(values(key)))
+    return text
+
+
+def _description(name: str) -> str:
+    return f"{PACKAGE}/harnesses/{name}/install.toml"
+
+
+def _read(file: str | os.PathLike[str]) -> str:
+    with open(file, encoding="utf-8") as opened:
+        return opened.read()
