@@ -1,12 +1,14 @@
 """What each operation takes. The MCP tools' schemas are made from these, so a description here is read by models."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from xmsg.bus.validation import validated
 from xmsg.client import shipped
-from xmsg.core.errors import Code, Json, Refusal, quoted
+from xmsg.core.errors import Json
 
 _A_YEAR = 365 * 86400
 
@@ -29,14 +31,13 @@ A = TypeVar("A", bound=BaseModel)
 
 
 def read(model: type[A], fields: Mapping[str, Any]) -> A:
-    """Raises a Refusal that names each faulty field, and never repeats a value."""
-    try:
-        return model.model_validate(fields)
-    except ValidationError as error:
-        faults = {quoted(str(next(iter(one["loc"]), ""))): one["msg"] for one in error.errors()[:8][::-1]}
-        names = ", ".join(field.alias or name for name, field in model.model_fields.items())
-        detail = "; ".join(f"{name}: {fault}" for name, fault in faults.items())
-        raise Refusal(Code.BAD_REQUEST, f"{detail}.", f"Correct it. The fields are: {names or 'none'}.") from None
+    return validated(model, fields, _remedy(model))
+
+
+@cache
+def _remedy(model: type[BaseModel]) -> str:
+    names = ", ".join(field.alias or name for name, field in model.model_fields.items())
+    return f"Correct it. The fields are: {names or 'none'}."
 
 
 class Surroundings(Arguments):

@@ -8,10 +8,10 @@ from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
+from xmsg.bus.validation import validated
 from xmsg.core.addresses import ALL, NAME, RESERVED_NAMES, USER, Kind, Party, Recipient, Status, parse
-from xmsg.core.errors import Code, Refusal
 from xmsg.core.escaping import plain_title
 from xmsg.core.messages import Purpose, State, Turn
 
@@ -72,13 +72,7 @@ class Frame(BaseModel):
 
     @classmethod
     def read(cls, body: bytes) -> Self:
-        """Raises a Refusal, which never repeats a value."""
-        try:
-            return cls.model_validate_json(body)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            detail = f"A frame is malformed at {'.'.join(map(str, fault['loc'])) or 'its top'}: {fault['type']}."
-            raise Refusal(Code.BAD_REQUEST, detail, "Run the same release of xmsg on both nodes.") from None
+        return validated(cls, body, "Run the same release of xmsg on both nodes.", "A frame is malformed: ")
 
     def body(self) -> bytes:
         return self.model_dump_json().encode()
