@@ -12,12 +12,14 @@ from collections.abc import Callable, Collection, Container, Iterable, Mapping, 
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from types import MappingProxyType
+from typing import Any, NamedTuple, Protocol
 
 from xmsg.core.addresses import Address, Party, Recipient
 from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.harness import Harness, SessionInfo, Subagent
 from xmsg.core.messages import Message, Offer, Process
+from xmsg.core.outcomes import Failure
 from xmsg.core.passes import Pass
 from xmsg.core.targets import Target
 from xmsg.settings import Settings
@@ -54,19 +56,23 @@ class Rendered(NamedTuple):
 
     message_id: str  # "m-" and 12 hex digits
     attempt: int
-    text: str  # framed and escaped; ready as it is
+    text: str  # framed and escaped; ready as it is. More frames may follow this message's, and arrive with it
     sender: str  # a short name, for harnesses that show one
     as_user: bool  # send as me: `text` has no frame, and so no message id
+    is_urgent: bool = False  # the session is busy: join its turn at the next step, or begin one if that has just ended
 
 
 class Trace(NamedTuple):
     """What the receiver's record says of one message so far."""
 
     seen: bool = False
-    confirmed: bool = True  # False if there is no record, and `seen` only means that the hand-over was complete
+    confirmed: bool = True  # False if the record cannot say, and `seen` only means that the harness took it
     text: str | None = None  # the prompt or tool result that held it, if the record has the words
-    ended: bool = False  # the turn it began is over
+    ended: bool = False  # the turn it began or joined is over
     answer: str | None = None  # that turn's last answer; None if it had none, failed, or the person typed in it
+    failure: Failure | None = None  # what cut that turn short, if it ends here
+    typed: bool = False  # the person typed in that turn
+    joined: bool = False  # an urgent message entered a turn that was running, and so began none
 
 
 class Follower(Protocol):
@@ -95,6 +101,8 @@ class Launch(NamedTuple):
     title: str
     path: str  # the caller's PATH
     command: Sequence[str]  # `start.command.<harness>`; empty for the default
+    model: str = ""
+    resume: str = ""  # the parked conversation to reopen, whose folder is `cwd`
 
     @property
     def launcher(self) -> Launcher:
@@ -106,6 +114,7 @@ class Started(NamedTuple):
     attach: str  # the command that opens it
     blocked: str = ""  # what keeps it from taking mail, such as a trust dialog
     process: Process | None = None  # lets it count towards `start.limit` while it is blocked
+    handle: Mapping[str, Any] = MappingProxyType({})  # stored as JSON, for `close`
 
 
 class Unreachable(Exception):
@@ -206,7 +215,12 @@ class Adapter(Protocol):
 
         Called on stop and cancel, when the session has ended (`info` is None), and when it has sat idle on the
         offer past its `offer_timeout`. The record is read once more afterwards, so True is right for one that ran.
+        A process that has moved to another conversation has no `info` either, yet may still hold the offer.
         """
+
+    async def continuation(self, conversation: str, cwd: str) -> str:
+        """The id under which this parked conversation goes on, if its record names one."""
+        return ""
 
     async def hook(self, evidence: Evidence, event: str, payload: Json) -> Json:
         """`xmsg register NAME --hook [EVENT]`: returns what the hook prints."""
@@ -220,9 +234,21 @@ class Adapter(Protocol):
         """`{"action": "attach", "adapter": NAME, …}`: owns the connection until it returns."""
         raise self._lacks("connections")
 
+    async def check_start(self, launch: Launch) -> None:
+        """Raise the Refusal that `start` would, where that can be known with nothing made."""
+        if launch.model or launch.resume:
+            raise self._lacks("way to choose a model" if launch.model else "way to resume sessions")
+
     async def start(self, launch: Launch) -> Started:
         """Open a new session of one of `harnesses`, and return once it is live or blocked. Raises Refusal."""
         raise self._lacks("way to start sessions")
+
+    async def close(self, harness: str, started: Started, info: SessionInfo | None) -> None:
+        """End a session that `start` opened, with its turn and its commands, and leave it resumable. Raises Refusal.
+
+        Returns once it is no longer reported. `info` is None for one that is blocked or has ended by itself.
+        """
+        raise self._lacks("way to close sessions")
 
     def _lacks(self, what: str) -> Refusal:
         return Refusal(Code.BAD_REQUEST, f"The {self.name} adapter has no {what}.", "See docs/harnesses.md.")

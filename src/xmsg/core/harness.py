@@ -1,5 +1,6 @@
 """What is known of a harness, and of one of its sessions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ class Harness:
     frames: tuple[str, ...] = ()  # how its own framing starts: "<system-reminder" (which covers the closing tag too)
     speaks_as_user: bool = False  # its way in can carry text as the person's own words
     max_chars: int = 1_000_000  # the longest framed message that arrives whole
+    count_chars: Callable[[str], int] = len  # as the harness counts them towards that limit
     max_bytes: int = 4_000_000  # the same in UTF-8, for a harness that counts those
     result_chars: int = 40_000  # the most text that reaches the model whole in a tool's result
     pace: Pace | None = None  # its limit on messages into one session
@@ -46,5 +48,6 @@ class SessionInfo:
     cwd: str = ""
     prompted: str = ""  # changes with each prompt that the person types, only then, and not when the daemon restarts
     has_tools: bool | None = None  # None: it has them if an `xmsg mcp` runs under its process
+    takes_urgent: bool = False  # a message can join its running turn
     is_one_shot: bool = False  # it runs one prompt and exits, so it is unreachable by design
     subagents: tuple[Subagent, ...] | None = None  # one left out has stopped; None if only events tell of them

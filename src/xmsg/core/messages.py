@@ -107,6 +107,7 @@ class Offer(NamedTuple):
     process: Process | None = None
     mark: Mapping[str, Any] = MappingProxyType({})  # the adapter's place in the record, after which it shows
     call: str = ""  # the key of the call that took it, so that a repeat of that call gets it again
+    is_urgent: bool = False  # it was handed to a running turn
 
 
 @dataclass(slots=True, kw_only=True)

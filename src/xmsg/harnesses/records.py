@@ -19,6 +19,7 @@ from typing import Any, ClassVar
 from xmsg.bus.ports import Trace, Unreachable
 from xmsg.core.errors import Json
 from xmsg.core.messages import Offer, Via
+from xmsg.core.outcomes import Failure
 
 _LONGEST_ROW = 32 * 1024 * 1024  # anything longer is a blob, not a message or an answer
 _CHUNK = 256 * 1024
@@ -130,7 +131,6 @@ class RecordFollower(ABC):
         self.trace = Trace()
         self._offset = offset
         self._answer: str | None = None
-        self._person_typed = False
 
     async def read(self) -> Trace:
         try:
@@ -166,12 +166,12 @@ class RecordFollower(ABC):
 
     @property
     def answer_so_far(self) -> str | None:
-        return None if self._person_typed else self._answer or None
+        return None if self.trace.typed or self.trace.failure else self._answer or None
 
-    def arrived(self, text: str) -> None:
-        """This message entered the conversation as a prompt."""
+    def arrived(self, text: str, *, joined: bool = False) -> None:
+        """This message entered the conversation as a prompt, or `joined` a turn that was running."""
         if self.offer.via is Via.TURN and not self.trace.seen:
-            self.trace = Trace(seen=True, text=text)
+            self.trace = Trace(seen=True, text=text, joined=joined)
 
     def tool_returned(self, text: str) -> None:
         """Some tool's result entered the conversation."""
@@ -186,7 +186,12 @@ class RecordFollower(ABC):
 
     def typed(self) -> None:
         """The person typed into the running turn, which makes its answer theirs."""
-        self._person_typed = self.trace.seen
+        self.trace = self.trace._replace(typed=self.trace.seen)
+
+    def failed(self, failure: Failure | None) -> None:
+        """What would have cut the turn short if it ended here."""
+        if self.trace.seen:
+            self.trace = self.trace._replace(failure=failure)
 
     def turn_ended(self) -> None:
         """A turn ended, or the next began."""
