@@ -15,6 +15,7 @@ from pathlib import Path
 from subprocess import CompletedProcess
 from typing import Any
 
+from tests.rig.claude import frames_in, inbox_messages
 from tests.rig.mcp_client import McpClient, unwrap
 from tests.rig.model import Gate, Json, Step
 from tests.rig.node import Node
@@ -74,10 +75,18 @@ class StandIn(Session):
     def transcript(self) -> list[Json]:
         return read_jsonl(path) if (path := self.transcript_path()) else []
 
+    def turns(self, text: str = "") -> list[str]:
+        """The whole inbox messages in its conversation that contain text, oldest first."""
+        return [content for content in inbox_messages(self.transcript()) if text in content]
+
     def mail(self, text: str = "") -> list[str]:
-        """The inbox messages in its conversation that contain text, oldest first."""
-        rows = [row for row in self.transcript() if row.get("origin", {}).get("kind") == "peer"]
-        return [row["message"]["content"] for row in rows if text in row["message"]["content"]]
+        """The same, with an entry for each frame of a message that holds several."""
+        return [frame for content in self.turns() for frame in frames_in(content) if text in frame]
+
+    def joined(self, text: str = "") -> list[str]:
+        """Those of `turns` that joined a running turn."""
+        rows = [row for row in self.transcript() if row["type"] == "attachment"]
+        return [content for content in inbox_messages(rows) if text in content]
 
     def got(self, text: str) -> str:
         """Wait for such a message."""
@@ -150,6 +159,17 @@ class StandIn(Session):
 
     def interrupt(self) -> None:
         self._do("interrupt")
+
+    def approve(self) -> None:
+        """Answer the permission prompt at which a `Bash` call of its model sits."""
+        self._do("approve")
+
+    def to_background(self) -> StandIn:
+        """/background: this process exits, and the conversation goes on in a new one under a new id."""
+        self._do("continue_in", session_id=(successor := str(uuid.uuid4())))
+        self.stop()
+        entry = {"kind": "bg", "jobId": successor[:8]}
+        return StandIn(self.node, self.name, session_id=successor, **self._options | {"entry": entry})
 
     def clear(self, session_id: str = "") -> None:
         """/clear, or with an id /resume."""

@@ -21,7 +21,7 @@ from tests.rig.mcp_client import McpClient
 from tests.rig.standin_claude_inbox import Inbox
 
 TOOL_PREFIX = "mcp__xmsg__"
-HOOKED_TOOLS = ("send", "reply", "inbox", "list", "replies")
+HOOKED_TOOLS = ("send", "reply", "inbox", "list", "replies", "start", "close")
 PEER_WRAPPER = "Another Claude session sent a message:\n{}\n\nYour user did not type this."
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -49,6 +49,7 @@ class Claude:
         self.turn = None  # the running turn's prompt id
         self.calls = 0  # those from do_call, which keep the turn open
         self.in_flight = set()
+        self.asking = False  # it sits at a permission prompt
         self.background = None  # the status while background work runs
         self.unwritten = []
         self.load()
@@ -78,7 +79,8 @@ class Claude:
         """Every change of state happens in here, so that the registry follows it."""
         with self.changed:
             yield
-            status = "waiting" if self.inbox.held else "busy" if self.turn else self.background or "idle"
+            status = "busy" if self.turn else self.background or "idle"
+            status = "waiting" if self.inbox.held or self.asking else status
             if status != self.entry.get("status"):
                 reason = "permission prompt" if status == "waiting" else None
                 self.register(status=status, statusUpdatedAt=now_ms(), waitingFor=reason)
@@ -118,6 +120,8 @@ class Claude:
 
     def write_row(self):
         with self.changed:
+            if not self.unwritten:
+                return
             path, row = self.unwritten.pop(0)
             path.parent.mkdir(parents=True, exist_ok=True)
             with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
@@ -171,14 +175,30 @@ class Claude:
         self.record("user", message={"role": "user", "content": content}, **fields, **meta)
 
     def run_turn(self, turn):
-        while (block := self.ask_model()) and block["type"] == "tool_use" and self.turn == turn:
-            self.use_tool(block["name"].removeprefix(TOOL_PREFIX), block["input"])
+        while self.turn == turn and (block := self.ask_model())["type"] == "tool_use" and self.turn == turn:
+            if block["name"] == "Bash":
+                self.ask_permission(turn, block)
+            else:
+                self.use_tool(block["name"].removeprefix(TOOL_PREFIX), block["input"])
             with self.changing():
                 self.join_turn(turn)
         with self.changing():
             self.changed.wait_for(lambda: not self.calls)
+            if self.turn == turn and block["type"] == "error":
+                self.fail_turn(block["status"], block["resets_at"])
+            elif self.turn == turn:
+                self.end_turn(block["text"])
+
+    def ask_permission(self, turn, use):
+        """Every command needs the person's approval. None is run."""
+        with self.changing():
+            self.record_blocks([use], "tool_use")
+            self.asking = True
+        with self.changing():
+            self.changed.wait_for(lambda: not self.asking or self.turn != turn)
             if self.turn == turn:
-                self.end_turn(block["text"] if block else None)
+                result = {"type": "tool_result", "tool_use_id": use["id"], "content": "(no output)"}
+                self.record("user", promptId=turn, message={"role": "user", "content": [result]})
 
     def join_turn(self, turn):
         """After a tool result, the turn takes in all that is not marked `later`."""
@@ -189,13 +209,21 @@ class Claude:
             self.messages.append({"role": "system", "content": content})
 
     def end_turn(self, answer):
-        if answer:
-            self.record_blocks([{"type": "text", "text": part} for part in answer.split("\f")], "end_turn")
+        self.record_blocks([{"type": "text", "text": part} for part in answer.split("\f")], "end_turn")
         self.record("system", subtype="turn_duration", durationMs=1)
         self.turn = None
 
+    def fail_turn(self, status, resets_at):
+        """No turn_duration row follows."""
+        message = {"id": str(uuid.uuid4()), "role": "assistant", "model": "<synthetic>", "stop_reason": "stop_sequence"}
+        message["content"] = [{"type": "text", "text": f"API Error: {status} scripted failure"}]
+        error = "rate_limit" if status == 429 else "server_error" if status >= 500 else "unknown"
+        limit = {"apiError": "usage_limit_reached", "quotaLimits": {"resetsAt": resets_at}} if resets_at else {}
+        self.record("assistant", message=message, error=error, isApiErrorMessage=True, apiErrorStatus=status, **limit)
+        self.turn = None
+
     def ask_model(self):
-        """The next content block, or None for an error."""
+        """The next content block, or one of type `error`."""
         with self.changed:
             body = json.dumps({"model": "stand-in", "tools": [{}], "messages": self.messages}).encode()
         head = (
@@ -204,8 +232,11 @@ class Claude:
         with socket.socket() as connection:
             connection.connect(("127.0.0.1", int(os.environ["ANTHROPIC_BASE_URL"].rpartition(":")[2])))
             connection.sendall(head.encode() + body)
-            answer = json.loads(connection.makefile("rb").read().partition(b"\r\n\r\n")[2])
-        return answer.get("content", [None])[0]
+            head, _, answer = connection.makefile("rb").read().decode().partition("\r\n\r\n")
+        if (status := int(head.split()[1])) == 200:
+            return json.loads(answer)["content"][0]
+        reset = re.search(r"anthropic-ratelimit-unified-reset: (\d+)", head)
+        return {"type": "error", "status": status, "resets_at": reset and int(reset[1])}
 
     def use_tool(self, tool, arguments, agent_id=None, keep_result=True):
         use = {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": TOOL_PREFIX + tool, "input": arguments}
@@ -245,6 +276,8 @@ class Claude:
             self.calls -= 1
             if own and self.turn == own and keep_result:  # otherwise the turn hangs, until Esc or death
                 self.end_turn("ok")
+            elif self.turn and keep_result:
+                self.join_turn(self.turn)
         return answer
 
     def do_hook(self, event, fields):
@@ -269,7 +302,23 @@ class Claude:
         for number in list(self.in_flight):
             self.mcp.cancel(number)
         with self.changing():
-            self.turn = None
+            if self.turn:
+                text = f"[Request interrupted by user{' for tool use' if self.asking or self.in_flight else ''}]"
+                message = {"role": "user", "content": [{"type": "text", "text": text}]}
+                self.record("user", promptId=self.turn, rowSource="harness", message=message)
+            self.turn, self.asking = None, False
+
+    def do_approve(self):
+        with self.changing():
+            self.asking = False
+
+    def do_continue_in(self, session_id):
+        """/background. The process then exits."""
+        row = {"type": "continued-in", "sessionId": self.id, "continuedInSessionId": session_id}
+        with self.changed:
+            self.unwritten.append((self.transcript(), row))
+            while self.unwritten:
+                self.write_row()
 
     def do_switch(self, session_id):
         """/clear, or /resume inside the session. The MCP server lives on."""

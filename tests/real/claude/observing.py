@@ -2,14 +2,12 @@
 
 import json
 
+from tests.rig.claude import frames_in, inbox_messages
+
 
 def mail(session, text=""):
-    """The inbox messages in its transcript that contain text, including any that joined a running turn."""
-    rows = [row.get("attachment", row) for row in session.transcript()]
-    peers = [
-        row.get("prompt") or row["message"]["content"] for row in rows if row.get("origin", {}).get("kind") == "peer"
-    ]
-    return [content for content in peers if text in content]
+    """The frames in its transcript that contain text, including any that joined a running turn."""
+    return [frame for content in inbox_messages(session.transcript()) for frame in frames_in(content) if text in frame]
 
 
 def settle(node, session):
