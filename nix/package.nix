@@ -21,6 +21,16 @@ python3Packages.buildPythonApplication {
   build-system = [ python3Packages.hatchling ];
   dependencies = packages (project.dependencies ++ lib.optionals withNats project.optional-dependencies.nats);
 
+  # The usual wrapper would put this Python on the PATH of every agent that xmsg runs. So the script only learns where
+  # its packages are, and -I keeps a dev shell's PYTHONPATH out. Nor does a shell that lists xmsg get its Python.
+  dontWrapPythonPrograms = true;
+  postFixup = ''
+    buildPythonPath "$out"
+    patchPythonScript "$out/bin/xmsg"
+    sed -i '1s/$/ -I/' "$out/bin/xmsg"
+    rm "$out/nix-support/propagated-build-inputs"
+  '';
+
   pythonImportsCheck = [ "xmsg.cli" "xmsg.daemon" "xmsg.install" ];
 
   meta = {

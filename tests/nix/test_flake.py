@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -42,3 +43,35 @@ def test_nix_run_serves_and_passes_its_arguments_on(world, cold_node):
     process = world.spawn(jail, "env", *places, *command, log=cold_node.log_path, env=variables)
     wait(cold_node.answers, what=lambda: f"the daemon to answer:\n{cold_node.log}")
     assert cold_node.call("status")["pid"] == process.pid
+
+
+def wrapped_as_usual():
+    """The package as nixpkgs would wrap it if left to, which shows that the stand-in can see these faults."""
+    expression = f"""let pkgs = import {TOP}/nixpkgs {{ system = "{SYSTEM}"; }}; in
+      pkgs.callPackage {PROJECT}/nix/package.nix {{
+        python3Packages = pkgs.python3Packages // {{
+          buildPythonApplication = it:
+            pkgs.python3Packages.buildPythonApplication (removeAttrs it [ "dontWrapPythonPrograms" "postFixup" ]);
+        }};
+      }}"""
+    return Path(nix("build", "--impure", "--expr", expression, "--no-link", "--print-out-paths").strip())
+
+
+@pytest.mark.needs("tmux")
+@pytest.mark.settings(autostart=True)
+@pytest.mark.parametrize(("built", "is_own"), [(package, True), (wrapped_as_usual, False)])
+@pytest.mark.parametrize("way", ["run", "start"])
+def test_an_agent_gets_the_person_s_python(world, cold_node, way, built, is_own):
+    theirs, seen = world.program("python3", "exit 1"), world.work / "seen"
+    report = f'echo "$(command -v python3) ${{PYTHONNOUSERSITE-unset}}" > {seen}; echo "trust this folder?"'
+    world.program("claude", report + ("; exec sleep 600" if way == "start" else ""))
+    world.run(str(built() / "bin/xmsg"), way, "claude", "a task")
+    assert (seen.read_text() == f"{theirs} unset\n") is is_own
+
+
+@pytest.mark.settings(autostart=True)
+@pytest.mark.parametrize(("built", "works"), [(package, True), (wrapped_as_usual, False)])
+def test_a_dev_shell_s_packages_are_kept_out(world, cold_node, built, works):
+    (world.work / "pydantic.py").write_text("raise ImportError('built for another Python')")
+    answer = world.run(str(built() / "bin/xmsg"), "whoami", env={"PYTHONPATH": str(world.work)}, check=False)
+    assert ("user@here" in answer) is works

@@ -1,8 +1,10 @@
 """Stand-in for buildPythonApplication: build the wheel from the flake's own (filtered) source and run it
 with only the dependencies the Nix expression declares, taken from the virtual environment running this."""
 
+import compileall
 import importlib.metadata as md
 import os
+import py_compile
 import shutil
 import subprocess
 import sys
@@ -48,7 +50,7 @@ python(
     str(Path("backend").resolve()),
     cwd="source",
 )
-site, deps = out / "lib/site-packages", out / "lib/deps"
+site, deps = out / "lib/site-packages", Path(env["deps"]) / "lib/site-packages"
 zipfile.ZipFile(next(Path("dist").glob("*.whl"))).extractall(site)
 present = expose(env["dependencies"].split(), deps)
 dist = next(md.distributions(path=[str(site)]))
@@ -62,12 +64,13 @@ for req in map(Requirement, dist.requires or []):
     if md.version(req.name) not in req.specifier:
         sys.exit(f"{req} is not satisfied by {md.version(req.name)}")
 (out / "bin").mkdir()
+bare_python = Path(sys.executable).resolve()  # outside the virtual environment, and so without its packages
 for ep in dist.entry_points.select(group="console_scripts"):
     script = out / "bin" / ep.name
-    script.write_text(
-        f"#!{sys.executable} -S\nimport sys\nsys.dont_write_bytecode = True\nsys.path[:1] = {[str(site), str(deps)]}\n"
-        f"from {ep.module} import {ep.attr}\nsys.exit({ep.attr}())\n"
-    )
+    script.write_text(f"#!{bare_python}\nimport sys\nfrom {ep.module} import {ep.attr}\nsys.exit({ep.attr}())\n")
     script.chmod(0o755)
+(out / "nix-support").mkdir()
+(out / "nix-support/propagated-build-inputs").write_text(env["deps"])
+compileall.compile_dir(site, quiet=1, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
 for module in env["importsCheck"].split():
     python(f"import {module}", f"{site}:{deps}")

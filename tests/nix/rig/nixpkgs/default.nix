@@ -31,7 +31,13 @@ let
       buildSystem = names args.build-system;
       dependencies = names args.dependencies;
       importsCheck = toString args.pythonImportsCheck;
-    } "${host.python} ${./build_python.py}";
+    } ''
+      export deps=$out/deps
+      ${host.python} ${./build_python.py}
+      source ${./wrap.sh}
+      ${lib.optionalString (!args.dontWrapPythonPrograms or false) "wrapPythonPrograms"}
+      ${args.postFixup or ""}
+    '';
 
   base = pkgs: lib.genAttrs [ "deadnix" "git" "python3" "statix" "tmux" ] hosted // {
     inherit lib runCommand;
