@@ -1,6 +1,7 @@
 """Where things live. Every hook call imports this, so paths are plain strings and platformdirs loads only if needed."""
 
 import os
+import sys
 
 SOCKET_NAME = "agent.sock"
 
@@ -38,6 +39,10 @@ def lock_file() -> str:
     return os.path.join(state_dir(), "daemon.lock")
 
 
+def node_name_file() -> str:
+    return os.path.join(state_dir(), "node-name")
+
+
 def log_file() -> str:
     """Where a daemon started on demand writes its log."""
     return os.path.join(state_dir(), "daemon.log")
@@ -54,6 +59,8 @@ def socket_file() -> str:
         return os.path.abspath(chosen)
     if base := os.environ.get("XDG_RUNTIME_DIR"):
         return os.path.join(base, "xmsg", SOCKET_NAME)
+    if sys.platform == "darwin" and not os.environ.get("XMSG_STATE_DIR"):  # an app from the Dock has no XDG_STATE_HOME
+        return os.path.expanduser(f"~/Library/Application Support/xmsg/{SOCKET_NAME}")
     return os.path.join(state_dir(), SOCKET_NAME)
 
 

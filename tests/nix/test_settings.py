@@ -31,7 +31,7 @@ def test_only_what_is_set_is_written_and_the_user_s_settings_beat_the_machine_s(
 
     monkeypatch.setenv("XMSG_SYSTEM_CONFIG", system_file)
     monkeypatch.setenv("XMSG_CONFIG", user["home"]["file"][".config/xmsg/config.toml"]["source"])
-    loaded = settings.load()
+    loaded = settings.load({"node": "here"})
     assert (loaded.passes, loaded.reply_ttl, loaded.receives("codex")) == (20, 7200, False)
     assert (loaded.start.limit, loaded.start.command_for("claude")) == (1, ("c", "-x"))
 

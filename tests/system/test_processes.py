@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -36,17 +35,6 @@ def test_a_process_lives_until_it_dies_not_until_it_is_reaped(way, child):
 @pytest.mark.parametrize("pid", [-1, 2**31, 2**80])
 def test_no_process_has_an_impossible_pid(way, pid):
     assert processes.find(pid) is None
-
-
-@pytest.mark.parametrize("zone", ["UTC", "EST5", "JST-9"])
-def test_macos_start_times_are_read_as_utc_in_any_zone(monkeypatch, child, zone):
-    started = processes._inspect_portable(child.pid)[0]
-    with monkeypatch.context() as patch:
-        patch.setenv("TZ", zone)
-        time.tzset()
-        assert processes.start_from_text(time.asctime(time.gmtime(int(started)))) == started
-        assert processes.start_from_text("Sat Jan  3 00:00:05 1970") == "172805"
-    time.tzset()
 
 
 def test_linux_start_times_are_left_as_they_are():

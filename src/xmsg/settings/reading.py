@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from xmsg import paths
 from xmsg.client.text import decode
 from xmsg.core.errors import Code, Json, Refusal
+from xmsg.settings import node_name
 from xmsg.settings.fields import fold_key
 from xmsg.settings.model import Settings
 
@@ -36,7 +37,7 @@ def load(flags: Mapping[str, Any] | None = None) -> Settings:
             settings = Settings.model_validate(merged)
         except ValidationError as error:
             raise _bad(source, "; ".join(map(_explain, error.errors()))) from None
-    return settings
+    return settings if "node" in merged else Settings.model_validate(merged | {"node": node_name.keep(settings.node)})
 
 
 def _read(file: Path) -> Json:

@@ -1,7 +1,11 @@
 """Which repository and branch a folder is on, read from git's files: running git would cost more than a send."""
 
 import os
+import sys
+import threading
 from typing import NamedTuple
+
+_LONGEST_READ = 0.2  # seconds
 
 
 class Checkout(NamedTuple):
@@ -9,7 +13,28 @@ class Checkout(NamedTuple):
     branch: str = ""
 
 
+_readers: dict[str, threading.Thread] = {}
+_last_read: dict[str, Checkout] = {}
+
+
 def checkout(cwd: str) -> Checkout:
+    return _read(cwd) if sys.platform == "linux" else _read_aside(cwd)
+
+
+def _read_aside(cwd: str) -> Checkout:
+    """On macOS a read in ~/Documents and the like blocks until the person answers a prompt, and the daemon must not."""
+
+    def read() -> None:
+        _last_read[cwd] = _read(cwd)
+
+    if cwd not in _readers or not _readers[cwd].is_alive():
+        reader = _readers[cwd] = threading.Thread(target=read, daemon=True)
+        reader.start()
+        reader.join(_LONGEST_READ)
+    return _last_read.get(cwd, Checkout())
+
+
+def _read(cwd: str) -> Checkout:
     if not os.path.isabs(cwd) or "\0" in cwd:
         return Checkout()
     folder = real = os.path.realpath(cwd)

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import struct
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -9,6 +10,9 @@ from functools import partial
 from pathlib import Path
 
 _READ = 3072  # bytes; less than a page, so that it is we who decide where the kernel breaks off
+_FLOCK = struct.Struct("qqihh")  # macOS's struct flock: start, length, pid, type, whence
+
+_last_holders: dict[str, int] = {}  # by real path, on macOS
 
 
 def take(file: Path) -> int | None:
@@ -27,7 +31,7 @@ def holders(files: Iterable[Path]) -> dict[Path, int]:
     files = list(files)
     if not files:
         return {}
-    return _holders_linux(files) if sys.platform == "linux" else _holders_portable(files)
+    return _holders_linux(files) if sys.platform == "linux" else _holders_macos(files)
 
 
 def _holders_linux(files: list[Path]) -> dict[Path, int]:
@@ -72,14 +76,26 @@ def _has_open(pid: int, file: Path) -> bool:
     return False
 
 
-def _holders_portable(files: list[Path]) -> dict[Path, int]:
-    """macOS does not list locks. A harness keeps a lock file open only while it holds it."""
+def _holders_macos(files: list[Path]) -> dict[Path, int]:
+    """macOS tells whether a file is locked, but not by whom. A harness has it open only while it holds the lock.
+
+    Listing every process's open files is slow, so the last known holders come first, and are usually all it takes.
+    """
     import psutil
 
-    wanted = {str(file.resolve()): file for file in files}
+    wanted = {os.path.realpath(file): file for file in files if _is_locked_macos(file)}
     found: dict[Path, int] = {}
-    for process in psutil.process_iter(["uids"]):
-        with suppress(psutil.Error):
-            if process.info["uids"] and process.info["uids"].real == os.getuid():
-                found |= {wanted[one.path]: process.pid for one in process.open_files() if one.path in wanted}
+    for pid in [*{_last_holders[path] for path in wanted if path in _last_holders}, *psutil.pids()]:
+        if not wanted:
+            break
+        with suppress(psutil.Error):  # gone, or another user's
+            for path in {one.path for one in psutil.Process(pid).open_files()} & wanted.keys():
+                found[wanted.pop(path)] = _last_holders[path] = pid
     return found
+
+
+def _is_locked_macos(file: Path) -> bool:
+    with suppress(OSError), open(file, "rb") as opened:
+        obstacle = fcntl.fcntl(opened, fcntl.F_GETLK, _FLOCK.pack(0, 0, 0, fcntl.F_WRLCK, os.SEEK_SET))
+        return bool(_FLOCK.unpack(obstacle)[3] != fcntl.F_UNLCK)
+    return False

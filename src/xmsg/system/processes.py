@@ -34,7 +34,9 @@ def _inspect_portable(pid: int) -> tuple[str, int] | None:
 
     try:
         process = psutil.Process(pid)
-        return None if process.status() == psutil.STATUS_ZOMBIE else (str(int(process.create_time())), process.ppid())
+        # The kernel's own figure, which `ps` shows too. The public create_time() shifts it when the clock has been set.
+        start = process._proc.create_time(monotonic=True)  # type: ignore[attr-defined]
+        return None if process.status() == psutil.STATUS_ZOMBIE else (str(int(start)), process.ppid())
     except (psutil.Error, ValueError, OverflowError):
         return None
 
