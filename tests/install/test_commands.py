@@ -77,14 +77,21 @@ def test_a_link_on_path_is_preferred_since_it_outlasts_an_upgrade(world):
     assert command(world) == str(world.bin / "xmsg")
 
 
-def test_the_script_makes_its_environment_once_and_again_after_a_failure(world):
+@pytest.fixture
+def checkout(world):
+    """With a stand-in for the environment, whose xmsg prints its arguments."""
     checkout = world.work / "my checkout"
     shutil.copytree(Path(__file__).parents[2] / "scripts", checkout / "scripts")
     (checkout / "pyproject.toml").write_text("first")
-    (world.bin / "xmsg").symlink_to(checkout / "scripts/xmsg")
     (programs := checkout / ".venv/bin").mkdir(parents=True)
     for name in ("python", "xmsg"):
         (programs / name).symlink_to(world.program(f"echo-{name}", 'echo "$@"'))
+    world.program("uv", "exit 0")
+    return checkout
+
+
+def test_the_script_makes_its_environment_once_and_again_after_a_failure(world, checkout):
+    (world.bin / "xmsg").symlink_to(checkout / "scripts/xmsg")
 
     def run(uv_status):
         world.program("uv", f"exit {uv_status}")
@@ -94,3 +101,35 @@ def test_the_script_makes_its_environment_once_and_again_after_a_failure(world):
     assert [run(1), run(0), run(1)] == [(1, "", True), (0, "list\n", True), (0, "list\n", False)]
     (checkout / "pyproject.toml").write_text("second")
     assert run(0) == (0, "list\n", True)
+
+
+def script_says(world, checkout, *arguments, path=""):
+    env = world.environ({"PATH": f"{world.bin}:{path}:/usr/bin:/bin"})
+    done = subprocess.run([checkout / "scripts/xmsg", *arguments], env=env, capture_output=True, text=True, check=True)
+    assert done.stdout == " ".join(arguments) + "\n"
+    return done.stderr
+
+
+def test_the_script_s_install_puts_it_on_path(world, checkout):
+    link = world.home / ".local/bin/xmsg"
+    for arguments in (["list"], ["install", "--dry-run"], ["install", "--help"], ["send", "bot", "install"]):
+        script_says(world, checkout, *arguments)
+    assert not link.is_symlink()
+    for _ in range(2):
+        assert f"add {link.parent} to your PATH" in script_says(world, checkout, "install")
+    assert script_says(world, checkout, "install", "claude", path=link.parent) == ""
+    assert world.run("xmsg", "list", env={"PATH": f"{link.parent}:/usr/bin:/bin"}) == "list\n"
+
+
+@pytest.mark.parametrize("other", ["file", "broken link", "elsewhere on PATH"])
+def test_the_script_leaves_another_xmsg_its_name_and_says_so_each_time(world, checkout, other):
+    (link := world.home / ".local/bin/xmsg").parent.mkdir()
+    if other == "file":
+        link.write_text("theirs")
+    elif other == "broken link":
+        link.symlink_to("gone")
+    else:
+        world.program("xmsg", "exit 1")
+    for _ in range(2):
+        assert f"link {checkout}/scripts/xmsg into a folder on PATH" in script_says(world, checkout, "install")
+    assert link.resolve() != checkout / "scripts/xmsg"
