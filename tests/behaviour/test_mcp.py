@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.rig.mcp_client import unwrap
+from tests.rig import standin_claude
+from tests.rig.mcp_client import McpClient, unwrap
 from tests.rig.node import message_id, only, refused
 from tests.rig.world import PATIENCE, wait
 
@@ -33,6 +34,35 @@ def test_the_six_tools_are_small_and_need_no_search(client):
         assert tool["_meta"]["anthropic/alwaysLoad"] is True
     schemas = [json.dumps(tool["inputSchema"], separators=(",", ":")) for tool in tools.values()]
     assert len("".join(schemas) + "".join(tool["description"] for tool in tools.values())) <= 4000
+
+
+def test_every_argument_has_one_plain_type(client):
+    fields = [field for tool in client.tools().values() for field in tool["inputSchema"]["properties"].values()]
+    assert {field["type"] for field in fields} == {"string", "number", "boolean"}
+    assert {key for field in fields for key in field} == {"type", "description"}
+
+
+@pytest.mark.parametrize("to", [["ann", "bo"], '["ann", "bo"]', ' [ "ann","bo" ]'])
+def test_several_recipients_are_a_list_or_one_written_out(node, client, to):
+    for name in ("ann", "bo"):
+        node.call("inbox", from_=name)
+    assert [one["address"] for one in client.call("send", to=to, text="hello")["messages"]] == ["ann@here", "bo@here"]
+
+
+@pytest.mark.parametrize("title", ["[1]", "[WIP] login, again", '["quoted"] title'])
+def test_a_title_with_brackets_is_no_list(node, client, title):
+    session = standin_claude.start(node, title)
+    assert only(client.call("send", to=title, text="hello")["messages"])["address"] == session.address
+
+
+@pytest.mark.parametrize(("asked", "agreed"), [("2025-03-26", "2024-11-05"), ("2025-06-18", "2025-06-18")])
+def test_the_revision_that_requires_batches_is_not_agreed_to(node, asked, agreed):
+    client = McpClient(["xmsg", "mcp", "--name", "editor"], env=node.world.env)
+    about = {"capabilities": {}, "clientInfo": {"name": "rig", "version": "0"}}
+    assert client.request("initialize", protocolVersion=asked, **about)["result"]["protocolVersion"] == agreed
+    client.notify("notifications/initialized")
+    assert client.call("list")["you"] == "editor@here"
+    assert client.close() == 0
 
 
 def test_a_result_is_structured_and_the_same_json_as_text(client):
@@ -71,8 +101,8 @@ def test_bad_calls_are_refused_and_the_session_goes_on(node, client):
         with refused("bad_request"):
             client.call(name, **arguments)
     for name in ("resume", "show", "nonsense"):  # the socket's other actions are no tools
-        answer = client.finish(client.begin_call(name, {}))
-        assert "error" in answer or answer["result"]["isError"]
+        error = client.finish(client.begin_call(name, {}))["error"]
+        assert (error["code"], error["message"].split(". ")[0]) == (-32602, f"There is no tool '{name}'")
     for junk in (b"not json\n", b"[]\n", b"\xff\xfe\n", b"\n", b'{"jsonrpc": "2.0", "id": {}, "method": 5}\n'):
         client.write(junk)
     with refused("too_large"):

@@ -1,10 +1,13 @@
 """What each operation takes. The MCP tools' schemas are made from these, so a description here is read by models."""
 
+import json
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from xmsg.bus.validation import validated
 from xmsg.client import shipped
@@ -70,8 +73,23 @@ class List(Arguments):
     parked: bool = Field(False, description="Also sessions that have exited")
 
 
+def _list_in_text(to: object) -> object:
+    with suppress(ValueError, RecursionError):
+        if isinstance(to, str) and re.match(r'\s*\[\s*"', to):
+            return json.loads(to)
+    return to
+
+
+# Some model services reject a schema with several types. So models are told of a string, and write a list into that.
+Targets = Annotated[
+    Short | Annotated[list[Short], Field(min_length=1, max_length=200)],
+    BeforeValidator(_list_in_text),
+    WithJsonSchema({"type": "string", "description": 'One recipient, or several as ["a", "b"]'}),
+]
+
+
 class Send(Arguments):
-    to: Short | Annotated[list[Short], Field(min_length=1, max_length=200)]
+    to: Targets
     text: Text
     wait: Wait = 0
     fyi: bool = Field(False, description="No answer is needed")

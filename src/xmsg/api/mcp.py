@@ -17,7 +17,7 @@ from xmsg.api.operations import perform
 from xmsg.bus.bus import Bus, McpConnection
 from xmsg.bus.ports import Observer
 from xmsg.client.relay import CANCELLED_FIELD, KEY_FIELD
-from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
+from xmsg.core.errors import Code, Json, Refusal, StorageError
 from xmsg.core.escaping import well_formed
 from xmsg.core.messages import Via
 
@@ -34,13 +34,14 @@ async def mcp(call: Call, wanted: arguments.Mcp) -> None:
             await replace(call, over_mcp=True).caller()  # joins, so that others can write to it at once
     connected = call.bus.mcp_connected(call.evidence.ancestry, wanted.resumed)
     with connected as mcp_connection, closing(Calls(call.bus, call.connection)) as calls:
+        await _load_sdk(call.bus)
         await call.connection.send({"status": "ok"})
         await _Session(call, calls, mcp_connection, wanted.reply_only).run()
 
 
 async def load_sdk_if_used(bus: Bus) -> None:
     """Codex's first turn waits only a second for its tools, so a daemon that has ever served MCP gets ready early."""
-    with suppress(StorageError):
+    with suppress(Refusal, StorageError):
         if bus.context.store.fact(_USED):
             await _load_sdk(bus)
 
@@ -50,7 +51,11 @@ async def _load_sdk(bus: Bus) -> None:
     with suppress(StorageError):
         if not bus.context.store.fact(_USED):
             bus.context.store.set_fact(_USED, "yes")
-    await asyncio.to_thread(_import_sdk)
+    try:
+        await asyncio.to_thread(_import_sdk)
+    except ImportError as error:
+        remedy = "Run `xmsg shutdown`, and try again. If that does not help, install xmsg anew."
+        raise Refusal(Code.UNAVAILABLE, f"The daemon cannot load the mcp SDK: {error}.", remedy) from error
 
 
 @cache
@@ -68,13 +73,12 @@ class _Session(Observer):
         self._switched = asyncio.Event()
 
     async def run(self) -> None:
-        await _load_sdk(self._bus)
         from xmsg.api import sdk
 
         try:
             async with asyncio.TaskGroup() as tasks:
                 announcer = tasks.create_task(self._announce_switch())
-                await sdk.serve(self, tools.INSTRUCTIONS, self._list_tools, self._call_tool)
+                await sdk.serve(self, tools.INSTRUCTIONS, tools.TOOLS, self._list_tools, self._call_tool)
                 announcer.cancel()
         except* Exception as errors:  # whatever a client did to its own session, the others go on
             if not self._connection.is_gone:
@@ -122,8 +126,6 @@ class _Session(Observer):
 
     def _check(self, name: str) -> None:
         self._bus.check_switch()
-        if name not in tools.TOOLS:
-            raise Refusal(Code.BAD_REQUEST, f"There is no tool {quoted(name)}.", f"Use {', '.join(tools.TOOLS)}.")
         if self._reply_only and name not in tools.REPLY_ONLY:
             raise Refusal(Code.DENIED, "This session may only answer messages.", "Use `reply`, or ask your user.")
 

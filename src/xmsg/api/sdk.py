@@ -1,18 +1,21 @@
 """The `mcp` SDK, whichever major is installed: nixpkgs ships 1.x and PyPI 2.x. Nothing else imports it."""
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from typing import Any, Protocol
 
 from mcp import types
 from mcp.server import lowlevel, stdio
+from mcp.shared import exceptions
 
 from xmsg import __version__
-from xmsg.core.errors import Json
+from xmsg.core.errors import Json, quoted
 
 # The two majors' signatures differ, so no one set of annotations fits both.
 _Server: Any = lowlevel.Server
 _stdio_server: Any = stdio.stdio_server
+_exceptions: Any = exceptions
+_IS_V1 = hasattr(_Server, "call_tool")
 
 logging.getLogger("mcp").setLevel(logging.CRITICAL)  # it logs whole requests, and logs never hold text
 
@@ -30,6 +33,7 @@ class Lines(Protocol):
 async def serve(
     lines: Lines,
     instructions: str,
+    names: Collection[str],
     list_tools: Callable[[], list[Json]],
     call_tool: Callable[[str, Json, Json], Awaitable[Json]],
 ) -> None:
@@ -39,9 +43,11 @@ async def serve(
         return types.ListToolsResult.model_validate({"tools": list_tools()})
 
     async def call(params: Any, meta: Json) -> types.CallToolResult:
+        if params.name not in names:
+            raise _invalid_params(f"There is no tool {quoted(params.name)}. Use {', '.join(names)}.")
         return types.CallToolResult.model_validate(await call_tool(params.name, params.arguments or {}, meta))
 
-    if hasattr(_Server, "call_tool"):
+    if _IS_V1:
         server = _Server("xmsg", version=__version__, instructions=instructions)
         wrap: Any = types.ServerResult
 
@@ -66,3 +72,9 @@ async def serve(
     options = server.create_initialization_options(lowlevel.NotificationOptions(tools_changed=True))
     async with _stdio_server(lines, lines) as (incoming, outgoing):
         await server.run(incoming, outgoing, options)
+
+
+def _invalid_params(message: str) -> Exception:
+    data = types.ErrorData(code=types.INVALID_PARAMS, message=message)
+    error: Exception = _exceptions.McpError(data) if _IS_V1 else _exceptions.MCPError(data.code, data.message)
+    return error

@@ -65,8 +65,4 @@ def _terse(schema: Json) -> Json:
     terse: Json = {key: schema[key] for key in ("type", "description", "required") if key in schema}
     if "properties" in schema:
         terse["properties"] = {name: _terse(field) for name, field in schema["properties"].items()}
-    if "anyOf" in schema:
-        terse["anyOf"] = [_terse(choice) for choice in schema["anyOf"]]
-    if "items" in schema:
-        terse["items"] = _terse(schema["items"])
     return terse

@@ -30,6 +30,8 @@ _PATIENCE = 10.0  # for how long a request waits for a daemon
 _DEEPEST = 100
 _LONGEST_WAIT = 110
 _HANDSHAKE_ID = "xmsg/handshake"
+# One revision of MCP requires batches, which the SDK does not take. Its clients are offered the one before.
+_WITH_BATCHES, _BEFORE_BATCHES = "2025-03-26", "2024-11-05"
 _PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD, _INTERNAL_ERROR = -32700, -32600, -32601, -32603
 
 
@@ -84,6 +86,8 @@ class Relay:
         method, params = frame.get("method"), frame.get("params")
         if method == "server/discover":  # the harness falls back to `initialize`, which both SDK majors speak
             return _fail(request_id, _NO_SUCH_METHOD, "Use initialize.")
+        if isinstance(params, dict) and method == "initialize" and params.get("protocolVersion") == _WITH_BATCHES:
+            params["protocolVersion"] = _BEFORE_BATCHES
         if isinstance(params, dict) and method == "tools/call":
             meta = params.get("_meta")
             params["_meta"] = {**(meta if isinstance(meta, dict) else {}), KEY_FIELD: os.urandom(12).hex()}
@@ -115,8 +119,8 @@ class Relay:
         assert self._daemon
         try:
             self._daemon.fill()
-        except OSError:
-            return self._hang_up()
+        except OSError as error:  # a daemon that hangs up on every `initialize` is as good as none
+            return self._hang_up() if self._handshake else self._give_up_if_late(error)
         while line := self._daemon.buffered_line():
             frame = json.loads(line)
             if "method" in frame:
