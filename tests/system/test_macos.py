@@ -3,9 +3,11 @@
 Those answers are read from XNU's and psutil's sources: no Mac has confirmed them.
 """
 
+import asyncio
 import errno
 import fcntl
 import os
+import shutil
 import struct
 import sys
 import time
@@ -14,10 +16,10 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from tests.rig.world import wait
+from tests.rig.world import PATIENCE, wait
 from xmsg import paths
 from xmsg.client.calls import Client
-from xmsg.system import credentials, git, locks, processes
+from xmsg.system import credentials, git, locks, processes, watching
 
 
 @pytest.fixture(autouse=True)
@@ -111,3 +113,25 @@ def test_a_folder_that_waits_for_consent_holds_up_nothing(world):
     assert [git.checkout(str(world.work)) for _ in range(3)] == [("", "")] * 3
     head.write_text("ref: refs/heads/main\n")
     wait(lambda: git.checkout(str(world.work)) == (str(world.work), "main"))
+
+
+def test_folders_are_polled_so_that_a_file_held_open_is_heard(world, monkeypatch):
+    monkeypatch.delattr(watching.watchfiles, "watch")
+    folder, watcher, heard = world.work / "sessions", watching.Watcher(), asyncio.Queue()
+
+    async def main():
+        watcher.watch([folder], lambda: heard.put_nowait([file.read_text() for file in folder.glob("*")]))
+        running = asyncio.create_task(watcher.run())
+        assert await heard.get() == []
+        folder.mkdir()
+        with (folder / "rollout").open("w", buffering=1) as rollout:
+            for lines in (1, 2):
+                rollout.write("a row\n")
+                while await heard.get() != ["a row\n" * lines]:
+                    pass
+        shutil.rmtree(folder)
+        while await heard.get():
+            pass
+        running.cancel()
+
+    asyncio.run(asyncio.wait_for(main(), PATIENCE))

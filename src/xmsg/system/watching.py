@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import stat
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ log = logging.getLogger(__name__)
 _STEP_MS = 40  # watchfiles wakes this often even when nothing happens, and takes up to twice this to tell of a change
 _DEBOUNCE_MS = 80  # the longest that a stream of changes may put off the callbacks
 _RETRY = 2.0
+_POLL = 0.25
 
 
 Anchors = dict["_Watch", tuple[str, int]]
@@ -58,6 +60,20 @@ class Watcher:
             self._restart()
 
     async def run(self) -> None:
+        await (self._listen() if sys.platform == "linux" else self._poll())
+
+    async def _poll(self) -> None:
+        """macOS's events say nothing of a file that is held open, and cover whole trees, such as HOME."""
+        before: dict[_Watch, set[tuple[int, int, int]]] = {}
+        while True:
+            now = await asyncio.to_thread(
+                lambda watches: {one: _snapshot(one.folder) for one in watches}, self._watches
+            )
+            self._call([watch for watch in now if now[watch] != before.get(watch)])
+            before = now
+            await asyncio.sleep(_POLL)
+
+    async def _listen(self) -> None:
         while True:
             await self._outdated.wait()
             self._outdated.clear()
@@ -123,3 +139,15 @@ def _anchor(folder: Path) -> tuple[str, int]:
             if stat.S_ISDIR((status := path.stat()).st_mode):
                 return str(path), status.st_ino
     return os.sep, 0
+
+
+def _snapshot(path: Path) -> set[tuple[int, int, int]]:
+    """The inode, time and size of a file, or of a folder and each of its entries."""
+    paths, found = [path], set()
+    with suppress(OSError):
+        paths += path.iterdir()
+    for one in paths:
+        with suppress(OSError):
+            status = one.stat()
+            found.add((status.st_ino, status.st_mtime_ns, status.st_size))
+    return found
