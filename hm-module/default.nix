@@ -1,5 +1,5 @@
 # programs.xmsg: the package, its settings and its service. harnesses.nix wires up the harnesses.
-{ config, lib, pkgs, ... }:
+{ config, osConfig ? null, lib, pkgs, ... }:
 let
   cfg = config.programs.xmsg;
   home = config.home.homeDirectory;
@@ -7,7 +7,10 @@ let
   environment = import ./environment.nix { inherit config lib; };
   inherit (environment) variables;
   settings = import ../nix/settings.nix { inherit lib pkgs; } "programs.xmsg.settings" cfg.settings;
-  unit = import ../nix/unit.nix command;
+  unit = import ../nix/unit.nix {
+    inherit pkgs command;
+    tmuxFolder = config.home.sessionVariables.TMUX_TMPDIR or osConfig.environment.variables.TMUX_TMPDIR or null;
+  };
 
   enabledHarnesses = lib.attrNames (lib.filterAttrs (_: harness: harness.enable) cfg.harnesses);
 
@@ -86,6 +89,7 @@ in
           Requires = [ "xmsg.socket" ];
           After = [ "xmsg.socket" ];
           X-Restart-Triggers = [ "${settings.file}" ];
+          X-SwitchMethod = "restart"; # if stopped before the reload, an open session would start the old one again
         };
         Service = unit.service // {
           Environment = lib.mapAttrsToList assignment serviceVariables;
@@ -96,11 +100,13 @@ in
       launchd.agents.xmsg = {
         enable = true;
         config = {
-          ProgramArguments = [ command "serve" ];
+          ProgramArguments = [ "${unit.program}" "serve" "--replace" ]; # a client may have started one meanwhile
           EnvironmentVariables = serviceVariables;
           RunAtLoad = true;
           KeepAlive.SuccessfulExit = false;
           AbandonProcessGroup = true; # agents that xmsg started outlive it
+          ProcessType = "Interactive"; # or launchd throttles it, and them
+          StandardErrorPath = "${home}/Library/Logs/xmsg.log";
         };
       };
     })

@@ -34,24 +34,41 @@ let
 
   exports = lib.mapAttrsToList (key: value: "export ${key}=${lib.escapeShellArg value}\n") variables;
   script =
-    action: name: arguments:
-    pkgs.writeShellScript "xmsg-${action}-${name}" ''
-      ${lib.concatStrings exports}exec ${command} ${action} ${name} ${lib.escapeShellArgs arguments}
+    action: arguments:
+    pkgs.writeShellScript "xmsg-${action}" ''
+      ${lib.concatStrings exports}exec ${command} ${action} ${lib.escapeShellArgs arguments}
     '';
+
+  tooOld =
+    harness:
+    let
+      module = config.programs.${harness.module or ""} or { };
+      packages =
+        lib.optional (module.enable or false && module.package != null) module.package
+        ++ lib.filter (package: package.pname or "" == harness.module or null) config.home.packages;
+      isOld = version: lib.versionOlder version (harness.min_version or version);
+    in
+    map (version: ''
+      xmsg needs ${harness.title} ${harness.min_version} or later, and your configuration installs ${version}.
+      Take it from a newer nixpkgs.
+    '') (lib.filter isOld (lib.unique (builtins.catAttrs "version" packages)));
 
   enabled = lib.mapAttrsToList (name: route: {
     inherit (route) assertions;
     # Moving the harness's folder changes this, and so cleans the old one.
     id = "${name}-${builtins.substring 0 8 (builtins.hashString "sha256" route.folder)}";
-    install = script "install" name (
-      [ "--command" command (if cfg.harnesses.${name}.replyOnly then "--reply-only" else "--no-reply-only") ]
+    install = script "install" (
+      [ name "--command" command (if cfg.harnesses.${name}.replyOnly then "--reply-only" else "--no-reply-only") ]
       ++ lib.concatMap (piece: [ "--skip" piece ]) route.installerSkips
     );
-    uninstall = script "uninstall" name [ ];
+    uninstall = script "uninstall" [ name ];
+    vacate = lib.optional (route.linked != [ ]) (script "vacate" ([ name ] ++ route.linked));
+    warnings = tooOld descriptions.${name};
   }) (lib.filterAttrs (name: _: cfg.harnesses.${name}.enable) routes);
 
   uninstallers = ".local/share/xmsg/uninstall";
-  orWarn = ''|| warnEcho "xmsg left a file alone; see above."'';
+  orWarn = ''|| warnEcho "xmsg could not do it all; see above."'';
+  runAll = lib.concatMapStrings (it: "run ${it} ${orWarn}\n");
 in
 {
   options.programs.xmsg.harnesses = lib.mapAttrs harnessOptions descriptions;
@@ -60,10 +77,14 @@ in
     programs = lib.foldl' (sum: route: sum // route.programs) { } (lib.attrValues routes);
 
     assertions = lib.concatMap (harness: harness.assertions) enabled;
+    warnings = lib.concatMap (harness: harness.warnings) enabled;
 
     home = {
       # Each generation carries what undoes it, so the next can do without the package.
       file = lib.mkMerge (map (it: { "${uninstallers}/${it.id}".source = it.uninstall; }) enabled);
+
+      # A file that only xmsg wrote must not stop the link that now takes its place, so this cannot wait for the checks.
+      activation.xmsgVacate = lib.hm.dag.entryBefore [ "checkLinkTargets" ] (runAll (lib.concatMap (it: it.vacate) enabled));
 
       activation.xmsgUninstall = lib.hm.dag.entryBetween [ "linkGeneration" ] [ "writeBoundary" ] ''
         for xmsgScript in "$HOME"/${uninstallers}/*; do
@@ -73,8 +94,11 @@ in
         done
       '';
 
-      activation.xmsgInstall = lib.mkIf (enabled != [ ]) (
-        lib.hm.dag.entryAfter [ "linkGeneration" ] (lib.concatMapStrings (it: "run ${it.install} ${orWarn}\n") enabled)
+      # After the service's restart, as these replace an old daemon that is still there.
+      activation.xmsgInstall = lib.mkIf cfg.enable (
+        lib.hm.dag.entryAfter [ "linkGeneration" "reloadSystemd" "setupLaunchAgents" ] (
+          runAll (if enabled == [ ] then [ (script "refresh" [ ]) ] else map (it: it.install) enabled)
+        )
       );
     };
   };

@@ -85,6 +85,8 @@ in
 
   installerSkips = lib.attrNames (removeAttrs harness.pieces (lib.attrNames throughInstaller));
 
+  linked = lib.attrNames (lib.filterAttrs (_: piece: isReadOnlyIn config (pathOf piece)) harness.pieces);
+
   assertions = lib.mapAttrsToList (pieceName: piece: {
     assertion = !isReadOnlyIn config (pathOf piece);
     message = ''

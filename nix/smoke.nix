@@ -9,6 +9,6 @@ runCommand "xmsg-smoke" { } ''
   xmsg send user "hello from the store" --from smoke
   xmsg inbox --json | grep "hello from the store"
   xmsg doctor
-  kill "$(xmsg status --json | sed -E 's/.*"pid": ([0-9]+).*/\1/')"
+  xmsg shutdown
   touch $out
 ''

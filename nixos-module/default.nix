@@ -5,7 +5,11 @@ let
 
   cfg = config.services.xmsg;
   settings = import ../nix/settings.nix { inherit lib pkgs; } "services.xmsg.settings" cfg.settings;
-  unit = import ../nix/unit.nix (lib.getExe cfg.package);
+  unit = import ../nix/unit.nix {
+    inherit pkgs;
+    command = lib.getExe cfg.package;
+    tmuxFolder = config.environment.variables.TMUX_TMPDIR or null;
+  };
 
   ordinaryUsers = lib.attrNames (lib.filterAttrs (_: user: user.isNormalUser) config.users.users);
   served = if cfg.users == [ ] then ordinaryUsers else lib.unique cfg.users;
@@ -91,6 +95,7 @@ in
         requires = [ "xmsg.socket" ];
         after = [ "xmsg.socket" ];
         restartTriggers = [ settings.file ];
+        stopIfChanged = false; # if stopped before the reload, an open session would start the old one again
         # The user's own tmux comes first, as it must match their server.
         path = unit.prefixes { home = "%h"; user = "%u"; } ++ [ pkgs.tmux ];
         serviceConfig = unit.service;

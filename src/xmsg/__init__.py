@@ -1,6 +1,6 @@
 """Messages between the coding-agent sessions a person already runs. `Client` is the way in for programs."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Client", "NoDaemon", "Refused"]
 
 TYPE_CHECKING = False  # every hook call imports this module, and `typing` costs as much as starting Python

@@ -22,14 +22,14 @@ from xmsg.federation.service import Federation
 from xmsg.harnesses import registry
 from xmsg.settings import Settings, reading
 from xmsg.store import Store
-from xmsg.system import files
+from xmsg.system import build, files
 
 log = logging.getLogger(__name__)
 
 _OPEN_FILES = 10240  # two for each session; macOS allows 256 by default, and no more than this
 
 
-def serve(flags: Mapping[str, Any]) -> None:
+def serve(flags: Mapping[str, Any], *, replace: bool = False) -> None:
     """Run until SIGTERM or SIGINT. `flags` are settings from the command line. Raises Refusal if it cannot start."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("xmsg").setLevel(logging.INFO)
@@ -38,7 +38,8 @@ def serve(flags: Mapping[str, Any]) -> None:
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(_OPEN_FILES, hard % 2**63)), hard))
     settings = reading.load(flags)
-    with listener.listening() as (listening, path):
+    build.identity()  # now, before an upgrade can change the files
+    with listener.listening(replace=replace) as (listening, path):
         try:
             asyncio.run(_run(settings, flags, listening, path))
         except StorageError as error:
@@ -98,7 +99,7 @@ def _follow_settings(bus: Bus, flags: Mapping[str, Any]) -> None:
                 bus.settings_changed()
 
     # Both ends of a link: Home Manager replaces the link, and an editor writes to what it points at.
-    bus.watcher.watch({folder for file in reading.files() for folder in (file.parent, file.resolve().parent)}, reload)
+    bus.watcher.watch({folder for file in reading.files() for folder in (file.parent, file.resolve())}, reload)
 
 
 def _finish_with_socket(bus: Bus, path: str, finished: asyncio.Event) -> None:

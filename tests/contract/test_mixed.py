@@ -4,9 +4,11 @@ import sys
 
 import pytest
 
+import xmsg
 from tests.contract import releases
 from tests.federation.net import LOOPBACK, Broker, free_port, wait_for_peers
 from tests.rig import standin_claude
+from tests.rig.mcp_client import unwrap
 from tests.rig.model import say
 from tests.rig.node import message_id, only
 from tests.rig.world import PATIENCE, wait
@@ -102,3 +104,21 @@ def test_its_node_and_todays_exchange_mail_both_ways(pair):
         far.wait_status(session.id, "parked")
         far.send(session.id, "handed over", from_="script")
         assert standin_claude.start(near, session_id=session.id).got("handed over")
+
+
+@pytest.mark.mcp
+def test_install_replaces_its_daemon_under_its_waiting_relay(released_node):
+    node = released_node
+    node.configure(autostart=True)
+    session = standin_claude.StandIn(node)
+    relay = node.mcp("--name", "editor")
+    waiting = relay.begin_call("send", {"to": "user", "text": "a question", "wait": 100})
+    asked = only(node.call("inbox", wait=PATIENCE)["messages"])["message_id"]
+    assert session.call("list")["you"] == session.address
+
+    releases.install(node.world)
+    assert "is replaced" in node.cli("install", "claude")["daemon"]
+    assert node.call("status")["version"] == xmsg.__version__
+    node.call("reply", message_id=asked, text="an answer")
+    assert only(unwrap(relay.finish(waiting)["result"])["replies"])["text"] == "an answer"
+    assert session.call("list")["you"] == session.address

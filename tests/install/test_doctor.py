@@ -12,15 +12,13 @@ import pytest
 from tests.rig import standin_claude
 from tests.rig.node import only
 from tests.rig.world import wait
-from xmsg.doctor import daemon
+from xmsg.doctor import daemon, wiring
 from xmsg.install import descriptions
 from xmsg.settings import Settings
 
-ONLY_XMSG = {"PATH": str(Path(sys.executable).parent)}
-
 
 def faults(node):
-    done = node.run("doctor", "--json", env=ONLY_XMSG)
+    done = node.run("doctor", "--json", env={"PATH": f"{node.world.bin}:{Path(sys.executable).parent}"})
     report = json.loads(done.stdout)
     found = [check for check in report["checks"] if not check["ok"]]
     assert all(check["fix"] for check in found)
@@ -96,6 +94,35 @@ def test_settings_of_the_harness_that_get_in_the_way(world, node, extra, words):
         assert word in fault["detail"]
 
 
+@pytest.mark.parametrize(
+    ("harness", "said", "old"),
+    [
+        ("codex", "codex-cli 0.146.0", "0.146.0"),
+        ("codex", "codex-cli 0.99.0-alpha.2", "0.99.0"),
+        ("codex", "codex-cli 1.0.0", None),
+        ("codex", "", None),
+        ("claude", "2.1.80 (Claude Code)", "2.1.80"),
+        ("dsh", "0.1.5-rc.2", "0.1.5"),
+        ("dsh", "0.2.1-rc.2", None),
+    ],
+)
+def test_a_harness_that_is_too_old(world, node, harness, said, old):
+    world.program(harness, f"echo '{said}'")
+    node.run("install", harness)
+    detail = f"it is version {old}, and xmsg needs {descriptions()[harness].min_version} or later"
+    assert [fault["detail"] for fault in faults(node)] == ([detail] if old else [])
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("harness", ["claude", "codex", "dsh"])
+def test_a_real_harness_s_version_is_read(world, monkeypatch, harness):
+    for name, value in world.env.items():
+        monkeypatch.setenv(name, value)
+    described = descriptions()[harness]
+    assert list(wiring._age(described)) == []
+    assert "needs 99.0" in only(list(wiring._age(described.model_copy(update={"min_version": "99.0"})))).detail
+
+
 def test_no_daemon_and_bad_settings(cold_node):
     cold_node.configure(pases=3)
     settings, absent = faults(cold_node)
@@ -138,12 +165,7 @@ def examine(node, monkeypatch):
     return lambda: [check for check in daemon.examine(Settings()) if not check.ok]
 
 
-def test_a_daemon_of_another_version(node, examine, monkeypatch):
-    monkeypatch.setattr(daemon, "__version__", "99")
-    assert f"`kill {node.process.pid}`" in only(examine()).fix
-
-
 def test_a_frozen_daemon(node, examine, monkeypatch):
-    monkeypatch.setattr(daemon, "PATIENCE", 0.1)
+    monkeypatch.setattr("xmsg.install.daemon.TIMEOUT", 0.1)
     node.process.send_signal(signal.SIGSTOP)
     assert f"`kill -9 {node.process.pid}`" in only(examine()).fix

@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import shutil
 import subprocess
 from functools import cache
 from pathlib import Path
@@ -34,6 +35,14 @@ def package():
     return Path(nix("build", *FLAKE, "--no-link", "--print-out-paths").strip())
 
 
+@cache
+def upgraded():
+    """A module's `package` option, set to other code of the same version."""
+    project = shutil.copytree(PROJECT, TOP / f"upgraded-{os.getpid()}")
+    (project / "src/xmsg/change.py").touch()
+    return f"package = pkgs.callPackage {project}/nix/package.nix {{ }};"
+
+
 def evaluate(kind, configuration, system=SYSTEM):
     """The merged configuration, with everything that it names built."""
     arguments = dict(project=PROJECT, nixpkgs=TOP / "nixpkgs", kind=kind, system=system, configuration=configuration)  # noqa: C408
@@ -47,19 +56,23 @@ def switch(world, configuration):
     config = evaluate("home", f'home.homeDirectory = "{world.home}"; {configuration}')
     steps = config["home"]["activation"].values()
 
-    def activate(side):
+    def activate(side, of):
         prelude = 'set -euo pipefail; run() { "$@"; }; warnEcho() { echo "$*" >&2; exit 1; }\n'
         for step in steps:
-            if "linkGeneration" in step[side]:
+            if of in step[side]:
                 world.run("bash", "-c", prelude + step["data"], env={"PATH": "/usr/bin:/bin"})
 
-    activate("before")
-    for path in list(world.home.rglob("*")):
-        if path.is_symlink() and path.readlink().is_relative_to(TOP):
-            path.unlink()
+    activate("before", "checkLinkTargets")
+    links = [path for path in world.home.rglob("*") if path.is_symlink() and path.readlink().is_relative_to(TOP)]
+    for file in config["home"]["file"].values():
+        if (path := world.home / file["target"]).exists() and path not in links:
+            raise NixError(f"{path} would be clobbered")
+    activate("before", "linkGeneration")
+    for path in links:
+        path.unlink()
     for file in config["home"]["file"].values():
         link = world.home / file["target"]
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(file["source"])
-    activate("after")
+    activate("after", "linkGeneration")
     return config

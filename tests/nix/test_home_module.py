@@ -3,9 +3,10 @@ import re
 import tomllib
 from pathlib import Path
 
+import psutil
 import pytest
 
-from tests.nix.driver import NixError, evaluate, package, switch
+from tests.nix.driver import NixError, evaluate, package, switch, upgraded
 from xmsg.install import descriptions, formats
 
 ALL = "programs.xmsg.harnesses = lib.genAttrs %s (_: { enable = true; replyOnly = %%s; });" % (  # noqa: UP031
@@ -134,15 +135,52 @@ def test_without_a_claude_code_package_the_server_needs_no_plugin(world):
 
 
 def test_a_piece_can_move_from_the_installer_to_the_module_and_back(world):
-    settings = world.home / ".claude/settings.json"
-    switch(world, CLAUDE)
+    switch(world, CLAUDE + CODEX + ANTIGRAVITY)
     before = pieces(world)
-    settings.unlink()  # Home Manager would back it up
-    switch(world, CLAUDE + MODULES_IN_USE)
-    assert settings.is_symlink()
-    assert {key: pieces(world)[key] for key in before} == before
-    switch(world, CLAUDE)
+    switch(world, CLAUDE + CODEX + ANTIGRAVITY + MODULES_IN_USE)
+    assert (world.home / ".claude/settings.json").is_symlink()
+    assert (world.home / ".codex/config.toml").is_symlink()
     assert pieces(world) == before
+    switch(world, CLAUDE + CODEX + ANTIGRAVITY)
+    assert pieces(world) == before
+
+
+@pytest.mark.parametrize("addition", ["# a note\n", '[projects."/work"]\ntrust_level = "trusted"\n'])
+def test_a_file_that_holds_more_than_xmsg_wrote_stops_the_switch_and_stays_whole(world, addition):
+    switch(world, CODEX)
+    path = world.home / ".codex/config.toml"
+    path.write_text(text := addition + path.read_text())
+    with pytest.raises(NixError, match="clobbered"):
+        switch(world, CODEX + MODULES_IN_USE)
+    assert path.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("installed", "is_old"),
+    [
+        ('programs.codex = { enable = true; package = codex "0.146.0"; };', True),
+        ('home.packages = [ (codex "0.146.0") ];', True),
+        ('programs.codex = { enable = true; package = codex "0.177.3"; };', False),
+        ('programs.codex.package = codex "0.146.0";', False),
+        ("programs.codex = { enable = true; package = null; };", False),
+    ],
+)
+def test_a_harness_that_is_too_old_gets_a_warning(installed, is_old):
+    codex = 'codex = version: pkgs.git // { pname = "codex"; inherit version; };'
+    warnings = evaluate("home", f"{CODEX} imports = let {codex} in [ {{ {installed} }} ];")["warnings"]
+    needs = f"needs Codex {descriptions()['codex'].min_version} or later, and your configuration installs 0.146.0"
+    assert [needs in warning for warning in warnings] == [True] * is_old
+
+
+@pytest.mark.settings(autostart=True)
+@pytest.mark.parametrize("harness", [CLAUDE, ""])
+def test_a_switch_replaces_a_daemon_that_no_service_runs(world, cold_node, harness):
+    common = f"{harness} programs.xmsg.enable = true; programs.xmsg.service.enable = false;"
+    switch(world, common)
+    world.run(str(package() / "bin/xmsg"), "send", "user", "sent before", "--from", "script")
+    (new,) = switch(world, f"{common} programs.xmsg.{upgraded()}")["home"]["packages"]
+    assert f"{new}/bin/xmsg" in psutil.Process(cold_node.call("status")["pid"]).cmdline()
+    assert cold_node.call("inbox")["messages"][0]["text"] == "sent before"
 
 
 def test_a_moved_folder_reaches_the_installer_and_the_service(world):
@@ -173,8 +211,10 @@ def test_macos_gets_a_launchd_agent_and_its_own_settings_folder():
     config = evaluate("home", CLAUDE + "programs.xmsg.settings.passes = 3;", "aarch64-darwin")
     agent = config["launchd"]["agents"]["xmsg"]
     assert agent["enable"]
-    assert agent["config"]["ProgramArguments"] == [config["home"]["packages"][0] + "/bin/xmsg", "serve"]
+    assert agent["config"]["ProgramArguments"] == [config["home"]["packages"][0] + "/bin/xmsg", "serve", "--replace"]
     assert agent["config"]["AbandonProcessGroup"]
+    assert agent["config"]["ProcessType"] == "Interactive"
+    assert agent["config"]["StandardErrorPath"] == "/home/tester/Library/Logs/xmsg.log"
     assert "Library/Application Support/xmsg/config.toml" in config["home"]["file"]
 
 

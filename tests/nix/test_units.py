@@ -1,10 +1,11 @@
 """The units that each module generates, under a real `systemd --user`."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from tests.nix.driver import RIG, evaluate, package
+from tests.nix.driver import RIG, evaluate, package, upgraded
 
 pytestmark = pytest.mark.root
 
@@ -78,13 +79,68 @@ configure
 """
 
 
-def from_home_manager(world):
-    units = evaluate("home", f'programs.xmsg.enable = true; home.homeDirectory = "{world.home}";')["systemd"]["user"]
+UPGRADE = """
+configure
+build() { xmsg status --json | sed -E 's/.*"build": "([^"]+)".*/\\1/'; }
+old_build=$(build) old_pid=$(main_pid)
+
+: a session is open, and waits for an answer
+coproc session { xmsg mcp --name editor; }
+request() { echo '{"jsonrpc": "2.0",' $1 '}' >&${session[1]}; }
+answer() { read -r -t 110 line <&${session[0]}; [[ $line == *"$1"* ]]; }
+request '"id": 1, "method": "initialize", "params": {"protocolVersion": "2025-11-25", "capabilities": {},
+  "clientInfo": {"name": "test", "version": "0"}}'
+answer serverInfo
+request '"method": "notifications/initialized"'
+request '"id": 2, "method": "tools/call", "params": {"name": "send",
+  "arguments": {"to": "user", "text": "asked before", "wait": 110}}'
+is_asked() { xmsg log | grep editor; }
+until_true is_asked
+
+: the new xmsg cannot displace the old unit, and says so
+PATH=$NEW/bin:$PATH
+if xmsg refresh 2> refresh.log; then false; fi
+grep "If a service runs it" refresh.log
+is_served_by_the_unit
+
+: the switch
+cp new/xmsg.service ~/.config/systemd/user
+if grep -Ex 'X-SwitchMethod=restart|X-StopIfChanged=False' new/xmsg.service; then
+  unit daemon-reload; unit restart xmsg.service
+else
+  unit stop xmsg.service; until_true unit is-active xmsg.service; unit daemon-reload; unit start xmsg.service
+fi
+[ "$(build)" != $old_build ]
+is_gone $old_pid
+is_served_by_the_unit
+xmsg refresh | grep "No daemon runs other code"
+
+: the session gets its answer
+asked=$(xmsg inbox --json | grep "asked before" | sed -E 's/.*"message_id": "([^"]+)".*/\\1/')
+xmsg reply $asked "answered after"
+answer "answered after"
+"""
+
+TMUX = """
+configure "start.command.claude = '$HOME/agent'"
+printf '#!/bin/sh\\necho "trust this folder?"; exec sleep 600\\n' > agent
+chmod +x agent
+started=$(xmsg start claude "a task" --json | sed -E 's/.*"attach": "tmux attach -t ([^"]+)".*/\\1/')
+TMUX_TMPDIR=$XDG_RUNTIME_DIR tmux has-session -t $started
+"""
+# What `programs.tmux.enable` sets, in Home Manager and in NixOS.
+TMUX_TMPDIR = """TMUX_TMPDIR = ''''${XDG_RUNTIME_DIR:-"/run/user/$(id -u)"}'';"""
+
+
+def from_home_manager(world, options="", variables=""):
+    home = f'home = {{ homeDirectory = "{world.home}"; sessionVariables = {{ {variables} }}; }};'
+    units = evaluate("home", f"programs.xmsg = {{ enable = true; {options} }}; {home}")["systemd"]["user"]
     return {"xmsg.service": units["services"]["xmsg"], "xmsg.socket": units["sockets"]["xmsg"]}
 
 
-def from_nixos(_world, users=""):
-    units = evaluate("nixos", f"services.xmsg = {{ enable = true; users = [ {users} ]; }};")["systemd"]["user"]
+def from_nixos(_world, options="", variables=""):
+    environment = f"environment.variables = {{ {variables} }};"
+    units = evaluate("nixos", f"services.xmsg = {{ enable = true; {options} }}; {environment}")["systemd"]["user"]
     service, socket = units["services"]["xmsg"], units["sockets"]["xmsg"]
 
     def common(unit):
@@ -92,14 +148,14 @@ def from_nixos(_world, users=""):
         return {"Unit": order | unit["unitConfig"], "Install": {"WantedBy": unit["wantedBy"]}}
 
     path = "PATH=" + ":".join(f"{prefix}/bin" for prefix in service["path"])
+    added = {"Environment": path, "X-StopIfChanged": service["stopIfChanged"]}
     return {
-        "xmsg.service": common(service) | {"Service": service["serviceConfig"] | {"Environment": path}},
+        "xmsg.service": common(service) | {"Service": service["serviceConfig"] | added},
         "xmsg.socket": common(socket) | {"Socket": socket["socketConfig"] | {"ListenStream": socket["listenStreams"]}},
     }
 
 
-def run_beside(world, units, script):
-    folder = world.home / ".config/systemd/user"
+def write_units(folder, units):
     for name, sections in units.items():
         for target in sections["Install"]["WantedBy"]:
             (folder / f"{target}.wants").mkdir(parents=True)
@@ -109,6 +165,10 @@ def run_beside(world, units, script):
                 file.write(f"[{section}]\n")
                 for key, values in keys.items():
                     file.writelines(f"{key}={one}\n" for one in (values if isinstance(values, list) else [values]))
+
+
+def run_beside(world, units, script):
+    write_units(world.home / ".config/systemd/user", units)
     world.root.chmod(0o755)
     command = ["env", f"PATH={package()}/bin:/usr/bin:/bin", "bash", "-c", PRELUDE + script]
     done = subprocess.run([RIG / "user-systemd", world.home, *command], capture_output=True, text=True, check=False)
@@ -122,9 +182,22 @@ def test_the_life_of_the_unit(world, units):
     run_beside(world, units(world), LIFE)
 
 
+@pytest.mark.parametrize("units", [from_home_manager, from_nixos])
+def test_an_upgrade_with_a_session_open(world, units):
+    new = units(world, upgraded())
+    write_units(world.home / "new", new)
+    folder = Path(new["xmsg.service"]["Service"]["ExecStart"].split()[0]).parents[1]
+    run_beside(world, units(world), f"NEW={folder}\n{UPGRADE}")
+
+
+@pytest.mark.parametrize("units", [from_home_manager, from_nixos])
+def test_a_started_session_is_in_the_tmux_server_that_shells_use(world, units):
+    run_beside(world, units(world, variables=TMUX_TMPDIR), TMUX)
+
+
 def test_a_listed_user_gets_the_unit(world):
-    run_beside(world, from_nixos(world, '"other" "tester"'), "until_true unit is-active xmsg.service")
+    run_beside(world, from_nixos(world, 'users = [ "other" "tester" ];'), "until_true unit is-active xmsg.service")
 
 
 def test_a_user_who_is_not_listed_gets_a_daemon_on_demand(world):
-    run_beside(world, from_nixos(world, '"other"'), NOT_LISTED)
+    run_beside(world, from_nixos(world, 'users = [ "other" ];'), NOT_LISTED)

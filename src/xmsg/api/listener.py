@@ -1,6 +1,7 @@
 """Becoming the one daemon of a state folder, and getting its socket."""
 
 import os
+import signal
 import socket
 import stat
 import time
@@ -15,16 +16,20 @@ from xmsg.system import files, locks
 
 _FIRST_PASSED_FD = 3  # sd_listen_fds(3)
 _LOCK_PATIENCE = 3.0  # seconds for a daemon that is on its way out
+_REPLACE_TIMEOUT = 20.0
 
 
 @contextmanager
-def listening() -> Iterator[tuple[socket.socket, str]]:
-    """The listening socket and its path, under the state folder's lock. Raises Refusal."""
+def listening(*, replace: bool = False) -> Iterator[tuple[socket.socket, str]]:
+    """The listening socket and its path, under the state folder's lock. Raises Refusal.
+
+    With `replace` it ends whichever daemon has the lock. It is then ahead of any that a client would start instead.
+    """
     with ExitStack() as stack:
         try:
             passed = _passed_by_systemd()
             Path(paths.state_dir()).mkdir(0o700, parents=True, exist_ok=True)
-            stack.callback(os.close, _lock(is_activated=bool(passed)))
+            stack.callback(os.close, _lock(is_activated=bool(passed), replace=replace))
             path = passed.getsockname() if passed else paths.socket_file()
             listener = stack.enter_context(passed or _bind(path))
             if not passed:
@@ -45,13 +50,17 @@ def _passed_by_systemd() -> socket.socket | None:
     return socket.socket(fileno=_FIRST_PASSED_FD)
 
 
-def _lock(*, is_activated: bool) -> int:
+def _lock(*, is_activated: bool, replace: bool) -> int:
     """Under systemd, the socket that answers is our own, and a daemon whose socket was replaced is about to exit."""
-    deadline = time.monotonic() + _LOCK_PATIENCE
-    while (handle := locks.take(Path(paths.lock_file()))) is None:
+    lock, ended = Path(paths.lock_file()), None
+    deadline = time.monotonic() + (_REPLACE_TIMEOUT if replace else _LOCK_PATIENCE)
+    while (handle := locks.take(lock)) is None:
         path = paths.recorded_socket_file() or paths.socket_file()
-        if time.monotonic() > deadline or (not is_activated and _answers(path)):
+        if time.monotonic() > deadline or (not (is_activated or replace) and _answers(path)):
             raise _already_running(path)
+        if replace and (holder := locks.holders([lock]).get(lock)) and holder != ended:
+            with suppress(ProcessLookupError):
+                os.kill(ended := holder, signal.SIGTERM)
         time.sleep(0.05)
     return handle
 
@@ -91,4 +100,4 @@ def _unlink_if_same(path: str, ours: tuple[int, int] | None) -> None:
 
 
 def _already_running(path: str) -> Refusal:
-    return Refusal(Code.CONFLICT, f"A daemon is already running, on {path}.", "Use that one, or stop it first.")
+    return Refusal(Code.CONFLICT, f"A daemon is already running, on {path}.", "Use that one, or run `xmsg shutdown`.")

@@ -8,6 +8,7 @@ from xmsg.api.calls import Call
 from xmsg.bus.bus import Bus, Caller, located
 from xmsg.core.addresses import Address, Kind, Party
 from xmsg.core.errors import Json, Refusal, StorageError
+from xmsg.system import build
 
 
 async def whoami(call: Call, _: arguments.Nothing) -> Json:
@@ -58,6 +59,7 @@ async def status(call: Call, _: arguments.Nothing) -> Json:
     await bus.refresh()
     return {
         "version": __version__,
+        "build": build.identity(),
         "pid": os.getpid(),
         "socket": bus.context.socket,
         "database": str(bus.context.store.database.file),

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import os
+import signal
 import socket
 from collections.abc import Mapping
 from contextlib import closing, suppress
@@ -65,6 +67,7 @@ class Server:
             if (frame := await connection.receive()) is None:
                 return None
             header = arguments.read(arguments.Header, {key: frame.pop(key) for key in _HEADER if key in frame})
+            _hand_over_if_removed(header.action)
             call = self._call(connection, header)
             with calls.running(call):
                 result = await perform(call, header.action, frame, self._operations)
@@ -85,3 +88,11 @@ class Server:
             via=_VIA[header.confirm],
             key=header.idempotency_key,
         )
+
+
+def _hand_over_if_removed(action: str) -> None:
+    """Without its package the daemon can import no more. So it ends, once a client is there to start another."""
+    if action not in ("hook", "attach") and not os.path.exists(__file__):
+        log.warning("this daemon's package has been removed")
+        signal.raise_signal(signal.SIGTERM)
+        raise ConnectionResetError

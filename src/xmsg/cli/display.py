@@ -166,7 +166,8 @@ def switches(result: shapes.Switches) -> None:
 
 
 def status(result: shapes.DaemonStatus) -> None:
-    print(f"xmsg {result['version']} serves {result['node']} on {result['socket']} (pid {result['pid']}).")
+    name = f"xmsg {result['version']} (build {result.get('build', 'unknown')})"
+    print(f"{name} serves {result['node']} on {result['socket']} (pid {result['pid']}).")
     switches(result)
     print(f"Live sessions: {len(result['sessions'])}")
     for fault in filter(None, (result["settings_fault"], *result["faults"].values())):

@@ -16,7 +16,7 @@ _MODULES = {
     "messaging": ("Messages", ("list", "whoami", "send", "reply", "replies", "inbox", "listen", "start")),
     "oversight": ("Watching and stopping", ("show", "log", "cancel", "stop", "resume", "status")),
     "hud": ("Watching and stopping", ("hud", "demo")),
-    "setup": ("Setting up", ("install", "uninstall", "doctor")),
+    "setup": ("Setting up", ("install", "uninstall", "refresh", "shutdown", "vacate", "doctor")),
     "terminal": ("Setting up", ("run",)),
     "peer": ("Setting up", ("peer",)),
     "serving": ("For services and harnesses", ("serve", "mcp")),

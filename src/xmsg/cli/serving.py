@@ -19,6 +19,7 @@ def serve(
     reply_ttl: Annotated[
         str | None, typer.Option(metavar="TIME", help="How long mail waits and records are kept: 90, 10m, 7d.")
     ] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Take over from a daemon that is running.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Run the daemon in the foreground."""
@@ -26,7 +27,7 @@ def serve(
 
     flags = {"sessions_dir": sessions_dir and ":".join(sessions_dir), "reply_ttl": reply_ttl}
     with refusals(as_json):
-        daemon.serve({name: value for name, value in flags.items() if value})
+        daemon.serve({name: value for name, value in flags.items() if value}, replace=replace)
 
 
 @app.command()

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import tomllib
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from xmsg import paths
@@ -51,7 +52,7 @@ def start_daemon() -> _socket.socket:
     try:
         if _start_service():
             return _await_daemon(None)
-        with _spawn() as shell:
+        with spawn(os.environ) as shell:
             assert shell.stdout
             return _await_daemon(shell.stdout.fileno())
     except OSError as error:
@@ -75,18 +76,18 @@ def _succeeds(*argv: str) -> bool:
     return False
 
 
-def _spawn() -> "subprocess.Popen[bytes]":
+def spawn(environment: Mapping[str, str], flags: Sequence[str] = ()) -> "subprocess.Popen[bytes]":
     """The shell exits at once, which leaves the daemon an orphan in a session of its own."""
     os.makedirs(paths.state_dir(), 0o700, exist_ok=True)
     kept = _KEPT.union(shipped.values("variable"))
-    env = {name: value for name, value in os.environ.items() if name in kept or name.startswith(_KEPT_PREFIXES)}
+    env = {name: value for name, value in environment.items() if name in kept or name.startswith(_KEPT_PREFIXES)}
     for name in env.keys() & {"XMSG_SOCKET", "XMSG_STATE_DIR", "XMSG_CONFIG", "XMSG_SYSTEM_CONFIG"}:
         env[name] = env[name] and os.path.abspath(env[name])
     log = os.open(paths.log_file(), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     try:
         if os.fstat(log).st_size > _LOG_LIMIT:
             os.ftruncate(log, 0)
-        argv = ["/bin/sh", "-c", '"$@" &', "sh", *own_command(), "serve", "--json"]
+        argv = ["/bin/sh", "-c", '"$@" &', "sh", *own_command(), "serve", *flags, "--json"]
         return subprocess.Popen(
             argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log, env=env, cwd="/", start_new_session=True
         )

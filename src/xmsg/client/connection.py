@@ -31,8 +31,11 @@ class Connection:
             ) from None
         except OSError as error:
             if autostart and not socket:
-                from xmsg.client import autostart as starter
-
+                try:
+                    from xmsg.client import autostart as starter
+                except ImportError:
+                    detail = "No daemon answers, and the xmsg that this session began with has been removed."
+                    raise no_daemon(detail, "Run `xmsg status` in a terminal to start one.") from None
                 if starter.is_allowed():
                     return cls(starter.start_daemon())
             path = socket or paths.socket_file()

@@ -10,6 +10,7 @@ class Refused(Exception):
 
     def __init__(self, frame: "dict[str, Any]") -> None:
         self.frame = frame
+        frame.setdefault("remedy", "This answer is from another program named xmsg. See docs/install.md.")
         self.code: str = frame["error"]
         self.detail: str = frame["detail"]
         self.remedy: str = frame["remedy"]

@@ -129,6 +129,7 @@ class Session(Recipient):
 
 class DaemonStatus(Switches):
     version: str
+    build: NotRequired[str]  # from 0.2.0 on
     pid: int
     socket: str
     database: str

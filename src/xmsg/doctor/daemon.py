@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import cast
 
 from xmsg import __version__, paths
 from xmsg.client.connection import Connection
@@ -12,28 +11,24 @@ from xmsg.client.errors import Refused
 from xmsg.client.shapes import DaemonStatus, Session
 from xmsg.core.addresses import Status
 from xmsg.doctor.check import Check
-from xmsg.install import descriptions
+from xmsg.install import daemon, descriptions
 from xmsg.settings import Settings
-from xmsg.system import locks
-
-PATIENCE = 20  # seconds; a Client would wait out minutes of silence, and silence is what this looks for
-_RESTART = "Restart it: `kill {pid}`, and the next client starts another. No mail is lost."
+from xmsg.system import build
 
 
 def examine(settings: Settings) -> Iterator[Check]:
     try:
-        status = _status()
+        status = daemon.status(Connection.open())
     except Refused as refusal:
         yield Check("daemon", refusal.detail, refusal.remedy)
         return
     except (OSError, ValueError) as error:
-        lock = Path(paths.lock_file())
-        pid = locks.holders([lock]).get(lock)
+        pid = daemon.pid()
         fix = f"End it with `kill -9 {pid}`. No mail is lost." if pid else "End whatever listens on its socket."
         yield Check("daemon", f"it takes connections but does not answer ({error})", fix)
         return
 
-    yield from list(_faults(status)) or [Check("daemon", f"xmsg {status['version']}, pid {status['pid']}")]
+    yield from list(_faults(status)) or [Check("daemon", f"xmsg {_name(status)}, pid {status['pid']}")]
     yield _socket(Path(status["socket"]))
     for part, fault in status["faults"].items():
         fix = "Restart it. If it has been updated, update xmsg too." if part in descriptions() else "Put that right."
@@ -42,26 +37,22 @@ def examine(settings: Settings) -> Iterator[Check]:
         yield _session(session, settings, status["stopped"])
 
 
-def _status() -> DaemonStatus:
-    with closing(Connection.open()) as connection:
-        connection.socket.settimeout(PATIENCE)
-        connection.send({"action": "status"})
-        answer = connection.receive()
-    if answer["status"] != "ok":
-        raise Refused(answer)
-    return cast(DaemonStatus, answer)
-
-
 def _faults(status: DaemonStatus) -> Iterator[Check]:
-    if status["version"] != __version__:
-        detail = f"it is xmsg {status['version']}, and this command is {__version__}"
-        yield Check("daemon", detail, _RESTART.format(pid=status["pid"]))
+    if not daemon.is_current(status):
+        detail = (
+            f"it runs other code (xmsg {_name(status)}) than this command ({__version__}, build {build.identity()})"
+        )
+        yield Check("daemon", detail, "Run `xmsg refresh`. Open sessions carry on, and no mail is lost.")
     if status["settings_fault"]:
         yield Check("daemon", f"it keeps its old settings. {status['settings_fault']}", "Correct that file.")
     if not status["enabled"]:
         yield Check("daemon", "xmsg is switched off", f"Remove `enabled = false` from {paths.config_file()}.")
     if status["stopped"]:
         yield Check("daemon", f"agent traffic is stopped, by {status['stopped_by']}", "Run `xmsg resume`.")
+
+
+def _name(status: DaemonStatus) -> str:
+    return f"{status['version']}, build {status.get('build', 'unknown')}"
 
 
 def _socket(path: Path) -> Check:

@@ -8,6 +8,7 @@ files         careful reads and writes of files that belong to someone else
 receipt       what was added, and what was there before
 installer     all of it, put together
 choices       which harnesses, and which xmsg command, a request means
+daemon        replacing a daemon that runs other code, and ending one
 """
 
 from xmsg.install.description import Description, descriptions

@@ -56,6 +56,7 @@ class Description(_Strict):
     name: str
     title: str
     programs: list[str]
+    min_version: str | None = None
     folder: str
     variable: str | None = None
     signs: list[str] = ["."]

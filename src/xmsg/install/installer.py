@@ -74,9 +74,21 @@ class Installer:
         self._finish()
         return changes
 
+    def vacate(self, names: Collection[str]) -> None:
+        """Delete the files of these pieces, if xmsg made them and they hold nothing else. Edits none."""
+        placed = {name: one for name, one in self.receipt.pieces.items() if name in names}
+        for path in {one.file for one in placed.values() if not one.file.is_symlink()}:
+            with suppress(LeftAlone, OSError, _TheirVersion):
+                text = TextFile(path).text
+                for name, one in placed.items():
+                    text = self._without(name, one, text) if one.file == path else text
+                if text is None:
+                    path.unlink()
+
     def _add(self, name: str, piece: Piece, command: Path) -> Change:
         path = self.path(piece)
-        content = template.fill(piece.template, command, self.receipt.reply_only)
+        # A harness gets copies of the package's files: an upgrade may move the package, and Nix then deletes it.
+        content = template.fill(piece.template, command, self.root / "xmsg", self.receipt.reply_only)
         placed = self.receipt.pieces.get(name)
         earlier = [piece.template, *([placed.content] if placed else [])]
 
@@ -102,22 +114,26 @@ class Installer:
         if placed is None:
             assert piece is not None
             placed = Placed(file=self.path(piece), content=piece.template)
-        path, copies = placed.file, [placed.content, *([piece.template] if piece else [])]
 
         def edit(text: str | None) -> str | None:
             self.receipt.pieces.pop(name, None)
-            if isinstance(placed.content, str):
-                _check_ours(text, copies)
-                return None
-            document = formats.parse(path, text or "")
-            result = fragment.remove(document, copies, placed.theirs)
-            if result == document:
-                return text
-            new = formats.rewrite(path, text or "", result)
-            is_bare = new.strip() in ("", "{}", "[]")  # not even a comment
-            return None if is_bare and path.resolve() in self.receipt.created else new
+            return self._without(name, placed, text)
 
-        return self._apply(name, path, edit, Outcome.REMOVED, placed.content)
+        return self._apply(name, placed.file, edit, Outcome.REMOVED, placed.content)
+
+    def _without(self, name: str, placed: Placed, text: str | None) -> str | None:
+        piece = self.harness.pieces.get(name)
+        path, copies = placed.file, [placed.content, *([piece.template] if piece else [])]
+        if isinstance(placed.content, str):
+            _check_ours(text, copies)
+            return None
+        document = formats.parse(path, text or "")
+        result = fragment.remove(document, copies, placed.theirs)
+        if result == document:
+            return text
+        new = formats.rewrite(path, text or "", result)
+        is_bare = new.strip() in ("", "{}", "[]")  # not even a comment
+        return None if is_bare and path.resolve() in self.receipt.created else new
 
     def _apply(
         self, name: str, path: Path, edit: Callable[[str | None], str | None], done: Outcome, content: JsonValue

@@ -29,6 +29,11 @@ class Receipt(BaseModel):
     def path(state: Path, harness: str, root: Path) -> Path:
         return state / "installed" / f"{harness}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:12]}.json"
 
+    @staticmethod
+    def any_in(state: Path) -> bool:
+        """Whether any harness is still wired up."""
+        return any(state.glob("installed/*.json"))
+
     @classmethod
     def load(cls, path: Path) -> Self:
         try:

@@ -7,8 +7,6 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from xmsg.install.description import PACKAGE
-
 # These stand for a path inside a string. Every such path ends in "xmsg".
 _PATH = re.compile(r"@(xmsg|xmsg-quoted|package)@")
 _QUOTED = r"""('(?:[^']|'"'"'|'\\'')*xmsg'|[^\s']*xmsg)"""
@@ -17,8 +15,8 @@ _BARE = r"(.*xmsg)"
 _VALUES = ("@mcp-args@", "@reply-only@")
 
 
-def fill(template: JsonValue, command: Path, reply_only: bool) -> JsonValue:
-    paths = {"xmsg": str(command), "xmsg-quoted": shlex.quote(str(command)), "package": str(PACKAGE)}
+def fill(template: JsonValue, command: Path, package: Path, reply_only: bool) -> JsonValue:
+    paths = {"xmsg": str(command), "xmsg-quoted": shlex.quote(str(command)), "package": str(package)}
     match template:
         case "@mcp-args@":
             return ["mcp", "--reply-only"] if reply_only else ["mcp"]
@@ -27,9 +25,9 @@ def fill(template: JsonValue, command: Path, reply_only: bool) -> JsonValue:
         case str():
             return _PATH.sub(lambda found: paths[found[1]], template)
         case list():
-            return [fill(item, command, reply_only) for item in template]
+            return [fill(item, command, package, reply_only) for item in template]
         case dict():
-            return {key: fill(value, command, reply_only) for key, value in template.items()}
+            return {key: fill(value, command, package, reply_only) for key, value in template.items()}
     return template
 
 

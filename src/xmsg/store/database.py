@@ -63,6 +63,9 @@ class Batch:
 class Database:
     def __init__(self, file: Path, migrations: Path = schema.MIGRATIONS) -> None:
         """Opens or makes the file. Raises StorageError, and leaves the file as it is, if it cannot be used."""
+        if not schema.is_supported():
+            detail = f"This Python has SQLite {sqlite3.sqlite_version}, and xmsg needs 3.35 or later, with JSON."
+            raise StorageError(detail, "Install xmsg with a newer Python, such as one from `uv python install`.")
         self.file = file
         self.rollbacks = 0
         self._committed_at = -_BUSY_WITHIN

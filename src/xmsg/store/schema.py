@@ -4,6 +4,7 @@ Version N is what the files `migrations/00N-*.sql` make of version N-1. A releas
 """
 
 import sqlite3
+from contextlib import closing, suppress
 from pathlib import Path
 
 APPLICATION_ID = 0x786D7367  # "xmsg"
@@ -12,6 +13,14 @@ MIGRATIONS = Path(__file__).with_name("migrations")
 
 class WrongFormat(Exception):
     """The file is sound, but not for this release to touch."""
+
+
+def is_supported() -> bool:
+    """Whether this SQLite has RETURNING, and the JSON functions that were optional before 3.38."""
+    with suppress(sqlite3.Error), closing(sqlite3.connect(":memory:")) as probe:
+        probe.execute("SELECT json(1)")
+        return sqlite3.sqlite_version_info >= (3, 35)
+    return False
 
 
 def steps(folder: Path = MIGRATIONS) -> dict[int, str]:

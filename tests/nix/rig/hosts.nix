@@ -87,7 +87,11 @@ let
     imports = [ flake.nixosModules.default ];
 
     options = {
-      environment = { systemPackages = list types.package; etc = named { source = lib.mkOption { type = types.path; }; }; };
+      environment = {
+        systemPackages = list types.package;
+        etc = named { source = lib.mkOption { type = types.path; }; };
+        variables = json;
+      };
       networking.firewall.allowedTCPPorts = list types.port;
       users.users = named { isNormalUser = flag; };
       systemd.user = {
@@ -95,6 +99,7 @@ let
           serviceConfig = json;
           path = list (types.either types.package types.str);
           restartTriggers = list types.unspecified;
+          stopIfChanged = option types.bool true;
         });
         sockets = named (unit // { socketConfig = json; listenStreams = list types.str; });
       };
@@ -104,6 +109,7 @@ let
   dag = rec {
     entryBetween = before: after: data: { inherit before after data; };
     entryAfter = entryBetween [ ];
+    entryBefore = before: entryBetween before [ ];
   };
 
   inherit (lib.evalModules {
