@@ -33,3 +33,28 @@ def test_a_native_reply_with_no_pid_is_traced_by_its_address(cold_node, world):
     session.send_message(only(session.frames())["from"], "a native answer")
     reply = only(cold_node.call("inbox", wait=PATIENCE)["messages"])
     assert (reply["from"], reply["text"]) == (session.address, "a native answer")
+
+
+def test_a_call_from_another_folder_adds_it_for_good(node, world):
+    job = {"CLAUDE_CONFIG_DIR": str(world.home / ".claude-job")}
+    caller = standin_claude.StandIn(node, env=job)
+    caller.call("send", to="user", text="from the other account")
+    assert only(node.call("inbox")["messages"])["from"] == caller.address
+    caller.stop()
+
+    (alias := world.home / "alias").symlink_to(job["CLAUDE_CONFIG_DIR"])
+    for folder in (str(alias), "../home/alias", "/no/such/folder", "\udcff"):
+        node.cli("list", env={"CLAUDE_CONFIG_DIR": folder})
+    node.restart(env={"CLAUDE_CONFIG_DIR": str(world.home / ".claude-third")})
+    for env in (job, None):
+        silent = standin_claude.start(node, env=env, mcp_args=None)
+        node.wait_state(node.send(silent.id, "hello"), "answered")
+    assert len(node.call("list")["recipients"]) == 2
+
+
+def test_a_folder_that_another_process_adds_is_watched_at_once(node, world):
+    job = {"CLAUDE_CONFIG_DIR": str(world.home / ".claude-job")}
+    session = standin_claude.StandIn(node, env=job, mcp_args=None)
+    add = "import os; from xmsg.harnesses.folders import Folders; Folders('claude').add(os.environ)"
+    world.run(sys.executable, "-c", add, env=job)
+    node.wait_status(session.id, "idle")

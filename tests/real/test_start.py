@@ -125,7 +125,7 @@ def test_without_tmux_it_runs_in_the_background_and_outlives_the_daemon(world, n
     started = node.cli("start", harness, world.script(say("done")), env=no_tmux)
 
     address = only(started["messages"])["address"]
-    assert started["attach"] in (f"claude attach {address[:8]}", f"codex resume {address.partition('@')[0]}")
+    assert started["attach"].startswith((f"claude attach {address[:8]}", f"codex resume {address.partition('@')[0]}"))
     assert answer(node, message_id(started)) == "done"
     assert not world.tmux("list-sessions", check=False)
 

@@ -2,13 +2,15 @@
 
 import os
 
-# How harnesses name the session to the commands they run. None of these is a secret.
-_SESSION_VARIABLES = ("_SESSION_ID", "_THREAD_ID", "_CONVERSATION_ID", "_MESSAGING_SOCKET")
+# How harnesses name the session to the commands they run, and how people name a harness's folder. None of these is a
+# secret. They go by their endings because reading every install.toml would double the time that a relay takes to start.
+_ENDINGS = ("_SESSION_ID", "_THREAD_ID", "_CONVERSATION_ID", "_MESSAGING_SOCKET", "_HOME", "_DIR")
 
 
 def surroundings() -> dict[str, object]:
     """A frame's `context`."""
-    env = {name: value for name, value in os.environ.items() if name == "PATH" or name.endswith(_SESSION_VARIABLES)}
+    env = {name: value for name, value in os.environ.items() if name == "PATH" or name.endswith(_ENDINGS)}
+    env = {name: value for name, value in env.items() if (name + value).isprintable()}  # bytes that are no text
     try:
         cwd = os.getcwd()
     except OSError:

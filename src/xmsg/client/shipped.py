@@ -2,6 +2,10 @@
 
 import os
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
@@ -9,12 +13,15 @@ def names() -> list[str]:
     return sorted(name for name in os.listdir(f"{PACKAGE}/harnesses") if os.path.exists(_description(name)))
 
 
-def values(key: str) -> list[str]:
-    """One top-level key of every install.toml that has it."""
+def table(name: str) -> "dict[str, Any]":
     import tomllib
 
-    tables = (tomllib.loads(_read(_description(name))) for name in names())
-    return [table[key] for table in tables if key in table]
+    return tomllib.loads(_read(_description(name)))
+
+
+def values(key: str) -> list[str]:
+    """One top-level key of every install.toml that has it."""
+    return [found[key] for found in map(table, names()) if key in found]
 
 
 def expanded(file: os.PathLike[str]) -> str:

@@ -9,17 +9,20 @@ import json
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from pathlib import Path
 from typing import Any, ClassVar
 
-from xmsg.bus.ports import Trace, Unreachable
+from xmsg.bus.ports import Follower, Trace, Unreachable
 from xmsg.core.errors import Json
 from xmsg.core.messages import Offer, Via
 from xmsg.core.outcomes import Failure
+from xmsg.system import files
+
+UNCONFIRMED = Trace(seen=True, confirmed=False)  # a turn has begun since the offer, and the record cannot say whose
 
 _LONGEST_ROW = 32 * 1024 * 1024  # anything longer is a blob, not a message or an answer
 _CHUNK = 256 * 1024
@@ -197,3 +200,27 @@ class RecordFollower(ABC):
         """A turn ended, or the next began."""
         if self.trace.seen:
             self.trace = self.trace._replace(ended=True, answer=self.answer_so_far)
+
+
+class Copies:
+    """Follows one message through all the files that may be its record, until one shows it.
+
+    People rename, copy and sync these files, so the one that was marked may not be the one that the harness writes. A
+    file that has been replaced counts as a new one.
+    """
+
+    def __init__(self, follow: Callable[[Path], Follower]) -> None:
+        self._follow = follow
+        self._followers: dict[tuple[Path, object], Follower] = {}
+        self._trace = Trace()
+
+    async def read(self, candidates: Iterable[Path]) -> Trace:
+        """Give the likeliest first: the rest are not looked for once it shows the message. What was seen stays so."""
+        for file in candidates:
+            if identity := files.identity(file):
+                if (file, identity) not in self._followers:
+                    self._followers[file, identity] = self._follow(file)
+                if (trace := await self._followers[file, identity].read()).seen:
+                    self._trace = trace
+                    break
+        return self._trace

@@ -1,10 +1,24 @@
 """Opening a session in tmux, which takes a command and a table of the dialogs that may block it."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 from xmsg.bus.ports import Launch, Started
+from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.messages import Process
-from xmsg.system.launch import Blocked
+from xmsg.system.launch import Blocked, Env
+
+_MODEL = re.compile(r"\w[\w.:/@+\[\]-]{0,199}", re.ASCII)
+
+
+def check_model(launch: Launch) -> None:
+    """Only the harness's provider knows which models exist, but no model's name could pass for an option."""
+    if launch.model and not _MODEL.fullmatch(launch.model):
+        raise Refusal(
+            Code.BAD_REQUEST,
+            f"{quoted(launch.model)} is not the name of a model.",
+            "Give a name that the harness takes, or leave it out for the default.",
+        )
 
 
 async def in_tmux(
@@ -12,7 +26,7 @@ async def in_tmux(
     argv: Sequence[str],
     find: Callable[[Process | None], Awaitable[str | None]],
     dialogs: Mapping[str, str],
-    env: Mapping[str, str] | None = None,
+    env: Env | None = None,
     conversation: str = "",
 ) -> Started:
     """Run `argv` until `find`, given the pane's process, returns the conversation, or a dialog shows. Raises Refusal.

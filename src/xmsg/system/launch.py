@@ -17,6 +17,7 @@ from xmsg.core.messages import Process
 from xmsg.system import processes
 
 T = TypeVar("T")
+Env = Mapping[str, str | None]  # changes to an environment; None unsets a variable
 
 TIMEOUT = 45.0  # seconds for a harness to come up; Codex's first start copies 400 MB
 POLL_INTERVAL = 0.15
@@ -49,19 +50,18 @@ class Launcher(NamedTuple):
     def has_tmux(self) -> bool:
         return self._which("tmux") is not None
 
-    async def run(self, argv: Sequence[str]) -> Output:
+    async def run(self, argv: Sequence[str], env: Env | None = None) -> Output:
         """Run a command that soon returns. Whatever it leaves running is no part of the daemon. Raises Refusal."""
-        script = f"exec {shlex.join(self.resolve(argv))} </dev/null"
+        script = f"{_exports(env or {})}exec {shlex.join(self.resolve(argv))} </dev/null"
         scope = _OWN_SCOPE if await self._has_scopes() else ()
         # The command goes in on stdin because systemd-run expands `$` in its arguments.
         return await self._execute([*scope, "/bin/sh"], script)
 
-    async def in_tmux(self, name: str, argv: Sequence[str], env: Mapping[str, str] | None = None) -> "Pane":
+    async def in_tmux(self, name: str, argv: Sequence[str], env: Env | None = None) -> "Pane":
         """Start a command in a new session of the user's tmux server. Follow this with `Pane.wait`. Raises Refusal."""
         session = f"xmsg-{name}-{secrets.token_hex(3)}"
-        variables = [f"{key}={value}" for key, value in {"PATH": self._path, **(env or {})}.items()]
         # Quoted for a shell, or tmux would split at a final ";". The folder is the client's: `-c` would expand "#(…)".
-        script = f"export {shlex.join(variables)}; {_LINGER.format(shlex.join(self.resolve(argv)))}"
+        script = _exports({"PATH": self._path, **(env or {})}) + _LINGER.format(shlex.join(self.resolve(argv)))
         started = await self.run([
             "tmux", "new-session", "-d", "-s", session, *_SIZE, "-P", "-F", "pid=#{pane_pid}", "/bin/sh", "-c", script,
             ";", "set-option", "-t", f"={session}:", "destroy-unattached", "off",
@@ -156,6 +156,12 @@ class Pane(NamedTuple):
 
     async def close(self) -> None:
         await self.launcher.tmux("kill-session", "-t", f"={self.session}")
+
+
+def _exports(env: Env) -> str:
+    return "".join(
+        f"unset {name}; " if value is None else f"export {name}={shlex.quote(value)}; " for name, value in env.items()
+    )
 
 
 def failure(program: str, output: str) -> Refusal:

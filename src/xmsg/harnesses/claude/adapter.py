@@ -68,6 +68,8 @@ class ClaudeAdapter(Adapter):
         return self._windows.unread()
 
     async def identify(self, evidence: Evidence) -> Identity | None:
+        if self._windows.homes.add(evidence.env, evidence.cwd):
+            self._windows.find_homes()
         await self._windows.look([process.pid for process in evidence.ancestry])
         if process := evidence.nearest(self._windows.by_process):  # its variables may be inherited from another
             return self._identity(self._windows.by_process[process], evidence.as_agent)

@@ -17,6 +17,7 @@ from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Process
 from xmsg.harnesses.claude import inbox, transcript
 from xmsg.harnesses.claude.facts import CLAUDE
+from xmsg.harnesses.folders import Folders
 from xmsg.harnesses.records import parse_row
 from xmsg.system import processes
 
@@ -59,10 +60,13 @@ class Entry(BaseModel):
         return processes.is_alive(self.process)
 
 
-def _folders(configured: Sequence[str]) -> list[Path]:
-    default = Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude") / "sessions"
-    chosen = [os.path.abspath(os.path.expanduser(folder)) for folder in configured if folder]
-    return [Path(folder) for folder in dict.fromkeys(chosen)] or [default.expanduser()]
+def _registries(configured: Sequence[str], homes: Folders) -> list[Path]:
+    """The setting replaces the usual ones. Accounts may share one through a link, and it is then read once."""
+    chosen = [Path(os.path.abspath(os.path.expanduser(folder))) for folder in configured if folder]
+    by_target: dict[str, Path] = {}
+    for folder in (*chosen, *(home / "sessions" for home in (homes.added() if chosen else homes.all()))):
+        by_target.setdefault(os.path.realpath(folder), folder)
+    return list(by_target.values())
 
 
 class Registry:
@@ -140,6 +144,7 @@ class Windows:
 
     def __init__(self, host: Host, on_change: Callable[[Window], None]) -> None:
         self.by_process: dict[Process, Window] = {}
+        self.homes = Folders(CLAUDE.name)
         self._host, self._on_change = host, on_change
         self._registry = Registry()
         self._configured: Sequence[str] | None = None
@@ -174,6 +179,11 @@ class Windows:
         if not is_whole:
             await asyncio.sleep(_REWRITE_TIME)
             self.scan()
+
+    def find_homes(self) -> None:
+        """Take in the folders that have been added, or removed."""
+        self._configured = None
+        self.scan()
 
     def unread(self) -> list[Process]:
         return list(filter(None, map(_process_of, self._registry.unread())))
@@ -249,7 +259,8 @@ class Windows:
 
     def _follow_settings(self) -> None:
         if (configured := self._host.settings.sessions_dir) != self._configured:
-            self._configured, self._folders = configured, _folders(configured)
+            self._configured, self._folders = configured, _registries(configured, self.homes)
+            self.homes.watch(self._host, self.find_homes)
             self._host.watch(self._folders, self._folder_changed)
 
     def _folder_changed(self) -> None:
