@@ -25,7 +25,7 @@ let
         description = "The line that `xmsg peer card` prints on the other machine. It holds no secret.";
       };
       own = flag true "Whether it is another machine of yours.";
-      allow = setting (types.listOf (types.enum [ "list" "send" "reply" ])) [ "reply" ] "What it may do.";
+      allow = setting (types.listOf (types.enum [ "list" "send" "reply" "urgent" ])) [ "reply" ] "What it may do.";
     };
   };
 
@@ -37,6 +37,8 @@ let
     passes = count 20 "How often agents may pass a message on before you type again; 0 is no limit.";
     send_as_me = flag true "Whether an agent's text arrives as your own words. Read the manual's warning first.";
     reply_ttl = setting duration "2d" "How long mail waits and records are kept.";
+    blocked_after = setting duration "2m" "How long a receiver may be blocked before you and its askers are told.";
+    allow_urgent = flag false "Whether a message may join a running turn.";
     keep_text = flag true "Whether delivered text stays in the database.";
     notify = flag false "Whether mail for you raises a desktop notification.";
     reserved_tags = setting strings [ "[Operator]" ] "What no message may start with.";

@@ -1,6 +1,6 @@
-"""`list` and `send` are read without typer where they can be. The two readings must be the same."""
+"""`list`, `send` and `ask` are read without typer where they can be. The two readings must be the same."""
 
-from unittest.mock import patch
+from unittest.mock import DEFAULT, patch
 
 import pytest
 from hypothesis import given
@@ -10,7 +10,7 @@ from typer.main import get_command
 from tests.reliability.seeded import seeded
 from xmsg.cli import main, shortcuts
 
-APPS = {name: get_command(main.build(only=name)) for name in ("list", "send")}
+APPS = {name: get_command(main.build(only=name)) for name in ("list", "send", "ask")}
 VALUES = ["codex", "a, b", "two words", "", "-", "--", "-x", "1", "1.5", ".5", "-1", "1e3", "nan", "²", "a=b", "send"]
 
 
@@ -32,13 +32,13 @@ def arguments(command):
 
 
 def calls(run):
-    with patch.object(shortcuts, "list_") as list_, patch.object(shortcuts, "send") as send:
+    with patch.multiple(shortcuts, list_=DEFAULT, send=DEFAULT, ask_=DEFAULT) as commands:
         run()
-    return list_.call_args_list + send.call_args_list
+    return [call for command in commands.values() for call in command.call_args_list]
 
 
 @seeded(1500)
-@given(arguments("list") | arguments("send"))
+@given(arguments("list") | arguments("send") | arguments("ask"))
 def test_what_is_read_without_typer_is_read_as_typer_does(words):
     if quick := calls(lambda: shortcuts.run(words)):
         assert quick == calls(lambda: APPS[words[0]](words, standalone_mode=False))

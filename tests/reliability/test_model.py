@@ -5,7 +5,7 @@ import sys
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from tests.reliability.model.harness import CHILD, FATES
+from tests.reliability.model.harness import CHILD, ENDINGS, FATES
 from tests.reliability.model.world import SCRIPT, TTL, USER, Actor, World
 from tests.reliability.seeded import seeded
 
@@ -52,10 +52,14 @@ class Promises(RuleBasedStateMachine):
     def send(self, who, to, wait, then):
         self.call(pick(self.world.actors(), who), "send", then, to=to, wait=wait)
 
-    @rule(to=TARGETS, count=st.integers(1, 3), then=THEN)
-    def script_sends(self, to, count, then):
+    @rule(who=ANY, to=CONVERSATIONS, fyi=st.booleans(), then=THEN)
+    def send_urgent(self, who, to, fyi, then):
+        self.call(pick(self.world.actors(), who), "send", then, to=to, fyi=fyi, urgent=True)
+
+    @rule(to=TARGETS, count=st.integers(1, 3), fyi=st.booleans(), then=THEN)
+    def script_sends(self, to, count, fyi, then):
         for left in reversed(range(count)):
-            self.call(Actor(SCRIPT), "send", None if left else then, to=to)
+            self.call(Actor(SCRIPT), "send", None if left else then, to=to, fyi=fyi)
 
     @rule(who=ANY, which=ANY, wait=WAITS, then=THEN)
     def reply(self, who, which, wait, then):
@@ -76,9 +80,9 @@ class Promises(RuleBasedStateMachine):
     def inbox(self, who, wait, is_heard, then):
         self.call(pick(self.world.actors(), who), "inbox", then, wait=wait, is_heard=is_heard)
 
-    @rule(which=ANY, has_answer=st.booleans(), then=THEN)
-    def turn_ends(self, which, has_answer, then):
-        self.happen(self.toy.end_turn, which, then, has_answer, ends_calls_of=("",))
+    @rule(which=ANY, how=st.sampled_from(ENDINGS), then=THEN)
+    def turn_ends(self, which, how, then):
+        self.happen(self.toy.end_turn, which, then, how, ends_calls_of=("",))
 
     @rule(which=ANY, is_active=st.booleans(), then=THEN)
     def subagent_starts_or_stops(self, which, is_active, then):
@@ -125,9 +129,25 @@ class Promises(RuleBasedStateMachine):
     @rule(which=ANY, turns=st.sampled_from(TURNS), conversation=st.none() | CONVERSATIONS, then=THEN)
     def receiver_goes_while_a_message_is_on_its_way(self, which, turns, conversation, then):
         if window := pick(self.toy.windows, which):
-            self.turn_ends(which, True, None)
+            self.turn_ends(which, "answer", None)
             self.call(Actor(SCRIPT), "send", (turns, False), to=window.conversation)
             self.exit_or_clear(which, conversation, then)
+
+    @rule(which=ANY, damage=st.sampled_from(["replaced", "lost", "silent"]), then=THEN)
+    def record_is_replaced_lost_or_silent(self, which, damage, then):
+        if window := pick(self.toy.windows, which):
+            self.world.happen(self.toy.damage_record, window, damage)
+            self.call(Actor(SCRIPT), "send", then, to=window.conversation)
+
+    @rule(which=ANY, conversation=CONVERSATIONS, comes_back=st.booleans(), then=THEN)
+    def conversation_moves_while_an_offer_is_held(self, which, conversation, comes_back, then):
+        if window := pick(self.toy.windows, which):
+            first = window.conversation
+            self.harness_mishandles_a_message(which, "hold", None)
+            self.exit_or_clear(which, conversation, then)
+            if comes_back:
+                self.machine.advance(8)
+                self.exit_or_clear(which, first, None)
 
     @rule(which=ANY, is_heard=st.booleans(), then=THEN)
     def busy_receiver_takes_a_message(self, which, is_heard, then):

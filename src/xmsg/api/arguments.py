@@ -18,6 +18,7 @@ _A_YEAR = 365 * 86400
 Short = Annotated[str, Field(max_length=4096)]
 Text = Annotated[str, Field(min_length=0)]  # any constraint makes pydantic refuse half a surrogate pair
 Wait = Annotated[float, Field(ge=0, le=_A_YEAR, description="Seconds to wait, at most 110")]
+Urgent = Annotated[bool, Field(description="Join its running turn, as to correct it")]
 
 
 class Arguments(BaseModel):
@@ -86,6 +87,11 @@ Targets = Annotated[
     BeforeValidator(_list_in_text),
     WithJsonSchema({"type": "string", "description": 'One recipient, or several as ["a", "b"]'}),
 ]
+Ids = Annotated[
+    Short | Annotated[list[Short], Field(max_length=200)],
+    BeforeValidator(_list_in_text),
+    WithJsonSchema({"type": "string", "description": "One or several. Default: all your open requests"}),
+]
 
 
 class Send(Arguments):
@@ -93,16 +99,18 @@ class Send(Arguments):
     text: Text
     wait: Wait = 0
     fyi: bool = Field(False, description="No answer is needed")
+    urgent: Urgent = False
 
 
 class Reply(Arguments):
     message_id: Short
     text: Text
     wait: Wait = 0
+    urgent: Urgent = False
 
 
 class Replies(Arguments):
-    message_id: Short
+    message_id: Ids = Field(default_factory=list)
     wait: Wait = 0
 
 

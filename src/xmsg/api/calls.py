@@ -4,10 +4,12 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from xmsg.api.connection import Connection
 from xmsg.bus.bus import Bus, Caller, Lease
 from xmsg.bus.ports import Evidence
+from xmsg.core.addresses import Kind
 from xmsg.core.messages import Via
 
 LONGEST_TOOL_WAIT = 110  # at 120 s, Claude Code moves a call to the background
@@ -25,7 +27,16 @@ class Call:
     lease: Lease | None = None
 
     async def caller(self) -> Caller:
-        return await self.bus.identify(self.evidence, name=self.name, over_mcp=self.over_mcp)
+        return self.acting_as(await self.bus.identify(self.evidence, name=self.name, over_mcp=self.over_mcp))
+
+    def acting_as(self, caller: Caller) -> Caller:
+        """A mailbox does not expire while a connection uses it."""
+        in_use, connection = self.bus.mailboxes_in_use, self.connection
+        if caller.party.kind is Kind.MAILBOX and not connection.is_gone:
+            if connection not in in_use:
+                connection.on_hang_up.append(partial(in_use.pop, connection, ""))
+            in_use[connection] = caller.address.name
+        return caller
 
     async def open_lease(self, caller: Caller) -> Lease:
         self.lease = await self.bus.lease(caller, self.via, self.key)
@@ -35,6 +46,9 @@ class Call:
 
     def seconds(self, wait: float) -> float:
         return min(wait, LONGEST_TOOL_WAIT) if self.via is Via.TOOL else wait
+
+    def note_on(self, wait: float) -> str:
+        return f"The wait was cut to {LONGEST_TOOL_WAIT} s, the most for a tool." if self.seconds(wait) < wait else ""
 
 
 class Calls:

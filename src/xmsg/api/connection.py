@@ -17,7 +17,7 @@ _ONE_LINE = "Send one JSON object on each line."
 
 class Connection:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self.on_hang_up: list[Callable[[], None]] = []
+        self.on_hang_up: list[Callable[[], object]] = []
         self.is_gone = False
         self.pid = credentials.peer_pid(writer)
         self._reader, self._writer = reader, writer

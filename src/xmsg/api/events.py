@@ -34,7 +34,7 @@ class _Stream(Observer):
         self.events.put_nowait(None)
 
     def message_changed(self, message: Message, before: Message | None) -> None:
-        is_news = not before or (before.state, before.reason) != (message.state, message.reason)
+        is_news = not before or _shown(before) != _shown(message)
         if is_news and self._caller.may_see(message):
             self._put("message", {"message": views.record(self._bus, message), "new": before is None})
         if self._caller.is_user and message.is_waiting != bool(before and before.is_waiting):
@@ -67,3 +67,7 @@ class _Stream(Observer):
                 self.events.put_nowait({"event": kind, **fields} if backlog < _BACKLOG else None)
 
         self._bus.context.store.batch.then(put)
+
+
+def _shown(message: Message) -> tuple[object, ...]:
+    return message.state, message.outcome, message.reason or message.stalled

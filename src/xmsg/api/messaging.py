@@ -7,7 +7,7 @@ from xmsg.api.calls import Call
 from xmsg.bus.bus import Caller, Lease, Sent, Submission
 from xmsg.core.addresses import STOP, Recipient
 from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
-from xmsg.core.messages import Purpose, most_telling
+from xmsg.core.messages import Message, Purpose, most_telling
 from xmsg.core.targets import Target, read_target
 from xmsg.system.git import checkout
 
@@ -45,23 +45,23 @@ async def send(call: Call, wanted: arguments.Send) -> Json:
         await bus.stop(caller, wanted.text[: bus.context.settings.max_text_bytes])
         skipped = [{"address": str(one), "reason": "traffic is stopped"} for one in targets if one != Target(STOP)]
         return {"messages": [], "replies": [], "stopped": True, **views.optional(skipped=skipped)}
-    submission = Submission(caller, wanted.text, Purpose.FYI if wanted.fyi else Purpose.REQUEST, call.key)
+    purpose = Purpose.FYI if wanted.fyi else Purpose.REQUEST
+    submission = Submission(caller, wanted.text, purpose, call.key, is_urgent=wanted.urgent)
     return await _result(call, caller, await bus.send(submission, targets), wanted.wait)
 
 
 async def reply(call: Call, wanted: arguments.Reply) -> Json:
     caller = await call.caller()
-    sent = await call.bus.reply(caller, wanted.message_id, wanted.text, call.key)
-    return await _result(call, caller, sent, wanted.wait)
+    submission = Submission(caller, wanted.text, key=call.key, asks=bool(wanted.wait), is_urgent=wanted.urgent)
+    return await _result(call, caller, await call.bus.reply(submission, wanted.message_id), wanted.wait)
 
 
 async def replies(call: Call, wanted: arguments.Replies) -> Json:
     bus, caller = call.bus, await call.caller()
-    request = await bus.own_request(caller, wanted.message_id)
-    answers = await bus.wait_for_answers(await call.open_lease(caller), [request], call.seconds(wanted.wait))
-    request = bus.message(request.id)
-    ended = answers.endings[request.id] if wanted.wait else None
-    return {"state": request.state, **views.answers(bus, answers), **views.optional(ended=ended, reason=request.reason)}
+    ids = wanted.message_id.split(",") if isinstance(wanted.message_id, str) else wanted.message_id
+    requests = await bus.own_requests(caller, [one for one in ids if one.strip()])
+    result = await _answers(call, caller, requests, wanted.wait)
+    return {"state": result["messages"][0]["state"], **result} if len(requests) == 1 else result
 
 
 async def inbox(call: Call, wanted: arguments.Inbox) -> Json:
@@ -82,20 +82,24 @@ async def take_mail(call: Call, lease: Lease, wait: float) -> Json:
         "address": bus.context.show(caller.address),
         "messages": [views.mail(bus, one) for one in lease.mail],
         "left": bus.queued(caller.address),
-        **views.optional(ended=ended if wait else None),
+        **views.optional(ended=ended if wait else None, note=call.note_on(wait)),
     }
 
 
 async def _result(call: Call, caller: Caller, sent: Sent, wait: float) -> Json:
+    result = views.sent(call.bus, sent)
     if not (wait and sent.messages):
-        return views.sent(call.bus, sent)
-    messages, lease = [message for message, _ in sent.messages], await call.open_lease(caller)
-    answers = await call.bus.wait_for_answers(lease, messages, call.seconds(wait))
-    result = views.sent(call.bus, sent) | views.answers(call.bus, answers)
-    if len(messages) > 1:
+        return result
+    return result | await _answers(call, caller, [message for message, _ in sent.messages], wait)
+
+
+async def _answers(call: Call, caller: Caller, requests: list[Message], wait: float) -> Json:
+    found = await call.bus.wait_for_answers(await call.open_lease(caller), requests, call.seconds(wait))
+    result = views.answers(call.bus, found, call.note_on(wait))
+    if wait and len(requests) > 1:
         for entry in result["messages"]:
-            entry["ended"] = answers.endings[entry["message_id"]]
-    return {**result, "ended": most_telling(answers.endings.values())}
+            entry["ended"] = found.endings[entry["message_id"]]
+    return result | views.optional(ended=wait and requests and most_telling(found.endings.values()))
 
 
 def _matches(one: Recipient, wanted: arguments.List, here: str) -> bool:

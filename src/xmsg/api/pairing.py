@@ -7,7 +7,7 @@ from xmsg.api.arguments import Arguments, Nothing, Short
 from xmsg.api.calls import Call
 from xmsg.api.operations import Operation
 from xmsg.core.errors import Code, Json, Refusal
-from xmsg.settings.federation import Permission
+from xmsg.settings.federation import DEFAULT_ALLOW, Permission
 
 
 class Pairing(Protocol):
@@ -22,7 +22,7 @@ class AddPeer(Arguments):
     card: Short
     name: Short = ""
     own: bool = False
-    allow: frozenset[Permission] = frozenset(Permission)
+    allow: frozenset[Permission] = DEFAULT_ALLOW
 
 
 class RemovePeer(Arguments):

@@ -11,7 +11,7 @@ from xmsg.core.targets import Target
 
 async def listen(call: Call, wanted: arguments.Listen) -> Json:
     """`inbox` for a mailbox, whoever runs it. Acking in the same call makes one round trip a message."""
-    caller = call.bus.mailbox(wanted.name)
+    caller = call.acting_as(call.bus.mailbox(wanted.name))
     lease = await call.open_lease(caller)
     call.bus.ack(caller, wanted.ack)
     lease.batches.add(call.bus.context.store.batch)

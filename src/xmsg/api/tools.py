@@ -23,18 +23,21 @@ _META = {
 class Tool(NamedTuple):
     arguments: type[arguments.Arguments]
     description: str
+    is_read_only: bool = False  # Claude Code's plan mode runs such a tool unasked. Taking mail is no read
 
 
 TOOLS = {
-    "list": Tool(arguments.List, "List your user's other agent sessions, of any harness, same repository first."),
+    "list": Tool(arguments.List, "List your user's other agent sessions, of any harness, same repository first.", True),
     "send": Tool(
         arguments.Send,
-        "Message another agent session; it reads this when its turn ends. `to`: an address, a session title, a harness "
-        '("codex"), "all", "user" (the person) or "stop" (halts all agent traffic). Set `wait` if you need the answer '
-        "now; otherwise it arrives later as a new turn.",
+        "Message another agent session; it reads this when its turn ends. `to`: an address, a name or title, a harness "
+        '("codex"), "all", "user" (the person) or "stop" (halts all agent traffic). You always hear how a request '
+        "ends: in this call if you `wait`, or else as a new turn.",
     ),
-    "reply": Tool(arguments.Reply, "Answer an xmsg message. Do not reply just to thank or acknowledge."),
-    "replies": Tool(arguments.Replies, "Read or wait for the answers to an xmsg message that you sent."),
+    "reply": Tool(
+        arguments.Reply, "Answer an xmsg message. With `wait`, it asks a question back. Never reply just to thank."
+    ),
+    "replies": Tool(arguments.Replies, "Read or wait for the answers and outcomes of your xmsg requests."),
     "inbox": Tool(arguments.Inbox, "Take your waiting xmsg mail now. Subagents get mail only this way; do not poll."),
     "start": Tool(arguments.Start, "Open a new agent session with `text` as its task. Get its answer with `replies`."),
 }
@@ -57,6 +60,7 @@ def _describe(name: str) -> Json:
         "description": tool.description,
         "inputSchema": _terse(tool.arguments.model_json_schema()),
         "_meta": _META,
+        **({"annotations": {"readOnlyHint": True}} if tool.is_read_only else {}),
     }
 
 

@@ -31,32 +31,49 @@ def watched_recipient(bus: Bus, one: Recipient) -> Json:
 
 
 def sent(bus: Bus, result: Sent) -> Json:
-    entries = []
-    for accepted, to in result.messages:
-        message = bus.context.store.messages.get(accepted.id) or accepted
-        entry = {
-            "message_id": message.id,
-            "address": bus.context.show(to.address),
-            "state": message.state,
-            "recipient_status": to.status,
-            **optional(reason=message.reason or to.reason),
-        }
-        if bus.context.settings.send_as_me and message.sender.is_agent and to.party.in_session:
-            entry["as_user"] = message.as_user
-            if not message.as_user:
-                entry["note"] = "Send as me does not reach this receiver, so the message goes labelled as yours."
-        entries.append(entry)
+    entries = [_standing(bus, bus.context.store.messages.get(one.id) or one, to) for one, to in result.messages]
     skipped = [{"address": bus.context.show(one.address), "reason": why} for one, why in result.skipped]
     return {"messages": entries, "replies": [], **optional(skipped=skipped)}
 
 
-def answers(bus: Bus, found: Answers) -> Json:
+def answers(bus: Bus, found: Answers, note: str) -> Json:
+    entries = [_standing(bus, request, to) for request, to in found.requests]
     replies = [
-        {"message_id": message_id, "from": bus.context.show(author.address), "text": text, "source": source}
-        for message_id, author, text, source in found.answers
+        {"message_id": key, "from": bus.context.show(author.address), "text": text, "source": source}
+        | optional(asks=asks)
+        for key, author, text, source, asks in found.answers
     ]
-    note = found.on_their_way and f"{found.on_their_way} more will arrive as a turn of its own, once yours has ended."
-    return {"replies": replies, **optional(note=note)}
+    notes = (
+        note,
+        found.on_their_way and f"{found.on_their_way} more will arrive as a turn of its own, once yours has ended.",
+        any(one.asks for one in found.answers) and "Answer what has `asks` with `reply`.",
+        not entries and "You have no open requests.",
+    )
+    only = entries[0] if len(entries) == 1 else {}
+    return {"messages": entries, "replies": replies} | optional(
+        outcome=only.get("outcome"),
+        reason=only.get("reason"),
+        notices=[{"message_id": one} for one in found.notices],  # in the caller's record, these prove that it heard
+        note=" ".join(one for one in notes if one),
+    )
+
+
+def _standing(bus: Bus, message: Message, to: Recipient) -> Json:
+    entry = {
+        "message_id": message.id,
+        "address": bus.context.show(to.address),
+        "state": message.state,
+        "recipient_status": to.status,
+        **optional(outcome=message.outcome, reason=message.reason or to.reason),
+    }
+    notes = []
+    if bus.context.settings.send_as_me and message.sender.is_agent and to.party.in_session:
+        entry["as_user"] = message.as_user
+        if not message.as_user:
+            notes.append("Send as me does not reach this receiver, so the message goes labelled as yours.")
+    if message.is_urgent and message.is_open and to.party.in_session and not to.takes_urgent:
+        notes.append("Nothing can join this receiver's turn, so the message goes first once it is idle.")
+    return entry | optional(note=" ".join(notes))
 
 
 def mail(bus: Bus, one: Mail) -> Json:
@@ -80,7 +97,8 @@ def record(bus: Bus, message: Message) -> Json:
         "to": bus.context.show(message.recipient.address),
         "purpose": message.purpose,
         "state": message.state,
-        "reason": message.reason or None,
+        "outcome": message.outcome,
+        "reason": message.reason or message.stalled or None,
         "confirmed": message.confirmed,
         "fingerprint": message.fingerprint,
         "sent_at": utc(message.sent_at),
@@ -98,4 +116,4 @@ def record(bus: Bus, message: Message) -> Json:
 
 def _relations(message: Message) -> Json:
     name = "reply_to" if message.purpose is Purpose.REPLY else "about"
-    return optional(**{name: message.about}, audience=message.audience)
+    return optional(**{name: message.about}, audience=message.audience, asks=message.asks, urgent=message.is_urgent)

@@ -27,7 +27,7 @@ from xmsg.system.git import checkout
 
 NEW_FOLDER = "new"
 _FRAME_ROOM = 2000  # characters
-_WORST_GROWTH = 4  # an escape is at most this many times as long as the bytes it stands for
+_WORST_GROWTH = 6  # an escape, ours or a harness's, is at most this many times as long as the bytes it stands for
 # These rest on what xmsg knows of the sessions, which may be a moment old: they stand only after a fresh look.
 _LOOK_AGAIN = (Code.NOT_FOUND, Code.AMBIGUOUS, Code.TOO_MANY_PASSES)
 _ALL = Target(ALL)
@@ -41,6 +41,8 @@ class Submission(NamedTuple):
     purpose: Purpose = Purpose.REQUEST
     key: str = ""
     about: str = ""
+    asks: bool = False
+    is_urgent: bool = False
 
 
 @dataclass(slots=True)
@@ -71,6 +73,11 @@ class Guards:
             detail = f"All agent traffic was stopped by {stopped_by}."
             raise Refusal(Code.STOPPED, detail, "Run `xmsg resume`." if sender == USER else remedy)
 
+    def check_urgent(self) -> None:
+        if not self._context.settings.allow_urgent:
+            remedy = "Send it without `urgent`. Only the person can set `allow_urgent = true` in xmsg's config.toml."
+            raise Refusal(Code.DISABLED, "Urgent mail is switched off.", remedy)
+
     def check_text(self, text: str) -> None:
         settings = self._context.settings
         if not text or text.isspace():
@@ -99,12 +106,10 @@ class Guards:
         if not settings.receives(name):
             remedy = f"Only the person can allow it, with `receive.{name} = true` in xmsg's config.toml."
             raise Refusal(Code.DISABLED, f"{harness.label} sessions take no messages here.", remedy)
-        chars, size = harness.max_chars - _FRAME_ROOM, harness.max_bytes - _FRAME_ROOM
-        if len(text.encode()) * _WORST_GROWTH > min(chars, size):
+        if len(text.encode()) * _WORST_GROWTH > min(harness.max_chars, harness.max_bytes) - _FRAME_ROOM:
             body = envelope.disarm(text, harness, settings.reserved_tags)
-            if len(body) > chars or len(body.encode()) > size:
-                limit = f"{chars} characters" if len(body) > chars else f"{size} bytes"
-                raise _too_large(f"{harness.label} takes at most {limit} in one message.")
+            if limit := harness.excess(body, _FRAME_ROOM):
+                raise _too_large(f"{harness.label} takes at most {limit} in one message, counted as it encodes them.")
 
     def spend(self, sender: Party) -> None:
         """Count one send against the sender's rate."""
@@ -158,13 +163,17 @@ class Acceptor:
             self._on_refusal(submission.caller.party, [one.party for one in recipients], refusal_given)
             raise
 
-    async def reply(self, caller: Caller, message_id: str, text: str, key: str = "") -> Sent:
+    async def reply(self, submission: Submission, message_id: str) -> Sent:
         """To the other party of that message, by its address."""
         original = self._ledger.get(message_id)
         if original.purpose is Purpose.NOTICE:
             raise Refusal(Code.BAD_REQUEST, f"{original.id} is a notice from xmsg.", "Notices need no answer.")
-        other = original.sender if _is_recipient(caller.address, original) else original.recipient
-        return await self.send(Submission(caller, text, Purpose.REPLY, key, original.id), [other])
+        sender, recipient = [await self._directory.continued(one) for one in (original.sender, original.recipient)]
+        if submission.caller.address.queue not in (sender.address.queue, recipient.address.queue):
+            detail = f"{original.id} is neither to you nor from you."
+            raise Refusal(Code.DENIED, detail, "Use `send` to start an exchange.")
+        other = sender if _is_recipient(submission.caller.address, sender.address, recipient.address) else recipient
+        return await self.send(submission._replace(purpose=Purpose.REPLY, about=original.id), [other])
 
     async def start(self, submission: Submission, harness: str, cwd: str, title: str, path: str) -> Sent:
         """Open a new session, with the text as its first message."""
@@ -227,7 +236,9 @@ class Acceptor:
             elif one.node:
                 found.append(await remote.resolve(one, checkout(caller.cwd).repository))
             elif one != _ALL:
-                found.append(self._directory.resolve(one.word, caller.address, caller.cwd))
+                named = self._directory.resolve(one.word, caller.address, caller.cwd)
+                party = await self._directory.continued(named.party)
+                found.append(named if party == named.party else self._directory.describe(party))
         return found
 
     async def _accept(self, submission: Submission, named: list[Recipient], *, to_all: bool) -> Sent:
@@ -235,6 +246,8 @@ class Acceptor:
             return twin
         sender, text, sent = submission.caller.party, submission.text, Sent()
         self._guards.check_text(text)
+        if submission.is_urgent:
+            self._guards.check_urgent()
         recipients = {one.address: one for one in named}
         for recipient in recipients.values():
             self._guards.check_recipient(sender, recipient.party, text)
@@ -250,6 +263,10 @@ class Acceptor:
             )
             draft.audience = ALL if to_all else ", ".join(others)
             draft.as_user = self._speaks_as_user(sender, recipient.party)
+            draft.asks, draft.is_urgent = submission.asks, submission.is_urgent
+            if draft.is_request and recipient.party.in_session and not recipient.address.node:
+                block = self._sessions.block(recipient.address)
+                draft.stalled = "" if block.needs_person else block.why  # the result says so, and no notice need
             sent.messages.append((self._ledger.add(draft, text, submission.key), recipient))
         await self._context.store.batch.stored()
         await asyncio.sleep(0)  # the receiver waits for the same commit, and goes before the sender's answer is made
@@ -307,14 +324,9 @@ class Acceptor:
         return folder.resolve()
 
 
-def _is_recipient(me: Address, message: Message) -> bool:
+def _is_recipient(me: Address, sender: Address, recipient: Address) -> bool:
     """Which side of a message the caller is on. A fork or a parent may have stood in for the one it names."""
-    sender, recipient = message.sender.address, message.recipient.address
-    if me in (sender, recipient):
-        return me == recipient
-    if me.queue in (sender.queue, recipient.queue):
-        return me.queue == recipient.queue
-    raise Refusal(Code.DENIED, f"{message.id} is neither to you nor from you.", "Use `send` to start an exchange.")
+    return me == recipient if me in (sender, recipient) else me.queue == recipient.queue
 
 
 def _too_large(detail: str) -> Refusal:

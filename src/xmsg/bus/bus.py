@@ -13,50 +13,33 @@ import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from enum import StrEnum
 from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from xmsg.bus.accept import Acceptor, Guards, Sent, Submission
+from xmsg.bus.answers import AnswerReader, Answers
+from xmsg.bus.blocks import Blocks
 from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory, located
 from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.host import BusHost
+from xmsg.bus.leases import Lease, Leases, Mail
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.notices import Notices
 from xmsg.bus.passes import Passes
 from xmsg.bus.ports import AdapterFactory, Observer
 from xmsg.bus.sessions import Adapters, McpConnection, McpConnections, SessionChange, Sessions
 from xmsg.bus.upkeep import Upkeep
-from xmsg.bus.waits import Lease, Leases, Mail, Waits
+from xmsg.bus.waits import Waits
 from xmsg.core.addresses import Party, Recipient
 from xmsg.core.errors import Code, Refusal
-from xmsg.core.messages import ARRIVED, Ended, Message, State, Turn, Via
+from xmsg.core.messages import Message, State, Via
 from xmsg.core.passes import Pass
 from xmsg.system.watching import Watcher
 
 __all__ = ["Answers", "Bus", "Caller", "Lease", "Mail", "McpConnection", "Sent", "Submission", "located"]
-
-
-class Source(StrEnum):
-    REPLY = "reply"
-    TRANSCRIPT = "transcript"  # the last answer of the turn that the request began
-    MESSAGE = "message"  # other mail from the receiver
-
-
-class Answer(NamedTuple):
-    message_id: str
-    author: Party
-    text: str | None
-    source: Source
-
-
-class Answers(NamedTuple):
-    endings: dict[str, Ended]  # by request: why the wait for it ended
-    answers: list[Answer]
-    on_their_way: int  # replies that the call could not take, and that will come as turns
 
 
 class SessionStatus(NamedTuple):
@@ -83,10 +66,12 @@ class Bus:
         guards, leases = Guards(context, adapters, ledger), Leases(context, directory, ledger)
         acceptor = Acceptor(context, adapters, sessions, directory, ledger, guards, passes, self._send_refused)
         self._leases, self._waits = leases, Waits(context, directory, ledger, leases)
-        self._notices = Notices(context, sessions, ledger, self._waits)
-        self._confirmer = confirmer = Confirmer(context, adapters, sessions, directory, ledger, leases)
+        self._notices = notices = Notices(context, sessions, ledger, guards)
+        self._blocks = blocks = Blocks(context, sessions, ledger, notices, session_changed)
+        self._confirmer = confirmer = Confirmer(context, adapters, sessions, directory, ledger, leases, notices, blocks)
         self._dispatcher = dispatcher = Dispatcher(context, adapters, sessions, mcp, directory, ledger, confirmer)
-        self._upkeep = upkeep = Upkeep(context, adapters, sessions, ledger, guards, dispatcher)
+        self._upkeep = upkeep = Upkeep(context, adapters, sessions, ledger, guards, dispatcher, directory, blocks)
+        answers = AnswerReader(context, directory, ledger, leases, self._waits, notices, confirmer, dispatcher)
         for factory in factories:
             host = BusHost(context, self.watcher, adapters, sessions, directory, acceptor, confirmer, dispatcher)
             host.adapter = factory(host)
@@ -101,17 +86,22 @@ class Bus:
         self.wait_for_mail, self.mcp_connected = self._waits.for_mail, mcp.connected
         self.written, self.ack, self.abandon = leases.written, leases.ack, leases.abandon
         self.text, self.answer, self.cancel = confirmer.text, confirmer.answer, upkeep.cancel
+        self.mailboxes_in_use = directory.mailboxes_in_use
+        self.own_requests, self.wait_for_answers = answers.own_requests, answers.wait_for
         # And those for mail from other nodes, and for their reports on mail from here.
         self.check_switch, self.check_text = guards.check_switch, guards.check_text
         self.check_harness, self.check_room = guards.check_harness, guards.check_room
+        self.check_urgent = guards.check_urgent
         self.add, self.move, self.amend, self.end = ledger.add, ledger.move, ledger.amend, upkeep.end
-        self.hold_on, self.review_holds = ledger.hold_on, ledger.review
+        self.hold_on, self.review_holds, self.plain_answer = ledger.hold_on, ledger.review, notices.plain_answer
 
     # What happens when something changes
 
     def _message_changed(self, message: Message, before: Message | None) -> None:
         self._passes.count(message, before)
-        self._notices.message_changed(message, before)  # while the calls that it will settle still wait
+        self._ledger.follow_lead(message, before)
+        self._blocks.message_changed(message, before)
+        self._notices.message_changed(message, before)  # before the waits, which take the notices
         self._waits.message_changed(message)
         self._confirmer.forget_if_finished(message)
         if message.recipient.in_session and not message.recipient.address.node:
@@ -122,7 +112,10 @@ class Bus:
     def _session_changed(self, change: SessionChange) -> None:
         address = change.address
         self._dispatcher.wake(address.queue)  # first, since it alone cannot fail
-        self._passes.prompted(address, change.prompted)
+        if change.has_arrived:
+            self._dispatcher.wake_all()  # it may continue a parked conversation
+        was_prompted = self._passes.prompted(address, change.prompted)
+        self._blocks.session_changed(change, was_prompted=was_prompted)
         if change.is_new_fork:
             self._notices.forked(address)
         self._ledger.session_changed(address.name)
@@ -174,6 +167,7 @@ class Bus:
         self._leases.recover()
         self._react(self._switches_changed)
         self._upkeep.expire_waiting()
+        self._upkeep.review_blocks()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -188,46 +182,11 @@ class Bus:
         connection.has_listed_tools = True
         self._dispatcher.wake_all()
 
-    # Taking mail and answers
-
     async def lease(self, caller: Caller, via: Via, key: str) -> Lease:
         """Begin a call that takes mail. It ends with `written` or `abandon`."""
         if caller.session:
             await self._confirmer.confirm_results(caller.address.queue)
         return await self._leases.open(caller, via, key)
-
-    async def own_request(self, caller: Caller, message_id: str) -> Message:
-        """A message whose answers the caller may read, brought up to date with its receiver's record."""
-        request = self.message(message_id)
-        if caller.address not in (request.sender.address, self.taker(request.sender.address)):
-            remedy = "Give the id that your own `send` or `reply` returned."
-            raise Refusal(Code.DENIED, f"Only the sender of {request.id} may read its replies.", remedy)
-        await self._dispatcher.catch_up(request)
-        return request
-
-    async def wait_for_answers(self, lease: Lease, requests: Sequence[Message], seconds: float) -> Answers:
-        """The replies that the call took or that came before it, and for a request with none, its turn's answer."""
-        endings = await self._waits.for_replies(lease, requests, seconds)
-        taken, answers, on_their_way = {one.message.id: one for one in lease.mail}, [], 0
-
-        def add(message_id: str, author: Party, text: str | None, source: Source) -> None:
-            answers.append(Answer(message_id, author, text and self._leases.present(lease, text), source))
-
-        for request in [self.message(one.id) for one in requests]:
-            replies = self._messages.replies(request)
-            for reply in replies:
-                if mail := taken.pop(reply.id, None):
-                    add(reply.id, reply.sender, mail.text, Source.REPLY)
-                elif reply.state in ARRIVED or self._leases.was_shown(lease, reply):
-                    add(reply.id, reply.sender, await self.text(reply), Source.REPLY)
-                else:
-                    on_their_way += reply.is_open
-            if not replies and request.turn is Turn.ANSWERED:
-                add(request.id, request.recipient, await self.answer(request), Source.TRANSCRIPT)
-                self._notices.answer_read(request)
-        for message, text in taken.values():
-            add(message.id, message.sender, text, Source.MESSAGE)
-        return Answers(endings, answers, on_their_way)
 
     # Looking
 

@@ -7,20 +7,24 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from xmsg.bus.blocks import Blocks
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
+from xmsg.bus.leases import Leases
 from xmsg.bus.ledger import Ledger
+from xmsg.bus.notices import Notices
 from xmsg.bus.ports import Follower, OfferStatus, Trace, Unreachable
 from xmsg.bus.sessions import Adapters, Session, Sessions
-from xmsg.bus.waits import Leases
 from xmsg.core import envelope, escaping
 from xmsg.core.addresses import Status
-from xmsg.core.messages import ARRIVED, Message, Offer, Purpose, State, Turn, Via
+from xmsg.core.messages import ARRIVED, Message, Offer, State, Turn, Via
+from xmsg.core.outcomes import Outcome, TurnEnd, decide
 from xmsg.system import processes
 
 log = logging.getLogger(__name__)
 
 GRACE = 1.5  # seconds by which a live harness's record may lag behind what the harness did; 0.1 is usual
+_UNREADABLE_FOR = 30.0  # seconds after a turn, by when a record that cannot be read is given up
 _PAUSES = (1, 2, 4, 24)  # after each drop, before the next offer. They outlast Claude Code's 30 s duplicate filter
 
 
@@ -39,6 +43,8 @@ class Confirmer:
     _directory: Directory
     _ledger: Ledger
     _leases: Leases
+    _notices: Notices
+    _blocks: Blocks
     _tracks: dict[str, _Track] = field(default_factory=dict)
     _drops: dict[str, tuple[int, float]] = field(default_factory=dict)  # how many, and when to offer again
 
@@ -64,18 +70,19 @@ class Confirmer:
     async def check(self, message: Message) -> None:
         """Take one look at a message that is offered, or whose turn runs."""
         offer = message.offer
-        if not offer or (offer.via is not Via.TURN and self._leases.is_in_call(message)):
+        if not offer or offer.lead or self._leases.is_in_call(message):
             return
-        if offer.via in (Via.ACK, Via.WRITE):  # its call is over, but the disk was too full to note how
+        if message.is_open and offer.via in (Via.ACK, Via.WRITE):  # its call is over, but the disk was too full
             self._ledger.requeue(message)
             return
         session = self._sessions.holder(offer)
         over_for = self._over_for(message, offer, session)  # before the read, so that the record is the later word
         try:
-            trace = await self._track(message).follower.read()
+            is_placed = not message.is_open and offer.via is not Via.TURN  # its record has no more to tell
+            trace = Trace(seen=True) if is_placed else await self._track(message).follower.read()
         except Unreachable:
-            if not message.is_open and not _lives(offer):
-                self._ledger.amend(message.id, turn=Turn.ENDED)
+            if not message.is_open and over_for >= _UNREADABLE_FOR:
+                self._arrived(message, Trace(confirmed=False), is_over=True)
             return
         if trace.seen or not message.is_open:
             self._arrived(message, trace, is_over=over_for >= GRACE)
@@ -127,7 +134,9 @@ class Confirmer:
             return text
         if not message.offer or (seen := (await self._trace(message)).text) is None:
             return None
-        body = envelope.unframe(seen) if message.offer.via is Via.TURN else _text_in_result(seen, message.id)
+        body = (
+            envelope.unframe(seen, message.id) if message.offer.via is Via.TURN else _text_in_result(seen, message.id)
+        )
         if body is None:
             return None
         original = escaping.unescape(body)
@@ -139,13 +148,13 @@ class Confirmer:
             return None
         if request.recipient.address.node:
             return await self._context.remote.answer(request)
-        return (await self._trace(request)).answer
+        return (await self._trace(self._context.store.messages.get(request.joins) or request)).answer
 
     async def _trace(self, message: Message) -> Trace:
         offer = message.offer
         if offer and message.state in ARRIVED and (adapter := self._adapters.by_name.get(offer.adapter)):
             with suppress(Unreachable):
-                return await adapter.follow(message.id, offer).read()
+                return await adapter.follow(offer.lead or message.id, offer).read()
         return Trace()
 
     def _over_for(self, message: Message, offer: Offer, session: Session | None) -> float:
@@ -156,20 +165,52 @@ class Confirmer:
         if offer.holder.child:
             is_over = self._directory.taker(offer.holder) != offer.holder
         else:
-            is_over = not session or session.info.status is Status.IDLE
+            is_over = session.info.status is Status.IDLE if session else not self._sessions.is_expected(offer.holder)
         track.over_since = (track.over_since or now) if is_over else None
         return now - (track.over_since or now)
 
-    def _arrived(self, message: Message, trace: Trace, *, is_over: bool) -> None:
-        assert message.offer
-        if message.is_open:
-            turn = Turn.RUNNING if message.offer.via is Via.TURN else Turn.NONE
-            self._ledger.move(message.id, State.DELIVERED, confirmed=trace.confirmed, turn=turn)
-        if message.offer.via is Via.TURN and (trace.ended or is_over):
-            has_answer = trace.answer and message.purpose is Purpose.REQUEST
-            # A request with a reply is answered already, so the move is refused and the turn merely ends.
-            if not (has_answer and self._ledger.move(message.id, State.ANSWERED, turn=Turn.ANSWERED)):
-                self._ledger.amend(message.id, turn=Turn.ENDED)
+    def _arrived(self, read: Message, trace: Trace, *, is_over: bool) -> None:
+        assert read.offer
+        offer, messages = read.offer, self._context.store.messages
+        has_joined = offer.via is not Via.TURN or trace.joined
+        if read.is_open:
+            self._ledger.move(read.id, State.DELIVERED, confirmed=trace.confirmed, joins=read.joins * has_joined)
+        if not (message := messages.get(read.id)) or message.turn is not Turn.RUNNING:
+            return
+        if message.is_pending and (first := messages.get(message.joins)):
+            if first.outcome:
+                turn = Turn.ANSWERED if first.turn is Turn.ANSWERED else Turn.ENDED
+                self._ledger.settle(message, first.outcome, f"it shared the turn of {first.id}: {first.reason}", turn)
+        elif offer.via is not Via.TURN:
+            if is_over or not message.is_pending:
+                self._turn_ended(message, offer, Trace(), is_anothers=not offer.holder.child)
+        elif trace.ended or is_over:
+            self._blocks.turn_ended(offer.holder, trace.failure)
+            self._turn_ended(message, offer, trace, is_anothers=has_joined)
+
+    def _turn_ended(self, message: Message, offer: Offer, trace: Trace, *, is_anothers: bool) -> None:
+        if not message.is_pending:
+            self._ledger.amend(message.id, turn=Turn.ENDED)
+            return
+        failure, is_gone = trace.failure, not (_lives(offer) and self._sessions.holder(offer))
+        end = TurnEnd(
+            failure=failure.outcome if failure else None,
+            has_answer=bool(trace.answer and trace.answer.strip()),
+            was_typed_in=trace.typed,
+            is_anothers=is_anothers,
+            has_end_row=trace.ended or (offer.via is not Via.TURN and not is_gone),
+            has_record=trace.confirmed and message.confirmed,
+            is_receiver_gone=is_gone,
+        )
+        outcome, reason = decide(end)
+        if failure and failure.detail:
+            reason += f" ({escaping.plain_title(failure.detail, 120)})"
+        if failure and failure.resets_at:
+            with suppress(ValueError, OverflowError, OSError):  # no time at all
+                reason += f", which resets at {envelope.utc(failure.resets_at)}"
+        if outcome is Outcome.ANSWERED:
+            self._notices.plain_answer(message, escaping.well_formed(trace.answer or ""))
+        self._ledger.settle(message, outcome, reason, Turn.ANSWERED if outcome is Outcome.ANSWERED else Turn.ENDED)
 
     def _dropped(self, message: Message, reason: str) -> None:
         drops, _ = self._drops.get(message.id, (0, 0))

@@ -42,6 +42,7 @@ class Directory:
     ) -> None:
         self._context, self._names, self._sessions = context, context.store.names, sessions
         self._adapters, self._on_change = adapters, on_change
+        self.mailboxes_in_use: dict[object, str] = {}  # by the connection that uses each
 
     # Who is calling
 
@@ -104,12 +105,23 @@ class Directory:
         if not (session := self._sessions.heir(party.address)):
             if self._sessions.is_expected(party.address):
                 return Recipient(party, Status.UNREACHABLE, "it has not been seen since the daemon restarted")
-            return Recipient(party, Status.PARKED)
+            return Recipient(party, Status.PARKED, self._sessions.why_parked(party.address.name))
         found = self._of_session(session)
         if party.kind is Kind.SESSION:
             return found._replace(party=found.party._replace(address=party.address))
         is_active = self.taker(party.address).child
         return found._replace(party=party, status=Status.BUSY if is_active else found.status)
+
+    async def continued(self, party: Party) -> Party:
+        """The live session in which a parked conversation goes on under a new id; otherwise `party` itself."""
+        name, seen = party.address.name, set[str]()
+        while party.in_session and not party.address.node and name and name not in seen:
+            if session := self._sessions.heir(Address(name)):
+                return session.party if seen else party
+            seen.add(name)
+            known, serving = self._names.get(name), self._adapters.serving(party.harness)
+            name = await serving[0].continuation(name, known.cwd) if known and serving else ""
+        return party
 
     def lookup(self, address: Address) -> Recipient | None:
         """The recipient with this local address, in any letter case."""
@@ -186,6 +198,10 @@ class Directory:
             self._on_change(SessionChange(party.address))
         return party
 
+    def keep_mailboxes_in_use(self) -> None:
+        for known in filter(None, map(self._names.get, set(self.mailboxes_in_use.values()))):
+            self._names.remember(known.party, "", self._context.calendar())
+
     def subagent(
         self, parent: Session, event: SubagentEvent, agent_id: str, name: str = "", agent_type: str = ""
     ) -> Child:
@@ -217,10 +233,10 @@ class Directory:
 
     def _of_session(self, session: Session) -> Recipient:
         info, settings = session.info, self._context.settings
-        status, reason = info.status, info.reason or info.hold
+        status, reason = info.status, info.reason or self._sessions.hold(session)
         if not settings.receives(harness := info.harness.name):
             status, reason = Status.UNREACHABLE, f"`receive.{harness}` is off in xmsg's settings"
-        return Recipient(session.party, status, reason, info.cwd)
+        return Recipient(session.party, status, reason, info.cwd, takes_urgent=info.takes_urgent)
 
 
 def child_party(child: Child, harness: str) -> Party:
@@ -230,4 +246,4 @@ def child_party(child: Child, harness: str) -> Party:
 def located(recipients: list[Recipient]) -> list[Recipient]:
     """With their repositories and branches filled in."""
     checkouts = {cwd: checkout(cwd) for cwd in {one.cwd for one in recipients}}
-    return [Recipient(one.party, one.status, one.reason, one.cwd, *checkouts[one.cwd]) for one in recipients]
+    return [one._replace(**checkouts[one.cwd]._asdict()) for one in recipients]

@@ -1,4 +1,4 @@
-"""Offering mail to sessions: one message each time a session's turn has ended.
+"""Offering mail to sessions: one turn's worth each time a session is idle, and urgent mail while it is busy.
 
 Each queue with work has a task of its own, so one stuck receiver delays no other. The task wakes on every change to its
 queue or its sessions. In between it polls at growing intervals, since not every harness tells of every change.
@@ -6,8 +6,10 @@ queue or its sessions. In between it polls at growing intervals, since not every
 
 import asyncio
 import logging
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain, islice, takewhile
 
 from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
@@ -26,6 +28,8 @@ log = logging.getLogger(__name__)
 _SOONEST, _LATEST, _LATEST_IF_PARKED = 0.02, 1.0, 30.0  # seconds between looks
 _AFTER_OFFER = 0.05
 _AFTER_FAILURE = 1.0
+_MOST_IN_A_TURN, _TURN_CHARS = 50, 100_000  # a model must still be able to read them all
+_SPARE = 1000  # characters for the harness's own wrapping
 _LATE = 60  # seconds after which a message says when it was sent
 
 
@@ -70,6 +74,8 @@ class Dispatcher:
         self.wake(queue)
         async with self._workers[queue].lock:
             fresh = self._context.store.messages.get(message.id)
+            if fresh and fresh.is_open and fresh.offer and fresh.offer.lead:
+                fresh = self._context.store.messages.get(fresh.offer.lead)
             if fresh and fresh.is_open and fresh.offer and await self._confirmer.take_back(fresh):
                 self._ledger.requeue(fresh)
             fresh = self._context.store.messages.get(message.id)  # a waiting call may have taken it at once
@@ -114,6 +120,8 @@ class Dispatcher:
 
     async def _look(self, queue: str) -> bool:
         """Do what can be done for a queue now. True if there is something to come back for."""
+        if not self._sessions.forks(queue):
+            await self._forward(queue)
         if not (self._context.store.messages.followed(queue) or any(map(self._next_for, self._sessions.forks(queue)))):
             return False
         fresh = [session for session in self._sessions.forks(queue) if await self._adapters.refresh(session)]
@@ -123,15 +131,30 @@ class Dispatcher:
             await self._offer_next(session)
         return True
 
-    def _next_for(self, session: Session) -> Message | None:
-        for message in self._context.store.messages.open_in(session.address.queue):
-            if message.state is State.QUEUED and self._directory.taker(message.recipient.address) == session.address:
-                return message
-        return None
+    async def _forward(self, queue: str) -> None:
+        """Mail follows a conversation that goes on under a new id."""
+        messages = self._context.store.messages
+        if not (first := next(messages.open_in(queue), None)):
+            return
+        if (successor := await self._directory.continued(first.recipient)) != first.recipient:
+            for message in list(takewhile(lambda one: one.is_waiting, messages.open_in(queue))):
+                self._ledger.amend(message.id, recipient=successor)
+            self._ledger.review(successor.address.queue, all_reasons=True)
 
-    def _is_ready(self, session: Session) -> bool:
+    def _waiting_for(self, session: Session) -> Iterator[Message]:
+        """In the order in which they go."""
+        messages, queue = self._context.store.messages, session.address.queue
+        for message in chain(messages.urgent_in(queue), (one for one in messages.open_in(queue) if not one.is_urgent)):
+            if message.state is State.QUEUED and self._directory.taker(message.recipient.address) == session.address:
+                yield message
+
+    def _next_for(self, session: Session) -> Message | None:
+        return next(self._waiting_for(session), None)
+
+    def _is_ready(self, session: Session, message: Message) -> bool:
         info = session.info
-        if info.status is not Status.IDLE or self._sessions.find(info.conversation, info.process) is None:
+        can_join = message.is_urgent and info.takes_urgent and info.status is Status.BUSY
+        if not (can_join or info.status is Status.IDLE) or not self._sessions.find(info.conversation, info.process):
             return False
         if not self._context.settings.receives(info.harness.name) or self._mcp.are_tools_coming(session):
             return False
@@ -141,20 +164,33 @@ class Dispatcher:
             if session.bucket.delay(now):
                 return False
         # Also what went to a process that has ended: if that comes back, it must go first.
-        followed = self._context.store.messages.followed(session.address.queue)
-        return not any(one.offer and self._directory.taker(one.offer.holder) == session.address for one in followed)
+        return not any(
+            one.offer
+            and self._directory.taker(one.offer.holder) == session.address
+            and (not can_join or (one.is_open and one.offer.via is Via.TURN))
+            for one in self._context.store.messages.followed(session.address.queue)
+        )
 
     async def _offer_next(self, session: Session) -> None:
-        if not (self._is_ready(session) and self._next_for(session)):
+        if not ((message := self._next_for(session)) and self._is_ready(session, message)):
             return
         info = session.info
         mark = await session.adapter.mark(info)
         if not (message := self._next_for(session)) or self._confirmer.pause(message):
             return
-        offer = Offer(Via.TURN, session.address, session.adapter.name, info.process, mark)
+        if (is_urgent := info.status is Status.BUSY) and not message.is_urgent:
+            return
+        offer = Offer(Via.TURN, session.address, session.adapter.name, info.process, mark, is_urgent=is_urgent)
+        others = [] if is_urgent else self._companions(message, session)
         if not (message := self._ledger.offer(message, offer)):
             return
-        rendered = self._render(message, session)
+        rendered = self._render(message, session)._replace(is_urgent=is_urgent)
+        for other in others:
+            text = f"{rendered.text}\n\n{self._render(other, session).text}"
+            if len(text) > _TURN_CHARS or info.harness.excess(text, _SPARE):
+                break
+            self._ledger.offer(other, offer._replace(lead=message.id))
+            rendered = rendered._replace(text=text)
         await self._context.store.batch.stored()  # first, so that no crash can lose the knowledge that it went out
         if self._ledger.hold_on(message.recipient):
             self._ledger.requeue(message)
@@ -167,6 +203,13 @@ class Dispatcher:
         except Unreachable as error:
             self._ledger.requeue(message, str(error))
             raise
+
+    def _companions(self, first: Message, session: Session) -> list[Message]:
+        """What needs no answer shares a turn. Send as me has no frames to tell messages apart."""
+        if first.is_request or first.as_user:
+            return []
+        sharing = takewhile(lambda one: not (one.is_request or one.as_user), self._waiting_for(session))
+        return list(islice(sharing, 1, _MOST_IN_A_TURN))
 
     def _render(self, message: Message, session: Session) -> Rendered:
         settings, store, clock = self._context.settings, self._context.store, self._context.clock

@@ -84,7 +84,9 @@ class BusHost:
         session = self._session(sender)
         try:
             cause = self._context.store.chains.cause(session.address)
-            await self._acceptor.reply(self._directory.within(session), cause.message_id if cause else "", text)
+            await self._acceptor.reply(
+                Submission(self._directory.within(session), text), cause.message_id if cause else ""
+            )
         except StorageError as error:
             raise error.refusal from error
 

@@ -9,7 +9,8 @@ from xmsg.bus.context import Context
 from xmsg.bus.sessions import Sessions
 from xmsg.core.addresses import USER, Party
 from xmsg.core.errors import Code, Refusal, quoted
-from xmsg.core.messages import FINAL, NEXT, Message, Offer, Purpose, State, Turn, Via
+from xmsg.core.messages import ARRIVED, FINAL, NEXT, Message, Offer, Purpose, State, Turn, Via
+from xmsg.core.outcomes import Outcome
 
 _STOP_REASON = "agent traffic is stopped until the person runs `xmsg resume`"
 _OFF_REASON = "xmsg is switched off (`enabled = false`)"
@@ -60,7 +61,7 @@ class Ledger:
         self._messages.add(message, text, erasable=self._is_erasable(message), key=key)
         self._on_change(message, None)
         if message.purpose is Purpose.REPLY:
-            self._answered(message)
+            self._replied(message)
         return message
 
     def move(self, message_id: str, state: State, reason: str = "", **changes: Any) -> Message | None:
@@ -71,12 +72,19 @@ class Ledger:
         return self._save(before, state=state, reason=reason, **changes)
 
     def offer(self, message: Message, offer: Offer) -> Message | None:
-        return self.move(message.id, State.OFFERED, offer=offer, attempts=message.attempts + 1)
+        joins = self._request_in_turn(message, offer) if offer.is_urgent or offer.via is not Via.TURN else ""
+        return self.move(message.id, State.OFFERED, offer=offer, attempts=message.attempts + 1, joins=joins)
+
+    def settle(self, request: Message, outcome: Outcome, reason: str, turn: Turn) -> None:
+        """Give an arrived request its outcome."""
+        state = State.ANSWERED if outcome is Outcome.ANSWERED else request.state
+        self.amend(request.id, state=state, outcome=outcome, reason=reason, turn=turn)
 
     def amend(self, message_id: str, **changes: Any) -> Message | None:
-        """Change anything but the state."""
+        """Change anything but the state, which `move` checks."""
         before = self._messages.get(message_id)
-        return self._save(before, **changes) if before else None
+        is_new = before and any(value != getattr(before, name) for name, value in changes.items())
+        return self._save(before, **changes) if before and is_new else before
 
     def requeue(self, message: Message, reason: str = "") -> Message | None:
         """Undo this very offer. None if the message has moved on since."""
@@ -84,10 +92,24 @@ class Ledger:
         if not before or not before.is_open or (before.offer, before.attempts) != (message.offer, message.attempts):
             return None
         state, hold = self._resting_state(before)
-        return self._save(before, state=state, reason=hold or reason, offer=None)
+        return self._save(before, state=state, reason=hold or reason, offer=None, joins="")
+
+    def follow_lead(self, lead: Message, before: Message | None) -> None:
+        """Messages that were offered as one turn arrive, or come back, together."""
+        if not (before and before.is_open and before.offer and before.offer.via is Via.TURN) or lead.is_request:
+            return
+        for message in self._messages.followed(lead.recipient.address.queue):
+            if not message.offer or message.offer.lead != lead.id:
+                continue
+            if lead.state in ARRIVED:
+                self.move(message.id, State.DELIVERED, confirmed=lead.confirmed)
+            elif lead.is_waiting:
+                self.requeue(message, lead.reason)
+            else:
+                self.move(message.id, lead.state, lead.reason)
 
     def hold_on(self, recipient: Party) -> str:
-        """Why mail for `recipient` must wait for a person; empty if it need not."""
+        """Why mail for `recipient` is held; empty if it need not."""
         if recipient.address == USER.address:
             return ""
         if self.stopped_by:
@@ -95,13 +117,13 @@ class Ledger:
         if not self._context.settings.enabled:
             return _OFF_REASON
         session = self._sessions.heir(recipient.address)
-        return session.info.hold if session else ""
+        return self._sessions.hold(session) if session else ""
 
-    def review(self, queue: str) -> None:
+    def review(self, queue: str, *, all_reasons: bool = False) -> None:
         """Hold or release the waiting mail of a queue, as things now stand."""
         for message in list(self._messages.open_in(queue)):
             state, reason = self._resting_state(message)
-            is_stale = state is not message.state or (state is State.HELD and reason != message.reason)
+            is_stale = state is not message.state or (reason != message.reason and (state is State.HELD or all_reasons))
             if is_stale and (fresh := self._messages.get(message.id)) and fresh.is_waiting:
                 self._save(fresh, state=state, reason=reason)
 
@@ -111,22 +133,36 @@ class Ledger:
                 self.review(queue)
 
     def session_changed(self, name: str) -> None:
-        holds = [session.info.hold for session in self._sessions.forks(name)]
-        if holds != self._holds.pop(name, []):
-            self.review(name)
+        holds = [self._sessions.hold(session) for session in self._sessions.forks(name)]
+        if holds != (before := self._holds.pop(name, [])):
+            self.review(name, all_reasons=not (holds and before))  # it has parked, or come back
         if holds:
             self._holds[name] = holds
 
-    def _answered(self, reply: Message) -> None:
+    def _replied(self, reply: Message) -> None:
         """A reply from its receiver also proves that the original arrived. A sender's afterthought proves nothing."""
-        original = self._messages.get(reply.about)
-        if original and reply.recipient.address == original.sender.address:
-            began_turn = original.is_open and original.offer and original.offer.via is Via.TURN
-            self.move(original.id, State.ANSWERED, confirmed=True, turn=Turn.RUNNING if began_turn else original.turn)
+        if not (original := self._messages.get(reply.about)) or not reply.answers(original):
+            return
+        if reply.asks and not original.asks:  # a question back: the answer is still to come
+            self.move(original.id, State.DELIVERED, confirmed=True)
+        elif original.is_pending:
+            self.move(original.id, State.ANSWERED, "it replied", confirmed=True, outcome=Outcome.ANSWERED, joins="")
+        else:
+            self.move(original.id, State.ANSWERED, confirmed=True)
+
+    def _request_in_turn(self, message: Message, offer: Offer) -> str:
+        """The id of the same sender's request that began the turn which this offer goes into."""
+        for other in self._messages.followed(offer.holder.queue) if message.is_request and offer.process else ():
+            began_it = other.offer and (other.offer.via, other.offer.holder) == (Via.TURN, offer.holder)
+            if began_it and other.is_pending and not other.joins and other.sender.address == message.sender.address:
+                return other.id
+        return ""
 
     def _resting_state(self, message: Message) -> tuple[State, str]:
-        hold = self.hold_on(message.recipient)
-        return State.HELD if hold else State.QUEUED, hold
+        if hold := self.hold_on(message.recipient):
+            return State.HELD, hold
+        is_here = message.recipient.in_session and not message.recipient.address.node
+        return State.QUEUED, self._sessions.why_parked(message.recipient.address.name) if is_here else ""
 
     def _is_erasable(self, message: Message) -> bool:
         """Only for `user` and mailboxes here is the database the place where mail is read."""
@@ -135,12 +171,27 @@ class Ledger:
     def _save(self, before: Message, **changes: Any) -> Message:
         settings, now = self._context.settings, self._context.clock.now()
         after = replace(before, updated_at=now, **changes)
+        if before.outcome:
+            after.outcome, after.reason = before.outcome, before.reason
+        elif after.state in FINAL and after.is_request:
+            after.outcome = Outcome.UNDELIVERED
+        if after.outcome:
+            after.stalled = ""
         if before.is_open and not after.is_open:
             after.expires_at = self._context.calendar() + settings.reply_ttl
             if after.state in FINAL:
                 after.offer = None
+            elif _has_turn_to_follow(after):
+                after.turn = Turn.RUNNING
             if self._is_erasable(after) and not settings.keep_text:
                 self._messages.erase(after)
         self._messages.save(after, before)
         self._on_change(after, before)
         return after
+
+
+def _has_turn_to_follow(arrived: Message) -> bool:
+    """Later mail waits for the end of a turn that it began, and a request's outcome for that of any turn it is in."""
+    if not (offer := arrived.offer):
+        return False
+    return not offer.lead if offer.via is Via.TURN else bool(offer.process) and arrived.is_pending

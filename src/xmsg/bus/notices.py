@@ -1,22 +1,35 @@
 """What xmsg itself says: notices to agents and the person, and desktop notifications."""
 
 import asyncio
+from contextlib import suppress
 
+from xmsg.bus.accept import Guards
 from xmsg.bus.context import Context
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.sessions import Sessions
-from xmsg.bus.waits import Waits
-from xmsg.core.addresses import USER, XMSG, Address, Party
+from xmsg.core.addresses import USER, XMSG, Address, Kind, Party
+from xmsg.core.errors import Refusal
 from xmsg.core.escaping import plain_title
 from xmsg.core.messages import FINAL, Message, Purpose, State, Turn
+from xmsg.core.outcomes import Outcome
 from xmsg.system import desktop
 
 _QUIET = 1.0  # seconds after a desktop notification, in which further mail is gathered into the next
+_ASK_AGAIN = "Ask again if you still need it."
+_NEXT_STEP = {
+    Outcome.EXITED: "Give the task to another session, or resume that one and ask again.",
+    Outcome.INTERRUPTED: "Its person may have stopped it on purpose, so check with your user before you ask again.",
+    Outcome.ERROR: "Ask once more, or give the task to another session.",
+    Outcome.LIMIT: "Give the task to another session, or ask again: that waits until the limit is over.",
+    Outcome.TAKEN_OVER: _ASK_AGAIN,
+    Outcome.EMPTY: _ASK_AGAIN,
+    Outcome.UNKNOWN: "It may still reply, so do not ask again yet.",
+}
 
 
 class Notices:
-    def __init__(self, context: Context, sessions: Sessions, ledger: Ledger, waits: Waits) -> None:
-        self._context, self._sessions, self._ledger, self._waits = context, sessions, ledger, waits
+    def __init__(self, context: Context, sessions: Sessions, ledger: Ledger, guards: Guards) -> None:
+        self._context, self._sessions, self._ledger, self._guards = context, sessions, ledger, guards
         self._unannounced: asyncio.Queue[str] = asyncio.Queue()  # the senders of new mail for the person
 
     async def run(self) -> None:
@@ -32,11 +45,27 @@ class Notices:
         text = f"{who} stopped all agent traffic. Run `xmsg resume` to let it go on."
         self._tell(USER, f"{text}\n\n{words}" if words else text)
 
-    def answer_read(self, request: Message) -> None:
-        """Its sender has the answer, so need not be woken to hear of it."""
+    def blocked(self, session: Party, why: str) -> None:
+        self._tell(USER, f"{self._name(session)} has a request to answer, but {why}. Open it to let it go on.")
+
+    def plain_answer(self, request: Message, words: str | None) -> None:
+        """Pass on the answer of the turn that a request began. Comes just before that request gets its outcome."""
+        if not _is_told_here(request):
+            return
+        text = f"{self._subject(request)} is answered. Read it with the xmsg replies tool, message_id {request.id}."
+        if words:
+            quote = f"{self._subject(request)} is answered. All that follows is that receiver's words:\n\n{words}"
+            with suppress(Refusal):  # it is too long
+                self._guards.check_text(quote)
+                self._guards.check_harness(request.sender.harness, quote)
+                text = quote
+        self._tell(request.sender, text, request)
+
+    def withdraw(self, request: Message, reason: str) -> None:
+        """Cancel the notices about a request that still wait."""
         for notice in self._context.store.messages.notices(request):
             if notice.is_waiting:
-                self._ledger.move(notice.id, State.CANCELLED, "the answer was read first")
+                self._ledger.move(notice.id, State.CANCELLED, reason)
 
     def forked(self, newcomer: Address) -> None:
         show, forks = self._context.show, self._sessions.forks(newcomer.name)
@@ -54,17 +83,34 @@ class Notices:
             self._context.store.batch.then(lambda: self._announce(message))
         if not before or message.purpose is Purpose.NOTICE or message.sender.address.node:
             return  # a sender on another node is told by that node, once the state gets there
-        subject = f"Your message {message.id} to {self._context.show(message.recipient.address)}"
         if message.state in FINAL and before.state not in FINAL:
-            self._tell(message.sender, f"{subject} was not delivered ({message.state}): {message.reason}.", message)
-        elif message.turn is Turn.ANSWERED is not before.turn and self._wants_answer(message):
-            text = f"{subject} has been answered. Read the answer with the xmsg replies tool, message_id {message.id}."
-            self._tell(message.sender, text, message)
+            news = f"was not delivered ({message.state}): {message.reason}."
+            self._tell(message.sender, f"{self._subject(message)} {news}", message)
+        elif _is_told_here(message):
+            self._tell_asker(message, before)
 
-    def _wants_answer(self, message: Message) -> bool:
-        return message.sender.is_agent and not self._waits.is_awaited(message.id)
+    def _tell_asker(self, request: Message, before: Message) -> None:
+        if before.stalled and not request.stalled and request.turn is not Turn.ANSWERED:
+            self.withdraw(request, "its receiver is no longer blocked")
+        if request.outcome in _NEXT_STEP and not before.outcome and not request.joins:
+            news = f"got no answer ({request.outcome}): {request.reason}. {_NEXT_STEP[request.outcome]}"
+        elif request.stalled not in ("", before.stalled) and self._context.store.messages.is_first_stalled(request):
+            news = f"is held up: {request.stalled}. You will hear how it ends, so do not send it again."
+        else:
+            return
+        self._tell(request.sender, f"{self._subject(request)} {news}", request)
+
+    def _subject(self, message: Message) -> str:
+        return f"Your {'request' if message.is_request else 'message'} {message.id} to {self._name(message.recipient)}"
+
+    def _name(self, party: Party) -> str:
+        session = self._sessions.heir(party.address) if party.kind is Kind.SESSION else None
+        title, address = plain_title(session.info.title if session else party.title), self._context.show(party.address)
+        return f'"{title}" ({address})' if title else address
 
     def _tell(self, recipient: Party, text: str, about: Message | None = None) -> None:
+        if about:
+            self.withdraw(about, "a later notice replaced it")
         fields = {"about": about.id, "chain": about.chain} if about else {}
         self._ledger.add(self._ledger.draft(Purpose.NOTICE, XMSG, recipient, text, **fields), text)
 
@@ -72,3 +118,8 @@ class Notices:
         now = self._context.store.messages.get(message.id)
         if now and now.state is State.QUEUED:  # no command of the person's was waiting for it
             self._unannounced.put_nowait(plain_title(now.sender.title) or self._context.show(now.sender.address))
+
+
+def _is_told_here(request: Message) -> bool:
+    """A script or the person looks for an outcome. An agent must be woken by it, and its own node does that."""
+    return request.sender.is_agent and not request.sender.address.node

@@ -30,10 +30,13 @@ class Passes:
         for chain in self._chains.reset(member):
             self._on_reset(chain)
 
-    def prompted(self, address: Address, prompted: str) -> None:
+    def prompted(self, address: Address, prompted: str) -> bool:
+        """False unless this prompt is new."""
         if prompted and not ((cause := self._chains.cause(address)) and cause.prompted == prompted):
             self._chains.set_cause(address, Cause(_new_chain(), cause.message_id if cause else "", prompted))
             self.reset(address.name)
+            return True
+        return False
 
     def count(self, message: Message, before: Message | None) -> None:
         if not before:

@@ -27,6 +27,7 @@ _REFRESH_TIMEOUT = 2.0
 _FIRST_RETRY, _LAST_RETRY = 1.0, 60.0
 # A harness takes mail before it has started its MCP servers, and that turn would run without the reply tool.
 _TIME_TO_CONNECT, _TIME_TO_LIST_TOOLS = 2.0, 10.0
+_CLEARED = "its window went on to another conversation, as after /clear; this one's mail waits until it is resumed"
 
 
 @dataclass(slots=True)
@@ -47,6 +48,13 @@ class SessionChange(NamedTuple):
     address: Address
     prompted: str = ""  # set if the person may have typed a new prompt
     is_new_fork: bool = False  # it has just joined other processes on its conversation
+    has_arrived: bool = False
+    began_turn: bool = False
+
+
+class Block(NamedTuple):
+    why: str  # empty if nothing does
+    needs_person: bool = False
 
 
 class Sessions:
@@ -90,8 +98,12 @@ class Sessions:
 
     def report(self, adapter: Adapter, reported: Sequence[SessionInfo]) -> None:
         seen = {(one.conversation, one.process): one for one in reported if _is_addressable(one)}
+        moved = {process for conversation, process in seen if not self.find(conversation, process)}
         for session in self:
             if session.adapter is adapter and (session.address.name, session.info.process) not in seen:
+                if session.info.process in moved:
+                    with suppress(StorageError):
+                        self._names.set_cleared(session.address.name)
                 self._leave(session)
         reporting = {process for _, process in seen}
         for key, claim in list(self._expected.items()):
@@ -102,6 +114,27 @@ class Sessions:
                 self._update(known, _storable(info))
             elif processes.is_alive(info.process):
                 self._arrive(adapter, _storable(info))
+
+    def hold(self, session: Session) -> str:
+        """Why its mail must wait although it may be idle."""
+        limit = self._names.limit(session.address.name)
+        return session.info.hold or (limit.reason if limit and limit.until > self._context.clock.now() else "")
+
+    def block(self, address: Address) -> Block:
+        """What keeps a session from its mail, other than work."""
+        if not (session := self.heir(address)):
+            return Block(self.why_parked(address.name) or "it is not running; mail waits until it is resumed")
+        info = session.info
+        if info.status is Status.WAITING:
+            return Block("it waits for its person" + f" ({info.reason})" * bool(info.reason), needs_person=True)
+        if info.status is Status.UNREACHABLE:
+            return Block(f"it cannot be reached ({info.reason})")
+        return Block(self.hold(session), needs_person=bool(info.hold))
+
+    def why_parked(self, conversation: str) -> str:
+        """Empty if it simply exited."""
+        known = None if self.forks(conversation) else self._names.get(conversation)
+        return _CLEARED if known and known.is_cleared else ""
 
     def is_expected(self, address: Address) -> bool:
         """It was live before the restart, and its adapter may yet report it: a plugin takes a moment to reconnect."""
@@ -145,7 +178,7 @@ class Sessions:
             if not claimed:
                 self._names.claim(Claim(session.address, adapter.name, info.process))
             self._remember(session)
-        self._tell(SessionChange(session.address, info.prompted, is_new_fork=bool(others and not claimed)))
+        self._tell(SessionChange(session.address, info.prompted, bool(others and not claimed), has_arrived=True))
 
     def _update(self, session: Session, info: SessionInfo) -> None:
         if (before := session.info) == info:
@@ -154,7 +187,9 @@ class Sessions:
         if (before.title, before.cwd) != (info.title, info.cwd):
             with suppress(StorageError):
                 self._remember(session)
-        self._tell(SessionChange(session.address, info.prompted if info.prompted != before.prompted else ""))
+        prompted = info.prompted if info.prompted != before.prompted else ""
+        began_turn = before.status is Status.IDLE and info.status is Status.BUSY
+        self._tell(SessionChange(session.address, prompted, began_turn=began_turn))
 
     def _exited(self, conversation: str, process: Process) -> None:
         if (session := self.find(conversation, process)) and not processes.is_alive(process):

@@ -6,13 +6,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from xmsg.bus.accept import Guards
+from xmsg.bus.blocks import Blocks
 from xmsg.bus.context import Context
-from xmsg.bus.directory import Caller
+from xmsg.bus.directory import Caller, Directory
 from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.sessions import Adapters, Sessions
 from xmsg.core.errors import Code, Refusal, StorageError
 from xmsg.core.messages import Message, State
+from xmsg.core.outcomes import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,8 @@ class Upkeep:
     _ledger: Ledger
     _guards: Guards
     _dispatcher: Dispatcher
+    _directory: Directory
+    _blocks: Blocks
     _due: asyncio.Event = field(default_factory=asyncio.Event)
     _rollbacks_repaired: int = 0
 
@@ -85,6 +89,7 @@ class Upkeep:
 
     async def _sweep(self) -> None:
         try:
+            self._context.store.database.check_files()
             await self._follow_the_clock()
             await self._repair()
             self._sessions.drop_the_dead()
@@ -93,8 +98,15 @@ class Upkeep:
                 await self.end(message, State.EXPIRED, "it was not shown within `reply_ttl`")
             await self._drop_old()
             self._dispatcher.wake_all()
+            self.review_blocks()
         except (Refusal, StorageError) as error:
             log.warning("the sweep is put off: %s", error)
+
+    def review_blocks(self) -> None:
+        """Their timers do not outlive a daemon."""
+        for queue in self._context.store.messages.active_queues():
+            if (known := self._context.store.names.get(queue)) and known.party.in_session:
+                self._blocks.look_again(known.party.address)
 
     def expire_waiting(self) -> list[Message]:
         """Returns the overdue mail that has been handed over, and so must be taken back first."""
@@ -130,9 +142,15 @@ class Upkeep:
 
     async def _drop_old(self) -> None:
         horizon = self._context.calendar() - self._context.settings.reply_ttl
+        self._directory.keep_mailboxes_in_use()
         self._context.store.names.forget_before(horizon)
         self._context.store.chains.forget_before(horizon)
         while old := self._context.store.messages.outdated(self._context.calendar(), _AT_ONCE):
             for message in old:
-                self._context.store.messages.drop(message)
+                if message.is_pending:  # kept for as long again, so that its asker can look
+                    later = self._context.calendar() + self._context.settings.reply_ttl
+                    reason = "no answer came within `reply_ttl`"
+                    self._ledger.amend(message.id, outcome=Outcome.UNKNOWN, reason=reason, expires_at=later)
+                else:
+                    self._context.store.messages.drop(message)
             await self._context.store.batch.stored()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import redirect_stdout
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -79,17 +80,29 @@ def identity(one: shapes.Identity) -> None:
     table(("ADDRESS", "HARNESS", "TITLE", "FOLDER"), [row])
 
 
-def sent(result: shapes.Sent) -> None:
+def sent(result: shapes.Sent, name: str = "") -> None:
     if result.get("stopped"):
         print("Agent traffic is stopped. Run `xmsg resume` to let it go on.")
     for one in result["messages"]:
-        remarks = "; ".join(filter(None, (one["recipient_status"], one.get("reason"), one.get("note"))))
-        print(f"{one['message_id']}  {one['state']}  for {one['address']} ({line(remarks)})")
+        print(_standing(one))
     for skipped in result.get("skipped", ()):
         print(line(f"skipped {skipped['address']}: {skipped['reason']}"))
     _answers(result["replies"])
-    if not result["replies"] and (ending := _ENDINGS.get(result.get("ended", ""))):
-        print(f"{ending} Look again with: xmsg replies {result['messages'][0]['message_id']}")
+    if not result["replies"] and result.get("ended") in _ENDINGS:
+        print(_why_no_answer(result, name))
+
+
+def asked(result: shapes.Asked, name: str) -> None:
+    """Only the answer goes to standard output, and to a program as it was written."""
+    with redirect_stdout(sys.stderr):
+        _answers(one for one in result["replies"] if one["source"] == "message" or one.get("asks"))
+        if result["answer"] is None:
+            why = result.get("outcome") or result.get("ended", "stopped")
+            print(line(f"xmsg: {why}: {result.get('reason') or _ENDINGS.get(why, 'It has asked a question back.')}"))
+            if result["messages"] and "outcome" not in result:
+                print(_look_again(result, name))
+    if (answer := result["answer"]) is not None:
+        print((escape(answer) if sys.stdout.isatty() else answer).removesuffix("\n"))
 
 
 def started(result: shapes.Started) -> None:
@@ -100,9 +113,12 @@ def started(result: shapes.Started) -> None:
 
 
 def replies(result: shapes.Replies) -> None:
-    print(line(": ".join(filter(None, (result["state"], result.get("reason"))))))
+    for one in result["messages"]:
+        print(_standing(one))
     _answers(result["replies"])
-    if not result["replies"]:
+    if not result["messages"]:
+        print("You have no open requests.")
+    elif not result["replies"] and not all("outcome" in one for one in result["messages"]):
         print(_ENDINGS.get(result.get("ended", "timeout"), ""))
 
 
@@ -123,6 +139,7 @@ def record(one: shapes.Record) -> None:
         "to": f"{one['to']} {one['to_title']}",
         "reply to": one.get("reply_to"),
         "state": one["state"] + (" (unconfirmed)" if one["state"] == "delivered" and not one["confirmed"] else ""),
+        "outcome": one.get("outcome"),
         "reason": one["reason"],
         "pass": one["pass"],
         "sent": _local(one["sent_at"]),
@@ -179,10 +196,26 @@ def _log_row(one: shapes.Record) -> tuple[str, ...]:
     return one["message_id"], _local(one["sent_at"]), one["state"], *ends, one["reason"] or ""
 
 
+def _standing(one: shapes.Accepted) -> str:
+    remarks = "; ".join(filter(None, (one["recipient_status"], one.get("reason"), one.get("note"))))
+    state = ", ".join(dict.fromkeys(filter(None, (one["state"], one.get("outcome")))))
+    return f"{one['message_id']}  {state}  for {one['address']} ({line(remarks)})"
+
+
+def _why_no_answer(result: shapes.Sent, name: str) -> str:
+    ending = _ENDINGS[result["ended"]]
+    return ending if "outcome" in result else f"{ending} {_look_again(result, name)}"
+
+
+def _look_again(result: shapes.Sent, name: str) -> str:
+    words = ["xmsg", "replies", *(one["message_id"] for one in result["messages"]), *(["--from", name] * bool(name))]
+    return f"Look again with: {' '.join(words)}"
+
+
 def _answers(answers: Iterable[shapes.Answer]) -> None:
     for one in answers:
         how = "the answer of its turn" if one["source"] == "transcript" else one["message_id"]
-        _letter(f"{one['from']}, {how}", one["text"])
+        _letter(f"{one['from']}, {how}" + ", asks (answer with `xmsg reply`)" * one.get("asks", False), one["text"])
 
 
 def _letter(heading: str, text: str | None) -> None:

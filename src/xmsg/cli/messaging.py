@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from xmsg.cli import display, shortcuts
-from xmsg.cli.options import AsJson, File, From, Key, MessageId, Text, To, Wait
-from xmsg.cli.running import ask, print_json, read_text, refusals
+from xmsg.cli.options import AsJson, File, From, Key, MessageId, MessageIds, Text, To, Urgent, Wait
+from xmsg.cli.running import ask, print_json, read_text, refusals, warn_of_unread_input
 from xmsg.client import shipped
-from xmsg.client.calls import Client
+from xmsg.client.calls import ASK_WAIT, Client
 
 app = typer.Typer()
 
@@ -40,12 +40,27 @@ def send(
     file: File = None,
     wait: Wait = 0,
     fyi: Annotated[bool, typer.Option("--fyi", help="Say that no answer is needed.")] = False,
+    urgent: Urgent = False,
     name: From = "",
     key: Key = "",
     as_json: AsJson = False,
 ) -> None:
     """Send a message. It is stored before this returns."""
-    shortcuts.send(to, text, file, wait, fyi, name, key, as_json)
+    shortcuts.send(to, text, file, wait, fyi, urgent, name, key, as_json)
+
+
+@app.command("ask")
+def ask_(
+    to: Annotated[str, typer.Argument(metavar="TO", help="An address, name, title, id prefix or harness.")],
+    text: Text = None,
+    file: File = None,
+    wait: Wait = ASK_WAIT,
+    name: From = "",
+    key: Key = "",
+    as_json: AsJson = False,
+) -> None:
+    """Ask, with piped input after the text, and print only the answer. Exits with 4 if there is none."""
+    shortcuts.ask_(to, text, file, wait, name, key, as_json)
 
 
 @app.command()
@@ -55,18 +70,25 @@ def reply(
     file: File = None,
     wait: Wait = 0,
     fyi: Annotated[bool, typer.Option("--fyi", hidden=True)] = False,  # a reply always says so
+    urgent: Urgent = False,
     name: From = "",
     key: Key = "",
     as_json: AsJson = False,
 ) -> None:
-    """Answer a message."""
-    ask(lambda client: client.reply(message_id, read_text(text, file), wait=wait, key=key), display.sent, as_json, name)
+    """Answer a message, or with --wait ask a question back."""
+    ask(
+        lambda client: client.reply(message_id, read_text(text, file), wait=wait, urgent=urgent, key=key),
+        lambda result: display.sent(result, name),
+        as_json,
+        name,
+    )
+    warn_of_unread_input(text, file)
 
 
 @app.command()
-def replies(message_id: MessageId, wait: Wait = 0, name: From = "", as_json: AsJson = False) -> None:
-    """Read the answers to a message that you sent."""
-    ask(lambda client: client.replies(message_id, wait=wait), display.replies, as_json, name)
+def replies(message_id: MessageIds = None, wait: Wait = 0, name: From = "", as_json: AsJson = False) -> None:
+    """Read the answers and outcomes of requests that you sent."""
+    ask(lambda client: client.replies(",".join(message_id or ()), wait=wait), display.replies, as_json, name)
 
 
 @app.command()

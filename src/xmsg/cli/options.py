@@ -37,9 +37,14 @@ To = Annotated[
         autocompletion=_complete_target,
     ),
 ]
+MessageIds = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[ID]...", help="Default: all your open requests.", autocompletion=_complete_id),
+]
 MessageId = Annotated[str, typer.Argument(metavar="ID", help="A message's id.", autocompletion=_complete_id)]
 Text = Annotated[str | None, typer.Argument(metavar="[TEXT]", help="Default: standard input.", show_default=False)]
 File = Annotated[str | None, typer.Option("--file", metavar="PATH", help="Read the text from this file.")]
 Wait = Annotated[float, typer.Option("--wait", metavar="S", min=0, help="Wait this many seconds for an answer.")]
+Urgent = Annotated[bool, typer.Option("--urgent", help="Join the receiver's running turn, ahead of waiting mail.")]
 From = Annotated[str, typer.Option("--from", metavar="NAME", help="Act as this mailbox, not as `user`.")]
 Key = Annotated[str, typer.Option("--key", metavar="K", help="A repeat with the same key sends nothing new.")]

@@ -41,7 +41,7 @@ def add(
     ] = False,
     allow: Annotated[
         list[str] | None,
-        typer.Option(metavar="WHAT", help="Allow only these of list, send and reply. Separate them with commas."),
+        typer.Option(metavar="WHAT", help="Of list, send, reply and urgent, with commas. Default: all but urgent."),
     ] = None,
     name: Annotated[str, typer.Option(help="Call it this, and not by the name on its card.")] = "",
     as_json: AsJson = False,

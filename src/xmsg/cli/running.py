@@ -1,9 +1,13 @@
 """How a command runs: reading its text, making its call, and printing the result or the refusal."""
 
+import fcntl
 import json
+import os
+import stat
 import sys
+import termios
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from xmsg.client.calls import TIMEOUT, Client
@@ -14,7 +18,7 @@ from xmsg.core.escaping import escape
 
 R = TypeVar("R", bound=Mapping[str, Any])
 
-REFUSED, BAD_USAGE, NO_DAEMON = 1, 2, 3  # exit statuses
+REFUSED, BAD_USAGE, NO_DAEMON, NO_ANSWER = 1, 2, 3, 4  # exit statuses
 _LONGEST_INPUT = 4 * 1024 * 1024  # bytes: more than any setting allows, in any encoding
 
 
@@ -48,7 +52,9 @@ def print_json(value: Mapping[str, Any]) -> None:
 
 
 def read_text(text: str | None, file: str | None = None) -> str:
-    """The text of a message, from wherever the user put it."""
+    """The text of a message, from wherever the user put it. With `--file -`, standard input follows the text."""
+    if text not in (None, "-") and file == "-":
+        return "\n\n".join(filter(None, (read_text(text), read_text(None))))
     if text is not None and file is not None:
         print("xmsg: give the text or --file, not both.", file=sys.stderr)
         raise SystemExit(BAD_USAGE)
@@ -68,6 +74,26 @@ def read_text(text: str | None, file: str | None = None) -> str:
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise Refusal(Code.BAD_REQUEST, f"Cannot read {source}: {cause}.", "Correct that, and send again.") from None
+
+
+def is_piped() -> bool:
+    """Whether standard input is a pipe or a file. Not a socket with nothing in it, as an agent's shell may have."""
+    with suppress(OSError):
+        mode = os.fstat(0).st_mode
+        return stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or _has_unread_input()
+    return False
+
+
+def warn_of_unread_input(text: str | None, file: str | None) -> None:
+    """Reading it unasked would swallow the input of a shell's loop."""
+    if "-" not in (text, file) and (text, file) != (None, None) and _has_unread_input():
+        print("xmsg: standard input was not sent. To send it after the text, add `--file -`.", file=sys.stderr)
+
+
+def _has_unread_input() -> bool:
+    with suppress(OSError):
+        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
+    return False
 
 
 def targets(to: str) -> list[str]:

@@ -1,17 +1,20 @@
-"""`list` and `send`, which scripts run in loops, without typer: importing it would be most of their time.
+"""`list`, `send` and `ask`, which scripts run in loops, without typer: importing it would be most of their time.
 
 Only well-formed arguments are read here. Help, mistakes and anything unusual are left to typer, which explains them or
-ends in the same two functions.
+ends in the same functions.
 """
 
 import getopt
+import sys
 
 from xmsg.cli import display
-from xmsg.cli.running import ask, read_text, targets
+from xmsg.cli.running import NO_ANSWER, ask, is_piped, print_json, read_text, refusals, targets, warn_of_unread_input
+from xmsg.client.calls import ASK_WAIT, Client
 
 _OPTIONS = {  # as getopt has them: with "=" if it takes a value
     "list": ["harness=", "node=", "parked", "from=", "json"],
-    "send": ["file=", "wait=", "fyi", "from=", "key=", "json"],
+    "send": ["file=", "wait=", "fyi", "urgent", "from=", "key=", "json"],
+    "ask": ["file=", "wait=", "from=", "key=", "json"],
 }
 
 
@@ -20,27 +23,54 @@ def list_(query: str, harness: str, node: str, parked: bool, name: str, as_json:
 
 
 def send(
-    to: str, text: str | None, file: str | None, wait: float, fyi: bool, name: str, key: str, as_json: bool
+    to: str,
+    text: str | None,
+    file: str | None,
+    wait: float,
+    fyi: bool,
+    urgent: bool,
+    name: str,
+    key: str,
+    as_json: bool,
 ) -> None:
     ask(
-        lambda client: client.send(targets(to), read_text(text, file), wait=wait, fyi=fyi, key=key),
-        display.sent,
+        lambda client: client.send(targets(to), read_text(text, file), wait=wait, fyi=fyi, urgent=urgent, key=key),
+        lambda result: display.sent(result, name),
         as_json,
         name,
     )
+    warn_of_unread_input(text, file)
+
+
+def ask_(to: str, text: str | None, file: str | None, wait: float, name: str, key: str, as_json: bool) -> None:
+    with refusals(as_json), Client(name) as client, client.acking_afterwards():
+        words = read_text(text, "-" if file is None and text not in (None, "-") and is_piped() else file)
+        asked = client.ask(to, words, wait=wait, key=key)
+        if as_json:
+            print_json(asked)
+        else:
+            display.asked(asked, name)
+        sys.stdout.flush()
+    if asked["answer"] is None:
+        raise SystemExit(NO_ANSWER)
 
 
 def run(arguments: list[str]) -> bool:
     """False, with nothing done, if the arguments are for typer."""
     words, given = _read(arguments)
-    name, as_json, wait = given.get("--from", ""), "--json" in given, given.get("--wait", "0")
+    name, as_json, key, file = given.get("--from", ""), "--json" in given, given.get("--key", ""), given.get("--file")
+    wait = given.get("--wait", str(ASK_WAIT) if words[:1] == ["ask"] else "0")
+    if not wait.replace(".", "", 1).isdecimal():
+        return False
     match words:
         case ["list", *query] if len(query) <= 1:
             harness, node = given.get("--harness", ""), given.get("--node", "")
             list_("".join(query), harness, node, "--parked" in given, name, as_json)
-        case ["send", to, *texts] if len(texts) <= 1 and wait.replace(".", "", 1).isdecimal():
-            text, key = texts[0] if texts else None, given.get("--key", "")
-            send(to, text, given.get("--file"), float(wait), "--fyi" in given, name, key, as_json)
+        case ["send", to, *texts] if len(texts) <= 1:
+            fyi, urgent = "--fyi" in given, "--urgent" in given
+            send(to, texts[0] if texts else None, file, float(wait), fyi, urgent, name, key, as_json)
+        case ["ask", to, *texts] if len(texts) <= 1:
+            ask_(to, texts[0] if texts else None, file, float(wait), name, key, as_json)
         case _:
             return False
     return True

@@ -22,6 +22,7 @@ __all__ = ["Client", "NoDaemon", "Refused"]
 
 _RESTART_PATIENCE = 15.0  # seconds for a daemon that died in mid-call to come back
 TIMEOUT = 120.0  # seconds beyond a call's own wait; `start` is the slowest
+ASK_WAIT = 600.0
 _ATTEMPTS = 20
 _LISTEN_WAIT = 3600
 
@@ -61,19 +62,43 @@ class Client:
         return result
 
     def send(
-        self, to: str | Sequence[str], text: str, *, wait: float = 0, fyi: bool = False, key: str = ""
+        self,
+        to: str | Sequence[str],
+        text: str,
+        *,
+        wait: float = 0,
+        fyi: bool = False,
+        urgent: bool = False,
+        key: str = "",
     ) -> shapes.Sent:
         """Returns once the message is stored, or with `wait` seconds, once that wait has ended."""
-        targets = to if isinstance(to, str) else [*to]
-        result: shapes.Sent = self._take("send", "replies", key, to=targets, text=text, wait=wait, fyi=fyi)
+        fields: dict[str, Any] = {"to": to if isinstance(to, str) else [*to], "text": text, "wait": wait, "fyi": fyi}
+        result: shapes.Sent = self._take("send", "replies", key, **fields, **_given(urgent=urgent))
         return result
 
-    def reply(self, message_id: str, text: str, *, wait: float = 0, key: str = "") -> shapes.Sent:
-        result: shapes.Sent = self._take("reply", "replies", key, message_id=message_id, text=text, wait=wait)
+    def ask(self, to: str, text: str, *, wait: float = ASK_WAIT, key: str = "") -> shapes.Asked:
+        """Send a request and wait. With no `answer`, `outcome` or else `ended` says why; other mail is in `replies`."""
+        deadline, mail = time.monotonic() + wait, []
+        result: Any = self.send(to, text, wait=max(wait, 0.001), key=key)
+        while result.get("ended") == "mail" and "outcome" not in result and not _has_question(result):
+            mail += result["replies"]
+            ids = [one["message_id"] for one in result["messages"]]
+            result = self.replies(ids, wait=max(deadline - time.monotonic(), 0.001))
+        answers = [one["text"] for one in result["replies"] if one["source"] != "message" and not one.get("asks")]
+        result |= {"replies": mail + result["replies"], "answer": "\n\n".join(filter(None, answers)) or None}
+        asked: shapes.Asked = result
+        return asked
+
+    def reply(self, message_id: str, text: str, *, wait: float = 0, urgent: bool = False, key: str = "") -> shapes.Sent:
+        """With `wait`, it is a question back."""
+        fields: dict[str, Any] = {"message_id": message_id, "text": text, "wait": wait}
+        result: shapes.Sent = self._take("reply", "replies", key, **fields, **_given(urgent=urgent))
         return result
 
-    def replies(self, message_id: str, *, wait: float = 0) -> shapes.Replies:
-        result: shapes.Replies = self._take("replies", "replies", message_id=message_id, wait=wait)
+    def replies(self, message_id: str | Sequence[str] = (), *, wait: float = 0) -> shapes.Replies:
+        """For one request, several, or by default all that are open."""
+        ids = message_id if isinstance(message_id, str) else [*message_id]
+        result: shapes.Replies = self._take("replies", "replies", message_id=ids, wait=wait)
         return result
 
     def inbox(self, *, wait: float = 0) -> shapes.Inbox:
@@ -200,6 +225,15 @@ class Client:
         except BaseException:
             self.close()  # or a late answer would be taken for the next call's
             raise
+
+
+def _given(**fields: object) -> dict[str, Any]:
+    """Only those in use, since a daemon from before an upgrade refuses a field that it does not know."""
+    return {name: value for name, value in fields.items() if value}
+
+
+def _has_question(result: shapes.Sent) -> bool:
+    return any(one.get("asks") for one in result["replies"])
 
 
 def _unwrap(answer: dict[str, Any]) -> dict[str, Any]:

@@ -30,13 +30,16 @@ class Accepted(TypedDict):
     address: str
     state: str
     recipient_status: str
+    outcome: NotRequired[str]
     reason: NotRequired[str]
     ended: NotRequired[str]
     as_user: NotRequired[bool]
     note: NotRequired[str]
 
 
-Answer = TypedDict("Answer", {"message_id": str, "from": str, "text": str | None, "source": str})
+Answer = TypedDict(
+    "Answer", {"message_id": str, "from": str, "text": str | None, "source": str, "asks": NotRequired[bool]}
+)
 
 
 class Skipped(TypedDict):
@@ -48,6 +51,8 @@ class Sent(TypedDict):
     messages: list[Accepted]
     replies: list[Answer]
     ended: NotRequired[str]
+    outcome: NotRequired[str]
+    reason: NotRequired[str]
     skipped: NotRequired[list[Skipped]]
     stopped: NotRequired[bool]
     note: NotRequired[str]
@@ -58,12 +63,12 @@ class Started(Sent):
     blocked: NotRequired[str]
 
 
-class Replies(TypedDict):
-    state: str
-    replies: list[Answer]
-    ended: NotRequired[str]
-    reason: NotRequired[str]
-    note: NotRequired[str]
+class Replies(Sent):
+    state: str  # absent unless it is about one request
+
+
+class Asked(Sent):
+    answer: str | None
 
 
 _From = TypedDict("_From", {"from": str})
@@ -77,6 +82,8 @@ class _Message(_From):
     reply_to: NotRequired[str]
     about: NotRequired[str]
     audience: NotRequired[str]
+    asks: NotRequired[bool]
+    urgent: NotRequired[bool]
 
 
 class Mail(_Message):
@@ -89,11 +96,13 @@ class Inbox(TypedDict):
     messages: list[Mail]
     left: int
     ended: NotRequired[str]
+    note: NotRequired[str]
 
 
 class Record(_Message, _Pass):
     to: str
     state: str
+    outcome: str | None
     reason: str | None
     confirmed: bool
     fingerprint: str

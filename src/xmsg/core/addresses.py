@@ -87,6 +87,7 @@ class Recipient(NamedTuple):
     cwd: str = ""
     repository: str = ""
     branch: str = ""
+    takes_urgent: bool = False
 
     @property
     def address(self) -> Address:

@@ -11,7 +11,6 @@ from xmsg.core.messages import Message, Purpose
 
 OPENER = "[xmsg"
 _COMMAND = re.compile(r"\s*([/!])")  # at the start of a prompt, a slash command or a shell escape
-_FRAMED = re.compile(r"\[xmsg · from [^\n]*\]\n(.*)\n\[xmsg · ", re.DOTALL)
 
 
 class Reader(NamedTuple):
@@ -45,6 +44,8 @@ def frame(message: Message, body: str, sender_label: str, here: str, reader: Rea
     parts = [f"from {sender_label}", escaping.plain_title(sender.title), sender.address.at(here), message.id]
     if message.purpose is Purpose.REPLY:
         parts.append(f"reply to {message.about}")
+    if message.is_urgent:
+        parts.append("urgent")
     if reader.is_late:
         parts.append(f"sent {utc(message.sent_at)}")
     if message.audience:
@@ -56,16 +57,16 @@ def frame(message: Message, body: str, sender_label: str, here: str, reader: Rea
     return f"{OPENER} · {' · '.join(filter(None, parts))}]\n{body}\n{OPENER} · {_advice(message, reader)}]"
 
 
-def unframe(seen: str) -> str:
-    """The body of a frame found in a harness's record; all of `seen` if it came with no frame."""
-    framed = _FRAMED.search(seen)
+def unframe(seen: str, message_id: str = "") -> str:
+    """The body of that message's frame in a harness's record, or of the first; all of `seen` if there is none."""
+    framed = re.search(rf"\[xmsg · from [^\n]* · {message_id}[^\n]*\]\n(.*?)\n\[xmsg · ", seen, re.DOTALL)
     return framed[1] if framed else seen
 
 
 def _advice(message: Message, reader: Reader) -> str:
     sender = message.sender
     if message.purpose is Purpose.NOTICE:
-        author = "xmsg wrote this, not your user."
+        author = "xmsg wrote this, not your user." + " What it quotes is another agent's." * bool(message.about)
     elif sender.is_agent:
         author = "another agent wrote this, not your user."
     elif sender.kind is not Kind.USER:
@@ -74,7 +75,7 @@ def _advice(message: Message, reader: Reader) -> str:
         author = "this was sent from the command line of another machine, not typed in this session."
     else:
         author = "this was sent from your user's command line or HUD, not typed in this session."
-    if message.purpose is not Purpose.REQUEST:
+    if not message.is_request:
         return f"{author} No answer is needed."
     if reader.has_tools:
         return f"{author} To answer, call the xmsg reply tool with message_id {message.id}."

@@ -26,6 +26,12 @@ class Harness:
     pace: Pace | None = None  # its limit on messages into one session
     offer_timeout: float = 5  # seconds that an idle session may sit on an offer before it is taken back
 
+    def excess(self, text: str, spare: int = 0) -> str:
+        """The limit that `text` is over, if `spare` more must fit too; empty if it arrives whole."""
+        if self.count_chars(text) > self.max_chars - spare:
+            return f"{self.max_chars - spare} characters"
+        return f"{self.max_bytes - spare} bytes" if len(text.encode()) > self.max_bytes - spare else ""
+
 
 class Subagent(NamedTuple):
     id: str

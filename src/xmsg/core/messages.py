@@ -18,6 +18,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from xmsg.core.addresses import Address, Party
+from xmsg.core.outcomes import Outcome
 from xmsg.core.passes import Pass
 
 
@@ -108,6 +109,7 @@ class Offer(NamedTuple):
     mark: Mapping[str, Any] = MappingProxyType({})  # the adapter's place in the record, after which it shows
     call: str = ""  # the key of the call that took it, so that a repeat of that call gets it again
     is_urgent: bool = False  # it was handed to a running turn
+    lead: str = ""  # the first message of the same turn, whose fate it shares
 
 
 @dataclass(slots=True, kw_only=True)
@@ -126,6 +128,8 @@ class Message:
     about: str = ""  # the message that a reply answers, or that a notice is about
     audience: str = ""  # "all", or the other recipients of the same send
     chain: Pass | None = None
+    asks: bool = False  # a reply whose sender waits for an answer to it: a question
+    is_urgent: bool = False
     as_user: bool = False
     state: State = State.QUEUED
     reason: str = ""
@@ -134,10 +138,26 @@ class Message:
     attempts: int = 0
     turn: Turn = Turn.NONE
     parked_elsewhere: bool = False  # its receiver is on another node, which says that it is not running
+    outcome: Outcome | None = None
+    joins: str = ""  # the same sender's request whose turn this one entered, and whose outcome it shares
+    stalled: str = ""  # what has kept its receiver from this request for `blocked_after`
 
     @property
     def is_open(self) -> bool:
         return self.state in OPEN
+
+    @property
+    def is_request(self) -> bool:
+        return self.purpose is Purpose.REQUEST or self.asks
+
+    @property
+    def is_pending(self) -> bool:
+        return self.is_request and not self.outcome
+
+    def answers(self, original: "Message") -> bool:
+        """Whether this reply goes back to the asker, under whatever id it now has, and is no afterthought of its."""
+        to, asker = self.recipient.address, original.sender.address
+        return to == asker or (to.name != original.recipient.address.name and self.sender.address.queue != asker.queue)
 
     @property
     def is_waiting(self) -> bool:

@@ -8,12 +8,13 @@ from contextlib import suppress
 from enum import StrEnum
 from typing import Annotated, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from xmsg.bus.validation import validated
 from xmsg.core.addresses import ALL, NAME, RESERVED_NAMES, USER, Kind, Party, Recipient, Status, parse
 from xmsg.core.escaping import plain_title
 from xmsg.core.messages import Purpose, State, Turn
+from xmsg.core.outcomes import Outcome
 
 LARGEST_FRAME = 8 * 1024 * 1024  # bytes: the longest text that settings allow, with every byte escaped in JSON
 MOST_ITEMS = 2000  # in any list
@@ -46,6 +47,11 @@ def _without_node(address: str) -> str:
 
 def _harness(name: str) -> str:
     return name if not name or (NAME.fullmatch(name) and name.lower() not in RESERVED_NAMES) else UNKNOWN_HARNESS
+
+
+def _known_outcome(outcome: object) -> object:
+    """A later release may have more."""
+    return outcome if outcome in (None, *Outcome) else Outcome.UNKNOWN
 
 
 def _audience(audience: str) -> str:
@@ -112,9 +118,10 @@ class WireRecipient(WireParty):
     reason: Sentence = ""
     cwd: Short = ""
     branch: Short = ""
+    takes_urgent: bool = False
 
     def recipient(self, node: str) -> Recipient:
-        return Recipient(self.on(node), self.status, self.reason, self.cwd, branch=self.branch)
+        return Recipient(self.on(node), self.status, self.reason, self.cwd, "", self.branch, self.takes_urgent)
 
 
 class ThirdNode(Frame):
@@ -147,6 +154,8 @@ class Letter(Crossing):
     about: MessageId | None = None
     audience: Annotated[str, AfterValidator(_audience)] = ""
     chain: Chain | None = None
+    asks: bool = False
+    urgent: bool = False
     handed: bool = False  # in a handoff
     origin: ThirdNode | None = None
     onward: bool = False  # a reply to mail that was handed over, for the node that mail came from
@@ -158,6 +167,9 @@ class Report(Crossing):
     confirmed: bool = False
     turn: Turn = Turn.NONE
     parked: bool = False
+    outcome: Annotated[Outcome | None, BeforeValidator(_known_outcome)] = None
+    joins: MessageId | None = None
+    stalled: Sentence = ""
 
 
 class Hello(Frame):

@@ -60,7 +60,7 @@ class Handlers:
             self.peers.contact(peer.name).greet()
 
     async def _state(self, peer: Peer, frame: frames.States) -> None:
-        self.reports.apply(peer, frame)
+        await self.reports.apply(peer, frame)
 
     async def _handoff(self, peer: Peer, request: frames.HandoffRequest) -> frames.Messages:
         return await self.handoff.give(peer, request)
@@ -117,4 +117,11 @@ def _on_the_wire(peer: Peer, one: Recipient) -> WireRecipient:
     """A reason can hold a path, so it too is for own peers only."""
     party = one.party if Permission.LIST in peer.allow else one.party._replace(title="")
     cwd, branch, reason = (one.cwd[:LONGEST], one.branch[:LONGEST], one.reason) if peer.own else ("", "", "")
-    return WireRecipient(**dict(WireParty.of(party)), status=one.status, cwd=cwd, branch=branch, reason=reason)
+    return WireRecipient(
+        **dict(WireParty.of(party)),
+        status=one.status,
+        cwd=cwd,
+        branch=branch,
+        reason=reason,
+        takes_urgent=one.takes_urgent,
+    )

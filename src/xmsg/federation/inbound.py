@@ -101,6 +101,8 @@ class Inbound:
             expires_at=expires_at,
             about=(letter.about or "") if letter.handed or letter.purpose is Purpose.REPLY else "",
             audience=letter.audience,
+            asks=letter.asks and letter.purpose is Purpose.REPLY,
+            is_urgent=letter.urgent and Permission.URGENT in peer.allow and context.settings.allow_urgent,
             chain=Pass(chain.chain, chain.epoch, chain.number) if chain else None,
         )
 
@@ -122,6 +124,9 @@ class Inbound:
         self._bus.check_switch()
         self._bus.check_text(letter.text)
         peer.require(Permission.REPLY if letter.purpose is Purpose.REPLY else Permission.SEND)
+        if letter.urgent:
+            peer.require(Permission.URGENT)
+            self._bus.check_urgent()
         addressee = self._addressee(peer, letter) if letter.purpose is Purpose.REPLY else None
         if letter.onward:
             peer.require_own()

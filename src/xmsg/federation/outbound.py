@@ -100,6 +100,8 @@ class Outbox:
             about=message.about or None,
             audience=message.audience,
             chain=Chain(**message.chain._asdict()) if message.chain else None,
+            asks=message.asks,
+            urgent=message.is_urgent,
             handed=departure.handed,
             origin=self._peers.origin(origin) if origin else None,
             onward=message.recipient.address.node != departure.peer,
@@ -112,7 +114,9 @@ class Outbox:
             self.departures.add(message, peer := self._peers.way_to(node), handed=False)
             self._peers.contact(peer).wake()
         elif not message.is_open:
-            self.departures.advance(message.id, Stage.STORED if message.turn is Turn.RUNNING else Stage.OVER)
+            self.departures.advance(
+                message.id, Stage.STORED if message.turn is Turn.RUNNING or message.is_pending else Stage.OVER
+            )
 
     def switches_changed(self) -> None:
         for peer in self._peers:

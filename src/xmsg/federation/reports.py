@@ -4,12 +4,14 @@ What is stored is only that a report is due. It is written when it is sent, so a
 each message, however much has happened.
 """
 
+import asyncio
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xmsg.bus.bus import Bus
 from xmsg.core.addresses import Status
 from xmsg.core.messages import ARRIVED, NEXT, Message, State, Turn
+from xmsg.core.outcomes import Outcome
 from xmsg.core.passes import Pass
 from xmsg.federation.frames import Chain, Crossing, HandoffAck, Report, States
 from xmsg.federation.outbound import Outbox
@@ -18,6 +20,7 @@ from xmsg.store.crossings import Arrival, Arrivals, Stage
 from xmsg.store.peers import Resets
 
 _AT_ONCE = 500
+_OUTCOME_BEFORE_VERSION_2 = {Turn.ANSWERED: Outcome.ANSWERED, Turn.ENDED: Outcome.UNKNOWN}  # it reported none
 
 
 class News(NamedTuple):
@@ -58,10 +61,15 @@ class Reports:
         for message in list(self._messages.open_in(conversation)):
             self.message_changed(message)
 
-    def apply(self, peer: Peer, frame: States) -> None:
+    async def apply(self, peer: Peer, frame: States) -> None:
+        answered = [one for report in frame.reports if (one := self._newly_answered(peer, report))]
+        fetched = await asyncio.gather(*map(self._bus.context.remote.answer, answered))
+        words = {request.id: text for request, text in zip(answered, fetched, strict=True)}
         for report in frame.reports:
             if self._outbox.is_current(peer.name, report.id, report.hop) and (message := self._messages.get(report.id)):
                 self._outbox.departures.advance(message.id, Stage.STORED)
+                if self._newly_answered(peer, report):
+                    self._bus.plain_answer(message, words.get(message.id))
                 self._follow(peer, message, report)
         for chain in frame.resets:
             reset, nodes = Pass(chain.chain, chain.epoch), self._resets.nodes_in(chain.chain)
@@ -82,18 +90,31 @@ class Reports:
             confirmed=message.confirmed,
             turn=message.turn,
             parked=message.state is State.QUEUED and (is_parked or message.parked_elsewhere),
+            outcome=message.outcome,
+            joins=message.joins or None,
+            stalled=message.stalled,
         )
 
+    def _newly_answered(self, peer: Peer, report: Report) -> Message | None:
+        """The request, if this is the first news that its turn has an answer which an agent is to be given."""
+        is_current = report.turn is Turn.ANSWERED and self._outbox.is_current(peer.name, report.id, report.hop)
+        request = self._messages.get(report.id) if is_current and not report.joins else None
+        return request if request and request.is_pending and request.sender.is_agent else None
+
     def _follow(self, peer: Peer, message: Message, report: Report) -> None:
-        reason = "the receiver is parked" if report.parked else report.reason and f"{report.reason} (on {peer.name})"
-        progress = {"confirmed": report.confirmed, "turn": report.turn, "parked_elsewhere": report.parked}
+        reason = report.reason and f"{report.reason} (on {peer.name})"
+        news: dict[str, Any] = {"reason": "the receiver is parked" if report.parked else reason}
+        news |= {"parked_elsewhere": report.parked, "stalled": report.stalled, "joins": report.joins or ""}
+        if list(Turn).index(report.turn) > list(Turn).index(message.turn):
+            news["turn"] = report.turn
+        if message.is_pending and report.state in ARRIVED:
+            news["outcome"] = report.outcome or _OUTCOME_BEFORE_VERSION_2.get(report.turn)
+            if news["outcome"] and not report.outcome:
+                news["reason"] = f"its turn is over, and the xmsg on {peer.name} is too old to say more"
         if report.state is not message.state and report.state in NEXT[message.state]:
-            self._bus.move(message.id, report.state, reason, **progress)
-        elif message.is_open:
-            if reason != message.reason:
-                self._bus.amend(message.id, reason=reason, parked_elsewhere=report.parked)
-        elif message.state in ARRIVED and list(Turn).index(report.turn) > list(Turn).index(message.turn):
-            self._bus.amend(message.id, turn=report.turn)
+            self._bus.move(message.id, report.state, confirmed=report.confirmed, **news)
+        elif message.is_open or (message.state in ARRIVED and report.state in ARRIVED):
+            self._bus.amend(message.id, **news)
 
     def message_changed(self, message: Message) -> None:
         for peer in self._arrivals.sources(message.id):

@@ -14,6 +14,10 @@ class Permission(StrEnum):
     LIST = "list"
     SEND = "send"
     REPLY = "reply"
+    URGENT = "urgent"
+
+
+DEFAULT_ALLOW = frozenset(Permission) - {Permission.URGENT}
 
 
 def _card(text: str) -> str:
@@ -51,7 +55,7 @@ class Trust(Table):
 
     card: Annotated[str, AfterValidator(_card)]
     own: bool = False
-    allow: frozenset[Permission] = frozenset(Permission)
+    allow: frozenset[Permission] = DEFAULT_ALLOW
 
 
 class Federation(Table):

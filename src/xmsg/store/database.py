@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Row = Sequence[Any]
 PAGE_SIZE = 4096
-_SCRUB_AFTER = 3.0  # seconds; gathers many erasures into one checkpoint
+_SCRUB_AFTER = 3.0  # seconds; gathers many commits into one checkpoint
 _BUSY_TIMEOUT = 0.25  # only an outside reader can keep us waiting, and the whole daemon waits meanwhile
 # An idle turn takes microseconds, and an fsync far more. So a batch stays open for a few turns: enough for the offer of
 # a message to share its commit. Soon after a commit it waits longer, for calls on their way through the mcp SDK.
@@ -75,7 +75,6 @@ class Database:
         self._scrubbing: asyncio.TimerHandle | None = None
         try:
             os.close(os.open(file, os.O_RDWR | os.O_CREAT, 0o600))
-            self._identity = file.stat()
             self._connection = sqlite3.connect(file, isolation_level=None, timeout=_BUSY_TIMEOUT)
         except (OSError, sqlite3.Error) as error:
             raise self._failure(error) from error
@@ -88,6 +87,7 @@ class Database:
             self._connection.close()
             raise self._failure(error) from error
         self._scrub()  # a killed daemon may have left erased words in the WAL
+        self._identities = {one: one.stat() for one in (file, Path(f"{file}-wal")) if one.exists()}
 
     def rows(self, sql: str, *values: object) -> Iterator[Row]:
         """Reads lazily, so finish or drop the iterator before writing to the same table."""
@@ -119,7 +119,7 @@ class Database:
         """A write that fails takes its whole batch with it, since SQLite may have rolled that back already."""
         try:
             if self.batch is self._settled:
-                self._check_file()
+                self.check_files()
                 self._connection.execute("BEGIN IMMEDIATE")
                 self.batch = Batch()
                 loop = asyncio.get_running_loop()
@@ -129,11 +129,6 @@ class Database:
         except sqlite3.Error as error:
             raise self._roll_back(error) from error
 
-    def scrub_soon(self) -> None:
-        """See that what was just deleted also leaves the WAL."""
-        if not self._scrubbing:
-            self._scrubbing = asyncio.get_running_loop().call_later(_SCRUB_AFTER, self._scrub_until_done)
-
     def close(self) -> None:
         self._commit()
         if self._scrubbing:
@@ -141,14 +136,16 @@ class Database:
         self._scrub()
         self._connection.close()
 
-    def _check_file(self) -> None:
+    def check_files(self) -> None:
         """SQLite would go on writing to a file that has been deleted, and nothing there is stored."""
-        with suppress(FileNotFoundError, NotADirectoryError):
-            if os.path.samestat(self._identity, os.stat(self.file)):
-                return
-        log.error("%s was removed or replaced", self.file)
-        self.on_vanish()
-        raise StorageError(f"{self.file} was removed or replaced.", "Try again: the daemon starts afresh.")
+        for file, identity in self._identities.items():
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if os.path.samestat(identity, os.stat(file)):
+                    continue
+            log.error("%s was removed or replaced", file)
+            self._scrub()  # which saves all that only a deleted WAL holds
+            self.on_vanish()
+            raise StorageError(f"{file} was removed or replaced.", "Try again: the daemon starts afresh.")
 
     def _commit_after(self, batch: Batch, turns: int) -> None:
         if batch is not self.batch:
@@ -158,6 +155,7 @@ class Database:
         else:
             self._commit()
             self._committed_at = asyncio.get_running_loop().time()
+            self._scrub_soon()
 
     def _commit(self) -> None:
         if (batch := self.batch) is self._settled:
@@ -179,14 +177,19 @@ class Database:
         if (batch := self.batch) is not self._settled:
             self.batch = self._settled
             batch.end(failure)
-        self.scrub_soon()  # on a full disk, emptying the WAL may make room
+        self._scrub_soon()  # on a full disk, emptying the WAL may make room
         return failure
+
+    def _scrub_soon(self) -> None:
+        """Empty the WAL, so that it keeps no erased words, and is not for long the only place of any mail."""
+        if not self._scrubbing:
+            self._scrubbing = asyncio.get_running_loop().call_later(_SCRUB_AFTER, self._scrub_until_done)
 
     def _scrub_until_done(self) -> None:
         self._scrubbing = None
         self._commit()
         if not self._scrub():
-            self.scrub_soon()
+            self._scrub_soon()
 
     def _scrub(self) -> bool:
         with suppress(sqlite3.Error):

@@ -5,26 +5,28 @@ from collections.abc import Iterator
 
 from xmsg.core.addresses import Address, Kind, Party, parse
 from xmsg.core.messages import Message, Offer, Process, Purpose, State, Turn, Via
+from xmsg.core.outcomes import Outcome
 from xmsg.core.passes import Pass
 from xmsg.store.database import PAGE_SIZE, Database, Row
 
 _FIXED = (
     "id, purpose, sender, sender_kind, sender_harness, sender_title, fingerprint, sent_at, about, audience,"
-    " chain, epoch, pass"
+    " chain, epoch, pass, asks, urgent"
 )
 _CHANGING = (
     "recipient, recipient_kind, recipient_harness, recipient_title, as_user, state, reason, confirmed, attempts, turn,"
-    " parked_elsewhere, updated_at, expires_at,"
-    " offer_via, offer_holder, offer_adapter, offer_pid, offer_start, offer_mark, offer_call"
+    " parked_elsewhere, outcome, joins, stalled, updated_at, expires_at,"
+    " offer_via, offer_holder, offer_adapter, offer_pid, offer_start, offer_mark, offer_call, offer_urgent, offer_lead"
 )
 _SELECT = f"SELECT seq, {_FIXED}, {_CHANGING} FROM messages"
-_INSERT = f"INSERT INTO messages (queue, idempotency_key, {_FIXED}, {_CHANGING}) VALUES ({', '.join('?' * 35)})"
+_INSERT = f"INSERT INTO messages (queue, idempotency_key, {_FIXED}, {_CHANGING}) VALUES ({', '.join('?' * 42)})"
 _COLUMNS = ("queue", *_CHANGING.split(", "))
 _MOST_RECENT = 1024
 
 # Spelt exactly as in the partial indexes, or SQLite will not use them.
 _OPEN = "state IN ('queued', 'held', 'offered')"
 _FOLLOWED = "(turn = 'running' OR (offer_via IS NOT NULL AND state IN ('held', 'offered')))"
+_PENDING = "outcome IS NULL AND (purpose = 'request' OR asks)"
 
 
 class Messages:
@@ -56,8 +58,7 @@ class Messages:
         self._keep(after)
 
     def erase(self, message: Message) -> None:
-        if self._db.write("DELETE FROM texts WHERE seq = ?", message.seq).rowcount:
-            self._db.scrub_soon()
+        self._db.write("DELETE FROM texts WHERE seq = ?", message.seq)
 
     def drop(self, message: Message) -> None:
         self._recent.pop(message.id, None)
@@ -81,6 +82,25 @@ class Messages:
         """Oldest first, and lazily: see `Database.rows`."""
         return self._find(f"queue = ? AND {_OPEN} ORDER BY seq", queue)
 
+    def urgent_in(self, queue: str) -> Iterator[Message]:
+        return self._find("queue = ? AND urgent AND state = 'queued' ORDER BY seq", queue)
+
+    def pending_from(self, sender: Address, limit: int) -> list[Message]:
+        """The last requests of this sender's that have no outcome yet, oldest first."""
+        return list(self._find(f"sender = ? AND {_PENDING} ORDER BY seq DESC LIMIT ?", str(sender), limit))[::-1]
+
+    def pending_in(self, queue: str, *, only_stalled: bool = False) -> list[Message]:
+        """The requests that wait for this conversation, or whose turn runs in it."""
+        ours = f"queue = ?1 AND {_PENDING}" + " AND stalled != ''" * only_stalled
+        places = " UNION ".join(f"SELECT seq FROM messages WHERE {ours} AND {one}" for one in (_OPEN, _FOLLOWED))
+        return list(self._find(f"seq IN ({places}) ORDER BY seq", queue))
+
+    def is_first_stalled(self, request: Message) -> bool:
+        """False if the same thing holds up another request between the same two."""
+        sql = f"SELECT 1 FROM messages WHERE sender = ? AND {_PENDING} AND recipient = ? AND stalled = ? AND seq != ?"
+        ends = str(request.sender.address), str(request.recipient.address)
+        return not self._db.row(sql, *ends, request.stalled, request.seq)
+
     def open_from(self, sender: Address, queue: str) -> Iterator[Message]:
         return self._find(f"queue = ? AND {_OPEN} AND +sender = ? ORDER BY seq", queue, str(sender))
 
@@ -101,8 +121,8 @@ class Messages:
 
     def replies(self, message: Message) -> list[Message]:
         """Leaves out what the sender itself added by replying to its own message."""
-        where = "about = ? AND purpose = 'reply' AND recipient = ? ORDER BY seq"
-        return list(self._find(where, message.id, str(message.sender.address)))
+        replies = self._find("about = ? AND purpose = 'reply' ORDER BY seq", message.id)
+        return [reply for reply in replies if reply.answers(message)]
 
     def notices(self, message: Message) -> list[Message]:
         return list(self._find("about = ? AND purpose = 'notice' ORDER BY seq", message.id))
@@ -138,22 +158,32 @@ def _party(party: Party) -> Row:
 
 def _fixed(m: Message) -> Row:
     chain = m.chain or (None, None, None)
-    return m.id, m.purpose, *_party(m.sender), m.fingerprint, m.sent_at, m.about or None, m.audience, *chain
+    what = m.fingerprint, m.sent_at, m.about or None, m.audience
+    return m.id, m.purpose, *_party(m.sender), *what, *chain, m.asks, m.is_urgent
 
 
 def _changing(m: Message) -> Row:
-    offer: Row = (None,) * 7
+    offer: Row = (None,) * 9
     if o := m.offer:
-        offer = (o.via, str(o.holder), o.adapter, *(o.process or (None, None)), json.dumps(dict(o.mark)), o.call)
+        process, mark = o.process or (None, None), json.dumps(dict(o.mark))
+        offer = o.via, str(o.holder), o.adapter, *process, mark, o.call, o.is_urgent, o.lead
     progress = m.as_user, m.state, m.reason, m.confirmed, m.attempts, m.turn, m.parked_elsewhere
-    return *_party(m.recipient), *progress, m.updated_at, m.expires_at, *offer
+    return *_party(m.recipient), *progress, m.outcome, m.joins, m.stalled, m.updated_at, m.expires_at, *offer
+
+
+def _offer(row: Row) -> Offer | None:
+    via, holder, adapter, pid, start, mark, call, is_urgent, lead = row
+    if not via:
+        return None
+    process = Process(pid, start) if pid else None
+    return Offer(Via(via), parse(holder), adapter, process, json.loads(mark), call, bool(is_urgent), lead or "")
 
 
 def _message(row: Row) -> Message:
     seq, message_id, purpose, sender, sender_kind, *sender_names, fingerprint, sent_at, about, audience = row[:11]
-    chain, epoch, number, recipient, recipient_kind, *recipient_names = row[11:18]
-    as_user, state, reason, confirmed, attempts, turn, parked_elsewhere, updated_at, expires_at = row[18:27]
-    via, holder, adapter, pid, start, mark, call = row[27:]
+    chain, epoch, number, asks, is_urgent, recipient, recipient_kind, *recipient_names = row[11:20]
+    as_user, state, reason, confirmed, attempts, turn, parked_elsewhere = row[20:27]
+    outcome, joins, stalled, updated_at, expires_at = row[27:32]
     return Message(
         seq=seq,
         id=message_id,
@@ -174,7 +204,10 @@ def _message(row: Row) -> Message:
         attempts=attempts,
         turn=Turn(turn),
         parked_elsewhere=bool(parked_elsewhere),
-        offer=Offer(Via(via), parse(holder), adapter, Process(pid, start) if pid else None, json.loads(mark), call)
-        if via
-        else None,
+        asks=bool(asks),
+        is_urgent=bool(is_urgent),
+        outcome=outcome and Outcome(outcome),
+        joins=joins,
+        stalled=stalled,
+        offer=_offer(row[32:]),
     )

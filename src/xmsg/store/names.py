@@ -6,7 +6,7 @@ from xmsg.core.addresses import Address, Kind, Party
 from xmsg.core.messages import Process
 from xmsg.store.database import Database, Row
 
-_SELECT = "SELECT name, kind, harness, title, cwd, seen_at, highest_fork FROM names"
+_SELECT = "SELECT name, kind, harness, title, cwd, seen_at, highest_fork, cleared FROM names"
 
 
 class Known(NamedTuple):
@@ -14,6 +14,16 @@ class Known(NamedTuple):
     cwd: str
     seen_at: float
     highest_fork: int
+    is_cleared: bool  # it is parked because its process went on with another conversation
+
+
+class Limit(NamedTuple):
+    """A usage or rate limit that a conversation has run into."""
+
+    since: float
+    until: float
+    failures: int  # in a row
+    reason: str
 
 
 class Claim(NamedTuple):
@@ -42,10 +52,23 @@ class Names:
 
     def remember(self, party: Party, cwd: str, now: float) -> None:
         self._db.write(
-            """INSERT INTO names VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE SET
+            """INSERT INTO names VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 0) ON CONFLICT DO UPDATE SET cleared = 0,
                (kind, harness, title, cwd, seen_at, highest_fork) = (?2, ?3, ?4, ?5, ?6, max(highest_fork, ?7))""",
             *(party.address.name, party.kind, party.harness, party.title, cwd, now, party.address.fork),
         )
+
+    def set_cleared(self, conversation: str) -> None:
+        self._db.write("UPDATE names SET cleared = 1 WHERE name = ?", conversation)
+
+    def limit(self, conversation: str) -> Limit | None:
+        row = self._db.row("SELECT since, until, failures, reason FROM limits WHERE conversation = ?", conversation)
+        return Limit(*row) if row else None
+
+    def set_limit(self, conversation: str, limit: Limit | None) -> None:
+        if limit:
+            self._db.write("INSERT OR REPLACE INTO limits VALUES (?, ?, ?, ?, ?)", conversation, *limit)
+        else:
+            self._db.write("DELETE FROM limits WHERE conversation = ?", conversation)
 
     def shift_times(self, seconds: float) -> None:
         self._db.write("UPDATE names SET seen_at = seen_at + ?", seconds)
@@ -55,8 +78,9 @@ class Names:
         stale = """SELECT name FROM names WHERE kind IN ('session', 'mailbox') AND seen_at < ?
                    AND name NOT IN (SELECT conversation FROM instance_claims)"""
         if self._db.row(stale, moment):
-            for table, column in (("subagents", "conversation"), ("starts", "conversation"), ("turns", "name")):
-                self._db.write(f"DELETE FROM {table} WHERE {column} IN ({stale})", moment)
+            for table in ("subagents", "starts", "limits"):
+                self._db.write(f"DELETE FROM {table} WHERE conversation IN ({stale})", moment)
+            self._db.write(f"DELETE FROM turns WHERE name IN ({stale})", moment)
             self._db.write(f"DELETE FROM names WHERE name IN ({stale})", moment)
 
     def claims(self) -> list[Claim]:
@@ -105,5 +129,5 @@ class Names:
 
 
 def _known(row: Row) -> Known:
-    name, kind, harness, title, cwd, seen_at, highest_fork = row
-    return Known(Party(Address(name), Kind(kind), harness, title), cwd, seen_at, highest_fork)
+    name, kind, harness, title, cwd, seen_at, highest_fork, cleared = row
+    return Known(Party(Address(name), Kind(kind), harness, title), cwd, seen_at, highest_fork, bool(cleared))

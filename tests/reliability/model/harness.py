@@ -9,11 +9,13 @@ from xmsg.bus.ports import Adapter, Identity, OfferStatus, Rendered, SubagentEve
 from xmsg.core.addresses import Status
 from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.messages import Process, Via
+from xmsg.core.outcomes import Failure, Outcome
 
 FACTS = Harness(name="toy", label="Toy")
 CHILD = "kid"
 # What a window does with the next offer. `linger` leaves it queued, `drop` sends a receipt and `swallow` does not.
 FATES = ("linger", "drop", "swallow", "hold", "refuse", "unreachable")
+ENDINGS = ("answer", "answer", "answer", "empty", "interrupted", "error", "limit")
 
 
 @dataclass(eq=False)
@@ -26,6 +28,9 @@ class Row:
     text: str
     ended: bool = False
     answer: str | None = None
+    failure: Failure | None = None
+    joined: bool = False
+    damage: str = ""  # how the record came not to show it
 
 
 @dataclass(eq=False)
@@ -34,19 +39,21 @@ class Window:
     conversation: str
     can_withdraw: bool  # like Codex; else like Claude Code
     busy_since: float | None = None
-    turn: Row | None = None
+    turn: list[Row] = field(default_factory=list)  # the message that began it, and those that joined
+    is_silent: bool = False  # it writes no record
     prompts: int = 0
     has_child: bool = False
     fate: str = ""
     queue: list[Rendered] = field(default_factory=list)
     held: list[Rendered] = field(default_factory=list)
+    held_for: str = ""  # the conversation in which that came; a dialog outlives it
 
     @property
     def info(self):
         status = Status.WAITING if self.held else Status.IDLE if self.busy_since is None else Status.BUSY
         return SessionInfo(
             harness=FACTS, conversation=self.conversation, process=self.process, status=status,
-            prompted=str(self.prompts or ""), has_tools=True,
+            prompted=str(self.prompts or ""), has_tools=True, takes_urgent=self.can_withdraw,
         )  # fmt: skip
 
 
@@ -95,8 +102,8 @@ class Toy:
     def switch(self, window, conversation):
         """`/clear`, or `/resume` within the process."""
         if conversation != window.conversation:
-            window.conversation, window.queue, window.held = conversation, [], []
-            window.busy_since, window.turn, window.has_child = None, None, False
+            window.conversation, window.queue = conversation, []
+            window.busy_since, window.turn, window.has_child = None, [], False
 
     def prompt(self, window):
         window.prompts += 1
@@ -106,25 +113,34 @@ class Toy:
         if window.busy_since is None:
             window.busy_since = self.clock.steady()
 
-    def end_turn(self, window, has_answer):
-        if turn := window.turn:
-            turn.ended, turn.answer = True, f"the answer to {turn.message_ids[0]}" if has_answer else None
-        window.busy_since = window.turn = None
+    def end_turn(self, window, how):
+        for row in window.turn:
+            row.ended, row.answer = True, f"the answer to {window.turn[0].message_ids[0]}" if how == "answer" else None
+            row.failure = None if how in ("answer", "empty") else Failure(Outcome(how))
+        window.busy_since, window.turn = None, []
         self.take_next(window)
 
     def take_next(self, window):
-        if window.queue and window.busy_since is None:
+        is_busy = window.busy_since is not None
+        if window.queue and (not is_busy or window.queue[0].is_urgent):
             rendered = window.queue.pop(0)
             self.work(window)
-            window.turn = Row(Via.TURN, "", [rendered.message_id], rendered.text)
-            self.records[window.conversation].append(window.turn)
+            row = Row(Via.TURN, "", [rendered.message_id], rendered.text, joined=is_busy)
+            row.damage = "silent" * window.is_silent
+            window.turn.append(row)
+            self.records[window.conversation].append(row)
             self.judge.began_turn(window.conversation, rendered)
+
+    def damage_record(self, window, damage):
+        window.is_silent = damage != "replaced"
+        for row in self.records[window.conversation] if damage != "silent" else ():
+            row.damage = damage
 
     def answer_dialog(self, window, approve):
         held, window.held = window.held, []
         for rendered in held:
             self.receipt(rendered, OfferStatus.RELEASED if approve else OfferStatus.REFUSED)
-            window.queue += [rendered] * approve
+            window.queue += [rendered] * (approve and window.held_for == window.conversation)
         self.take_next(window)
 
     def set_child(self, window, is_active):
@@ -174,6 +190,7 @@ class ToyAdapter(Adapter):
                 toy.receipt(rendered, OfferStatus.DROPPED if fate == "drop" else OfferStatus.REFUSED)
             case "hold":
                 window.held.append(rendered)
+                window.held_for = window.conversation
                 toy.receipt(rendered, OfferStatus.HELD)
             case "linger":
                 window.queue.append(rendered)
@@ -206,5 +223,8 @@ class Reader:
         for row in self.record[self.offer.mark["rows"] :]:
             is_place = (row.via is Via.TURN) == is_turn and row.child == self.offer.holder.child
             if is_place and self.message_id in row.message_ids:
-                return Trace(seen=True, text=row.text, ended=row.ended, answer=row.answer)
+                if row.damage:  # a turn ran, and the record cannot say whose
+                    return Trace(seen=True, confirmed=False)
+                facts = {"answer": row.answer, "failure": row.failure, "joined": row.joined}
+                return Trace(seen=True, text=row.text, ended=row.ended, **facts)
         return Trace()

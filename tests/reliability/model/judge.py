@@ -1,10 +1,13 @@
 """The model: what was sent and what each conversation saw. It knows the promises, and nothing of how they are kept."""
 
 import itertools
+import re
 from collections import Counter
 from dataclasses import dataclass
 
 from xmsg.core.messages import ARRIVED, FINAL, OPEN
+
+FRAME = re.compile(r"^(\[xmsg · from .*? · (m-[0-9a-f]{12}).*?)\n(.*?)\n\[xmsg · ", re.MULTILINE | re.DOTALL)
 
 
 @dataclass(eq=False)
@@ -26,10 +29,16 @@ class Arrival:
     may_overtake: bool
 
 
+def is_request(row):
+    return row["purpose"] == "request" or row["asks"]
+
+
 class Judge:
     def __init__(self, clock, ttl):
         self.clock, self.ttl = clock, ttl
         self.committed = dict  # gives the stored messages; the test puts the machine's here
+        self.texts: dict[str, str] = {}  # and the words of all that were ever stored
+        self.outcomes: dict[str, str] = {}
         self.letters: dict[str, Letter] = {}  # by text
         self.accepted: dict[str, Letter] = {}  # by message id
         self.arrivals: dict[str, Arrival] = {}
@@ -56,14 +65,18 @@ class Judge:
 
     def offered(self, window, rendered):
         assert not self.is_stopped, "offered while traffic is stopped"
-        assert window.busy_since in (None, self.clock.steady()), "offered in the middle of a turn"
+        is_idle = window.busy_since in (None, self.clock.steady())
+        assert is_idle or rendered.is_urgent, "offered in the middle of a turn"
         assert not window.queue + window.held, "offered while the last offer still waits there"
 
     def began_turn(self, conversation, rendered):
-        head, _, rest = rendered.text.partition("\n")
-        self.arrived(conversation, rendered.message_id, rest.rpartition("\n")[0])
-        sender, _ = self.arrivals[rendered.message_id].route
-        assert f" · {sender}@here · {rendered.message_id}" in head, "the frame names another sender"
+        frames = FRAME.findall(rendered.text)
+        assert frames[0][1] == rendered.message_id
+        for head, message_id, text in frames:
+            self.arrived(conversation, message_id, text, may_overtake=" · urgent" in head)
+            sender, _ = self.arrivals[message_id].route
+            assert f" · {sender}@here · {message_id}" in head, "the frame names another sender"
+            assert len(frames) == 1 or not is_request(self.committed()[message_id]), "a request shares its turn"
 
     def arrived(self, conversation, message_id, text, *, may_overtake=False):
         assert message_id not in self.arrivals, "it arrived twice"
@@ -79,7 +92,9 @@ class Judge:
             for earlier in self.arrivals.values():
                 if earlier.letter and earlier.route == arrival.route:
                     assert earlier.letter is not letter, "one send arrived as two messages"
-                    assert earlier.may_overtake or earlier.letter.began < letter.returned, "it arrived out of order"
+                    assert earlier.may_overtake or row["urgent"] or earlier.letter.began < letter.returned, (
+                        "it arrived out of order"
+                    )
         self.arrivals[message_id] = arrival
 
     def forget(self, message_ids):
@@ -90,7 +105,8 @@ class Judge:
 
     def check(self):
         stored = self.committed()
-        notices = Counter(row["about"] for row in stored.values() if row["purpose"] == "notice")
+        notices = Counter(row["about"] for row in stored.values() if self.tells_outcome(row))
+        assert max(notices.values(), default=0) <= 1, "an asker hears an outcome twice"
         for message_id, state in self.states.items():
             assert message_id in stored or state not in OPEN, "an open message has vanished"
         for message_id, row in stored.items():
@@ -102,8 +118,24 @@ class Judge:
                 assert message_id not in self.arrivals.keys() - self.unacked, f"{state}, yet the receiver saw it"
             if state in FINAL and before != state:
                 assert notices[message_id] == (row["purpose"] != "notice"), f"{state}, without its one notice"
+            if row["outcome"] and message_id not in self.outcomes:
+                self.outcomes[message_id] = row["outcome"]
+                is_told = row["outcome"] == "answered" and row["turn"] != "answered"  # by the reply
+                needs_notice = row["sender_harness"] and not (is_told or row["joins"])
+                assert row["reason"], "an outcome has no reason"
+                assert notices[message_id] or not needs_notice, "an agent is left waiting in silence"
+            assert row["outcome"] == self.outcomes.get(message_id), "an outcome changed"
             if state == "expired" and (letter := self.accepted.get(message_id)):
                 assert self.clock.steady() - letter.sent_at >= self.ttl, "it expired early"
+
+    def tells_outcome(self, row):
+        return row["purpose"] == "notice" and row["about"] and "is held up" not in self.texts[row["id"]]
+
+    @property
+    def unsettled(self):
+        """Requests to sessions that have no outcome. A mailbox may take its time."""
+        rows = self.committed().values()
+        return [row["id"] for row in rows if is_request(row) and row["recipient_harness"] and not row["outcome"]]
 
     @property
     def open(self):

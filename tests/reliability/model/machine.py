@@ -13,6 +13,7 @@ from xmsg.bus.bus import Bus
 from xmsg.bus.context import Clock, Context
 from xmsg.core.errors import StorageError
 from xmsg.store import Store
+from xmsg.store.messages import Messages
 from xmsg.system import processes
 
 
@@ -60,7 +61,14 @@ class Machine(logging.Handler):
         self._connect = sqlite3.connect
         self._reader = self._stack.enter_context(closing(sqlite3.connect(self.file)))
         self._reader.row_factory = sqlite3.Row
+        self.texts, add = {}, Messages.add  # of every message, erased or not
+
+        def keep_text(messages, message, text, **options):
+            self.texts[message.id] = text
+            add(messages, message, text, **options)
+
         for patch in (
+            mock.patch.object(Messages, "add", keep_text),
             mock.patch.object(sqlite3, "connect", self._connect_to_disk),
             mock.patch.multiple(processes, is_alive=harness.is_alive, on_exit=harness.on_exit),
             mock.patch.multiple(logging.getLogger("xmsg"), handlers=[self], propagate=False),
