@@ -16,6 +16,12 @@ let
 
   inHome =
     path: lib.foldl' (rest: prefix: lib.removePrefix prefix rest) path [ "${config.home.homeDirectory}/" "/" "./" ];
+  followingXdg =
+    folder:
+    if lib.hasPrefix ".config/" folder then
+      (variables.XDG_CONFIG_HOME or ".config") + lib.removePrefix ".config" folder
+    else
+      folder;
   covers = path: file: inHome file.target == path || !file.recursive && lib.hasPrefix "${inHome file.target}/" path;
   leadsOutOfStore = file: lib.hasPrefix "ln -s " (file.source.buildCommand or ""); # as mkOutOfStoreSymlink does
   isReadOnlyIn =
@@ -45,7 +51,8 @@ let
   theirs = without.programs.${module};
   withoutModule = supposing { programs.${module}.enable = lib.mkForce false; };
 
-  pathOf = piece: inHome "${variables.${harness.variable or ""} or piece.folder or harness.folder}/${piece.file}";
+  folderOf = piece: variables.${harness.variable or ""} or (followingXdg (piece.folder or harness.folder));
+  pathOf = piece: inHome "${folderOf piece}/${piece.file}";
   placesOf = piece: content: map (path: lib.setAttrByPath path content) piece.options;
   optionsOf = piece: lib.concatMap lib.attrNames (placesOf piece piece.content);
 

@@ -142,16 +142,20 @@ def doctor(as_json: AsJson = False) -> None:
 def _report(
     changes: "list[Change]", by_hand: str, afterwards: str, news: str | None, dry_run: bool, as_json: bool
 ) -> None:
-    from xmsg.install import Outcome
+    from xmsg.install import Outcome, descriptions
 
+    added = dict.fromkeys(change.harness for change in changes if change.outcome is Outcome.ADDED)
+    notes = {name: note for name in added if (note := descriptions()[name].note)}
     stuck = [change for change in changes if change.outcome is Outcome.LEFT_ALONE]
     rows = [vars(change) | {"file": str(change.file)} for change in changes]
-    result = {"dry_run": dry_run, "changes": rows, "daemon": news}
+    result = {"dry_run": dry_run, "changes": rows, "notes": notes, "daemon": news}
     if not as_json:
         if shown := [change for change in changes if change.outcome is not Outcome.UNCHANGED]:
             table(("HARNESS", "PIECE", "OUTCOME", "FILE"), map(_row, shown))
         for change in stuck:
             print(f"\nBy hand, {by_hand} {change.file}:\n\n{textwrap.indent(change.snippet or '', '    ')}")
+        for name, note in notes.items():
+            print(f"{name}: {note}")
         if news:
             print(news)
         if dry_run:

@@ -61,6 +61,7 @@ class Description(_Strict):
     variable: str | None = None
     signs: list[str] = ["."]
     module: str | None = None
+    note: str | None = None
     pieces: dict[str, Piece]
     obstacles: list[Obstacle] = []
 
@@ -68,7 +69,10 @@ class Description(_Strict):
         """The folder that the harness's files, or this piece's, are relative to."""
         if chosen := env.get(self.variable or ""):
             return Path(os.path.abspath(os.path.expanduser(chosen)))
-        return Path(env.get("HOME") or Path.home(), (piece and piece.folder) or self.folder)
+        folder = (piece and piece.folder) or self.folder
+        if folder.startswith(".config/") and (base := env.get("XDG_CONFIG_HOME")):
+            return Path(base, folder.removeprefix(".config/"))
+        return Path(env.get("HOME") or Path.home(), folder)
 
     def is_present(self, env: Mapping[str, str]) -> bool:
         on_path = any(shutil.which(program, path=env.get("PATH")) for program in self.programs)

@@ -3,6 +3,8 @@
 In a fragment, xmsg owns every list item, and everything under a key named "xmsg". The other keys are only the way
 there. A list item that itself holds a list of tables is a group, such as a matcher with its hooks: xmsg owns only its
 own members of a group, since the user may have added more.
+
+A scalar elsewhere is a setting of the harness's. Nothing shows who set it, so only a receipt can have it taken back.
 """
 
 from collections.abc import Sequence
@@ -17,7 +19,7 @@ OWN_KEY = "xmsg"
 
 def add(document: JsonValue, fragment: JsonValue, earlier: Sequence[JsonValue], at: str = "") -> JsonValue:
     """The document with the fragment in it, in place of any copy of the `earlier` fragments."""
-    if document is None:
+    if document is None or not isinstance(fragment, dict | list):
         return fragment
     if isinstance(document, list) and isinstance(fragment, list):
         kept = _without(document, _items(earlier), spare=fragment)
@@ -34,20 +36,24 @@ def add(document: JsonValue, fragment: JsonValue, earlier: Sequence[JsonValue], 
 
 
 def remove(document: JsonValue, fragments: Sequence[JsonValue], theirs: JsonValue) -> JsonValue:
-    """The document without any copy of the fragments, except for `theirs`, which `overlap` gave before adding."""
+    """The document without any copy of the fragments, except for `theirs`, which `overlap` gave before adding.
+
+    `theirs` is None if that is not known.
+    """
     if isinstance(document, list):
         return _without(document, _items(fragments), spare=theirs if isinstance(theirs, list) else [])
     if not isinstance(document, dict):
         return document
     before = theirs if isinstance(theirs, dict) else {}
+    unlisted: JsonValue = None if theirs is None else {}
     result = {}
     for key, value in document.items():
         if not (parts := _below(fragments, key)):
             result[key] = value
-        elif key == OWN_KEY:
+        elif key == OWN_KEY or (theirs is not None and not isinstance(value, dict | list) and value in parts):
             if key in before:
                 result[key] = before[key]
-        elif (rest := remove(value, parts, before.get(key))) not in ({}, []) or key in before:
+        elif (rest := remove(value, parts, before.get(key, unlisted))) not in ({}, []) or key in before:
             result[key] = rest
     return result
 
@@ -62,7 +68,7 @@ def overlap(document: JsonValue, fragment: JsonValue) -> JsonValue:
             for key, part in fragment.items()
             if key in document
         }
-    return None
+    return None if isinstance(fragment, dict | list) else document
 
 
 def _overlay(old: JsonValue, new: JsonValue) -> JsonValue:

@@ -102,7 +102,7 @@ class Installer:
             if placed:
                 theirs = placed.theirs
             else:  # a complete copy is xmsg's, whose receipt is lost or on another machine
-                theirs = None if template.fits(document, piece.template) else fragment.overlap(document, content)
+                theirs = None if template.fits(document, piece.template) else fragment.overlap(document or {}, content)
             new = text if result == document else formats.rewrite(path, text or "", result)
             self.receipt.pieces[name] = Placed(file=path, content=content, theirs=theirs)
             return new

@@ -21,8 +21,16 @@ Table = dict[str, Any]
 _SECTION = re.compile(r"(?m)(?:^\n)?^([ \t]*\[.*)(?:(?:\n[ \t]*(?:#.*)?$)*\n[ \t]*[^\s#\[].*)*\n?")
 
 
+# A string of each of the four kinds, a comment, or any one character.
+_TOKEN = re.compile(r"""(?s)"{3}(?:\\.|[^\\])*?"{3,5}|'{3}.*?'{3,5}|"(?:\\.|[^"\\])*"|'[^']*'|#[^\n]*|.""")
+
+
 def parse(text: str) -> JsonValue:
-    return cast(JsonValue, tomllib.loads(text))
+    flat, originals = _flattened(text)
+    try:
+        return cast(JsonValue, tomllib.loads(flat))
+    except ValueError as error:
+        raise ValueError(f"{error}, counting each inline table as one line" if originals else error) from None
 
 
 def dump(data: JsonValue) -> str:
@@ -30,7 +38,45 @@ def dump(data: JsonValue) -> str:
 
 
 def rewrite(text: str, data: JsonValue) -> str:
-    new, ending = cast(Table, data), text[len(text.rstrip("\n")) :]
+    text, originals = _flattened(text)
+    text = _rewrite(text, cast(Table, data))
+    for flat, original in originals.items():
+        if flat not in text and any(token.startswith("#") for token in _TOKEN.findall(original)):
+            raise ValueError("a comment would be lost")
+        text = text.replace(flat, original)
+    return text
+
+
+def _flattened(text: str) -> tuple[str, dict[str, str]]:
+    """The text as TOML 1.0, and for each inline table in that, its original.
+
+    Codex reads TOML 1.1, where such a table may have line breaks, comments and a last comma. tomllib does not.
+    """
+    with suppress(ValueError):
+        tomllib.loads(text)
+        return text, {}
+    parts: list[str] = []
+    originals: dict[str, str] = {}
+    depth = start = first = 0
+    for token in _TOKEN.finditer(text):
+        word = token[0]
+        if word == "{" and not depth:
+            start, first = token.start(), len(parts)
+        depth += (word == "{") - (word == "}")
+        if word == "}" and parts[-1:] == [","]:
+            parts.pop()
+        if not (depth and (word.isspace() or word[0] == "#")):
+            parts.append(word)
+        elif parts[-1] not in (",", " "):
+            parts.append(" ")
+        if word == "}" and not depth:
+            flat = "{" + "\t" * (len(originals) + 1) + "".join(parts[first + 1 :])  # the tabs tell equal tables apart
+            parts[first:], originals[flat] = [flat], text[start : token.end()]
+    return (text, {}) if depth else ("".join(parts), originals)
+
+
+def _rewrite(text: str, new: Table) -> str:
+    ending = text[len(text.rstrip("\n")) :]
     text = _SECTION.sub(lambda section: "" if _is_gone(section, new) else section[0], text)
     if added := _new_tables(tomllib.loads(text), new):
         with suppress(ValueError):  # an inline table cannot be extended by a header
