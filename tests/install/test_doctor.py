@@ -32,7 +32,7 @@ def apply(node, fault):
 
 def test_a_healthy_machine(node):
     node.run("install", *descriptions())
-    standin_claude.start(node, "Review")
+    standin_claude.start(node, "Review").call("list")
     standin_claude.start(node, "Batch", entry={"entrypoint": "sdk-cli"})
     done = node.run("doctor")
     assert done.returncode == 0, done.stdout
@@ -121,6 +121,15 @@ def test_a_real_harness_s_version_is_read(world, monkeypatch, harness):
     described = descriptions()[harness]
     assert list(wiring._age(described)) == []
     assert "needs 99.0" in only(list(wiring._age(described.model_copy(update={"min_version": "99.0"})))).detail
+
+
+def test_a_session_without_the_tools(world, node):
+    node.run("install", "claude")
+    session = standin_claude.start(node, "Early")
+    session.call("list")
+    only([it for it in world.processes() if it.cmdline()[-1:] == ["mcp"]]).kill()
+    fault = only(faults(node))
+    assert (fault["subject"], "`xmsg install claude`" in fault["fix"]) == (session.address, True)
 
 
 def test_no_daemon_and_bad_settings(cold_node):

@@ -1,6 +1,7 @@
 """The daemon, its socket, and the sessions that it sees."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -15,10 +16,15 @@ from xmsg.install import daemon, descriptions
 from xmsg.settings import Settings
 from xmsg.system import build
 
+_TIME_TO_CONNECT = 3  # seconds for the relays to find a daemon that has only just started
+
 
 def examine(settings: Settings) -> Iterator[Check]:
     try:
         status = daemon.status(Connection.open())
+        if any(map(_lacks_tools, status["sessions"])):
+            time.sleep(_TIME_TO_CONNECT)
+            status = daemon.status(Connection.open())
     except Refused as refusal:
         yield Check("daemon", refusal.detail, refusal.remedy)
         return
@@ -72,5 +78,13 @@ def _session(session: Session, settings: Settings, is_stopped: bool) -> Check:
         return Check(subject, f"{who} cannot take mail: {reason}", "Put that right, or reopen it. Its mail waits.")
     if session["held"] and not is_stopped:
         return Check(subject, f"{who} holds mail: {'; '.join(session['held'])}", "Go to that session and release it.")
+    if _lacks_tools(session) and not is_by_design:
+        fix = f"Run `xmsg install {session['harness']}` where that session was started, then reopen it."
+        return Check(subject, f"{who} takes mail, but has not got xmsg's tools", fix)
     remarks = (f"{who} is {session['status']}", reason, "" if session["has_tools"] else "it has not got xmsg's tools")
     return Check(subject, "; ".join(filter(None, remarks)))
+
+
+def _lacks_tools(session: Session) -> bool:
+    """Only where `install` could give them."""
+    return not session["has_tools"] and session["harness"] in descriptions()
