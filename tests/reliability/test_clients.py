@@ -2,8 +2,9 @@
 
 import json
 import resource
+import signal
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import psutil
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from tests.rig.mcp_client import unwrap
 from tests.rig.node import only, refused
 from tests.rig.world import wait
+from xmsg.client import sockets
 
 MB = 1024 * 1024
 pytestmark = pytest.mark.settings(sends_per_minute=0)
@@ -95,16 +97,42 @@ def test_a_client_that_half_closes_and_then_dies_takes_nothing(node):
     assert only(node.call("inbox", from_="box", wait=60)["messages"])["text"] == "whole"
 
 
-def test_it_recovers_when_leaked_connections_have_used_up_its_files(node):
-    with node.connect() as early:
+def fill_backlog(path):
+    """With connections that are dropped at once."""
+    with suppress(BlockingIOError):
+        for _ in range(10_000):
+            sockets.connect(str(path), timeout=0).close()
+
+
+def test_when_leaked_connections_use_up_its_files_it_says_so_works_on_and_recovers(node):
+    with node.connect() as early, ExitStack() as leaked:
         early.call("whoami")
         resource.prlimit(node.process.pid, resource.RLIMIT_NOFILE, (64, 64))
-        with ExitStack() as leaked:
-            for _ in range(100):
-                leaked.enter_context(node.connect())
-            wait(lambda: psutil.Process(node.process.pid).num_fds() == 64, what="its files to run out")
-            assert early.call("log")["messages"] == []
+        late = [leaked.enter_context(node.connect()) for _ in range(100)][-1]
+        assert "32 connections open" in late.read()["detail"]
+        assert "unavailable" in node.run("list").stderr
+        assert early.call("list")["you"] == "user@here"
+        node.process.send_signal(signal.SIGSTOP)
+        fill_backlog(node.socket)
+    node.process.send_signal(signal.SIGCONT)
+    wait(lambda: node.run("list").returncode == 0)
     assert_serves(node)
+
+
+def test_thousands_of_dropped_connections_hold_up_nobody(node):
+    """With few files to take them with, which once took a second for each handful."""
+    resource.prlimit(node.process.pid, resource.RLIMIT_NOFILE, (32, 32))
+    node.process.send_signal(signal.SIGSTOP)
+    fill_backlog(node.socket)
+    node.process.send_signal(signal.SIGCONT)
+    wait(lambda: node.run("list").returncode == 0)
+
+
+def test_a_client_gives_up_on_a_full_backlog(node):
+    node.process.send_signal(signal.SIGSTOP)
+    fill_backlog(node.socket)
+    assert "takes no more connections" in node.run("list").stderr
+    node.kill()
 
 
 HUGE_LINES = {

@@ -1,8 +1,10 @@
 """Serves agent.sock: a frame in, an answer out, one at a time on each connection."""
 
 import asyncio
+import json
 import logging
 import os
+import resource
 import signal
 import socket
 from collections.abc import Mapping
@@ -19,6 +21,8 @@ from xmsg.core.messages import Via
 
 log = logging.getLogger(__name__)
 
+_FULL_TIMEOUT = 5.0  # seconds without room, after which clients are refused
+_RETRY = 0.02
 _VIA = {"write": Via.WRITE, "ack": Via.ACK, "record": Via.TOOL}
 _HEADER = [field.alias or name for name, field in arguments.Header.model_fields.items()]
 
@@ -27,26 +31,55 @@ class Server:
     def __init__(self, bus: Bus, more_operations: Mapping[str, Operation]) -> None:
         self._bus = bus
         self._connections: set[Connection] = set()
+        self._clients = 0  # those, and the ones being set up
+        self._one_left = asyncio.Event()
         self._operations = {**OPERATIONS, "mcp": Operation(arguments.Mcp, mcp.mcp), **more_operations}
 
     async def run(self, listener: socket.socket) -> None:
-        arrivals: asyncio.Queue[Connection] = asyncio.Queue()
-        # Not create_unix_server, which from Python 3.13 on unlinks the path, even if it is systemd's.
-        server = await asyncio.get_running_loop().create_server(
-            lambda: Protocol(arrivals.put_nowait), sock=listener, backlog=socket.SOMAXCONN
-        )
-        with closing(server):
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(mcp.load_sdk_if_used(self._bus))
-                try:
-                    while True:
-                        tasks.create_task(self._serve(await arrivals.get()))
-                finally:
-                    for connection in self._connections:  # an MCP session can outlive its cancellation, but not this
-                        connection.close()
+        listener.setblocking(False)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(mcp.load_sdk_if_used(self._bus))
+            try:
+                while True:
+                    client = await self._accept(listener)
+                    self._clients += 1
+                    tasks.create_task(self._serve(client))
+            finally:
+                listener.close()
+                for connection in self._connections:  # an MCP session can outlive its cancellation, but not this
+                    connection.close()
 
-    async def _serve(self, connection: Connection) -> None:
-        self._connections.add(connection)
+    async def _accept(self, listener: socket.socket) -> socket.socket:
+        """The next client that there is room for. Out of files, asyncio's own server takes a handful each second."""
+        deadline = asyncio.get_running_loop().time() + _FULL_TIMEOUT
+        while True:
+            try:
+                client, _ = listener.accept()
+            except BlockingIOError:
+                await _readable(listener)
+                continue
+            except OSError:  # out of files all the same
+                await asyncio.sleep(_RETRY)
+                continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    while self._is_full():
+                        self._one_left.clear()
+                        await self._one_left.wait()
+                return client
+            detail = f"The daemon has {self._clients} connections open, which is all that it may."
+            refusal = Refusal(Code.UNAVAILABLE, detail, "End the program that keeps them open, or raise `ulimit -n`.")
+            with client, suppress(OSError):
+                client.send(json.dumps(refusal.frame()).encode() + b"\n")
+
+    def _is_full(self) -> bool:
+        """Half of the daemon's files are for its own work."""
+        return self._clients >= resource.getrlimit(resource.RLIMIT_NOFILE)[0] % 2**63 // 2
+
+    async def _serve(self, client: socket.socket) -> None:
+        made: list[Connection] = []
+        await asyncio.get_running_loop().connect_accepted_socket(lambda: Protocol(made.append), client)
+        self._connections.add(connection := made[0])
         try:
             with closing(connection), closing(Calls(self._bus, connection)) as calls, suppress(ConnectionError):
                 if connection.pid is None:
@@ -61,6 +94,8 @@ class Server:
             log.exception("a connection failed")
         finally:
             self._connections.remove(connection)
+            self._clients -= 1
+            self._one_left.set()
 
     async def _next_answer(self, connection: Connection, calls: Calls) -> Json | None:
         try:
@@ -88,6 +123,16 @@ class Server:
             via=_VIA[header.confirm],
             key=header.idempotency_key,
         )
+
+
+async def _readable(listener: socket.socket) -> None:
+    """Not `sock_accept`, which logs an error if it is cancelled just as a client comes."""
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(listener, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(listener)
 
 
 def _hand_over_if_removed(action: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 
 from xmsg import paths
 from xmsg.client import sockets
@@ -12,6 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import _socket
     from typing import Any
+
+_BACKLOG_TIMEOUT = 10.0
 
 
 class Connection:
@@ -23,7 +26,9 @@ class Connection:
     def open(cls, *, autostart: bool = True, socket: str | None = None) -> Connection:
         """Connect to `socket`, or to this user's daemon, which is started if the settings allow. Raises NoDaemon."""
         try:
-            return cls(sockets.connect(socket) if socket else sockets.find_daemon())
+            return cls(_connect(socket))
+        except BlockingIOError:
+            raise no_daemon("The daemon takes no more connections.", "Run `xmsg shutdown`, and try again.") from None
         except PermissionError as error:
             raise no_daemon(
                 f"Connecting to xmsg's socket is forbidden ({error.strerror}): this command runs in a sandbox.",
@@ -70,3 +75,18 @@ class Connection:
         line = bytes(self._buffer[:length])
         del self._buffer[:length]
         return line
+
+
+def _connect(path: str | None) -> _socket.socket:
+    """While the daemon's backlog is full a blocking connect would wait for ever. Raises BlockingIOError instead."""
+    deadline = time.monotonic() + _BACKLOG_TIMEOUT
+    while True:
+        try:
+            connected = sockets.connect(path, 0) if path else sockets.find_daemon(0)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+        else:
+            connected.setblocking(True)
+            return connected
