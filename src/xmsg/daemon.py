@@ -1,14 +1,12 @@
 """`xmsg serve`: settings in, parts wired together, every task owned."""
 
 import asyncio
-import errno
 import logging
 import resource
 import signal
 import socket
 from collections.abc import Mapping
 from contextlib import ExitStack, closing, suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -48,9 +46,15 @@ def serve(flags: Mapping[str, Any], *, replace: bool = False) -> None:
 
 async def _run(settings: Settings, flags: Mapping[str, Any], listening: socket.socket, path: str) -> None:
     finished = asyncio.Event()
-    asyncio.get_running_loop().set_exception_handler(_report)
+    running = Path(paths.running_file(path))
+
+    def end_on_purpose() -> None:
+        with suppress(OSError):
+            running.unlink()
+        finished.set()
+
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, finished.set)
+        asyncio.get_running_loop().add_signal_handler(number, end_on_purpose)
     store = Store(Path(paths.database_file()))
     store.database.on_vanish = finished.set
     with closing(store.database), ExitStack() as stack:
@@ -62,6 +66,9 @@ async def _run(settings: Settings, flags: Mapping[str, Any], listening: socket.s
         _finish_with_socket(bus, path, finished)
         with suppress(StorageError):  # on a full disk, serve what can be served
             await bus.recover()
+        with suppress(OSError):  # only now, or a daemon that cannot start would be started for ever
+            if not finished.is_set():
+                running.touch(0o600)
         log.info("xmsg %s serves %s on %s", __version__, settings.node, path)
         async with asyncio.TaskGroup() as tasks:
             parts = [tasks.create_task(part) for part in (bus.run(), federation.run(), server.run(listening))]
@@ -69,19 +76,6 @@ async def _run(settings: Settings, flags: Mapping[str, Any], listening: socket.s
             for part in parts:
                 part.cancel()
     log.info("stopped")
-
-
-def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """Out of files, asyncio logs a traceback for each place in the socket's backlog, and again every second."""
-    if getattr(context.get("exception"), "errno", None) in (errno.EMFILE, errno.ENFILE):
-        _warn_of_files(int(loop.time() // 60))
-    else:
-        loop.default_exception_handler(context)
-
-
-@lru_cache(maxsize=1)
-def _warn_of_files(_minute: int) -> None:
-    log.warning("too many open files: new connections must wait until a client closes some")
 
 
 def _follow_settings(bus: Bus, flags: Mapping[str, Any]) -> None:

@@ -64,6 +64,11 @@ def socket_file() -> str:
     return os.path.join(state_dir(), SOCKET_NAME)
 
 
+def running_file(socket: str) -> str:
+    """Stays when the daemon on this socket ends without being told to, which tells its clients to start another."""
+    return f"{socket}.running"
+
+
 def recorded_socket_file() -> str | None:
     try:
         with open(socket_record_file(), "rb") as record:

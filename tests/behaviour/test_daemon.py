@@ -1,6 +1,7 @@
 """One daemon for each user: how it starts, is found and ends."""
 
 import os
+import signal
 import socket
 import sqlite3
 import stat
@@ -80,6 +81,44 @@ def test_a_daemon_that_a_session_started_is_not_its_child(cold_node):
     assert not [name for name in daemon.environ() if name.startswith(("CLAUDECODE", "CLAUDE_CODE_SESSION"))]
     session.kill()
     cold_node.wait_status(session.id, "parked")
+
+
+@pytest.mark.settings(autostart=True)
+def test_a_relay_restarts_a_daemon_that_died_with_mail_open(node):
+    session, _ = standin_claude.start(node), standin_claude.start(node)
+    session.call("list")
+    for text in ("after one death", "after another"):
+        with session.busy():
+            node.send(session.id, text)
+            os.kill(node.call("status")["pid"], signal.SIGKILL)
+        assert session.got(text)
+        session.call("list")
+
+
+@pytest.mark.settings(autostart=True)
+@pytest.mark.parametrize("end", ["signal", "shutdown", "shutdown after a crash", "crash with bad settings"])
+def test_a_daemon_stays_down_if_ended_on_purpose_or_unable_to_start(node, end):
+    relay, running = node.mcp("--name", "editor"), node.socket.with_name("agent.sock.running")
+    relay.process.send_signal(signal.SIGSTOP)  # so that it sees only the outcome
+    os.utime(running, (0, 0))  # as if long ago
+    if "crash" in end:
+        node.kill()
+    if end == "signal":
+        node.stop()
+    elif "shutdown" in end:
+        node.cli("shutdown")
+    else:
+        node.configure(pases=3)
+    relay.process.send_signal(signal.SIGCONT)
+    if "settings" in end:
+        wait(lambda: running.stat().st_mtime, what="its one try")
+        relay.request("server/discover")  # answered once that is over
+        wait(lambda: not daemons(node.world))
+        os.utime(running, (0, 0))
+    for _ in range(3):  # each makes it look again, and needs no daemon
+        assert "error" in relay.request("server/discover")
+    assert not running.exists() or running.stat().st_mtime == 0
+    assert daemons(node.world) == []
 
 
 @pytest.mark.settings(autostart=True)

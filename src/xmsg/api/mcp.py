@@ -35,7 +35,7 @@ async def mcp(call: Call, wanted: arguments.Mcp) -> None:
     connected = call.bus.mcp_connected(call.evidence.ancestry, wanted.resumed)
     with connected as mcp_connection, closing(Calls(call.bus, call.connection)) as calls:
         await _load_sdk(call.bus)
-        await call.connection.send({"status": "ok"})
+        await call.connection.send({"status": "ok", "socket": call.bus.context.socket})
         await _Session(call, calls, mcp_connection, wanted.reply_only).run()
 
 

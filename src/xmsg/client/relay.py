@@ -1,7 +1,7 @@
 """`xmsg mcp`: carries MCP between a harness's pipes and the daemon, where the SDK runs once for all sessions.
 
 It understands only enough to hide a restart of the daemon. It repeats the handshake on each new connection, and makes
-each call in flight again under the same idempotency key.
+each call in flight again under the same idempotency key. It also restarts a daemon that died, so that mail moves on.
 """
 
 from __future__ import annotations
@@ -10,7 +10,9 @@ import json
 import os
 import select
 import time
+from contextlib import suppress
 
+from xmsg import paths
 from xmsg.client.connection import Connection
 from xmsg.client.context import surroundings
 from xmsg.client.errors import NoDaemon, Refused, in_doubt, no_daemon, refused
@@ -27,6 +29,7 @@ CANCELLED_FIELD = "xmsg/cancelled"  # the only field of a frame that names a can
 _LONGEST_LINE = 7 * 1024 * 1024  # under the daemon's limit, with room for what is added here
 _RETRY, _IDLE_RETRY = 0.1, 0.5  # seconds between tries to connect, with and without a request waiting
 _PATIENCE = 10.0  # for how long a request waits for a daemon
+_RESTART_GAP = 3.0
 _DEEPEST = 100
 _LONGEST_WAIT = 110
 _HANDSHAKE_ID = "xmsg/handshake"
@@ -42,6 +45,7 @@ class Relay:
         self._handshake: Frame | None = None  # the harness's `initialize`, once it has been answered
         self._pending: dict[str | int, tuple[Frame, float]] = {}  # requests, and when they came
         self._missed_since = 0.0
+        self._running_file = ""  # the last daemon's, until it has been acted on
         self._input = bytearray()
         self._is_skipping = False
 
@@ -138,11 +142,11 @@ class Relay:
 
     def _connect(self) -> None:
         try:
-            # With nothing to ask, it only looks: someone may have stopped the daemon on purpose.
-            self._daemon = daemon = Connection.open(autostart=bool(self._pending))
+            self._daemon = daemon = Connection.open(autostart=bool(self._pending) or self._is_to_restart())
             daemon.send({**self._opening, "resumed": bool(self._handshake)})
             if (answer := daemon.receive())["status"] != "ok":
                 raise NoDaemon(answer)
+            self._running_file = paths.running_file(answer["socket"]) if "socket" in answer else ""
             if self._handshake:
                 daemon.send({**self._handshake, "id": _HANDSHAKE_ID})
                 daemon.receive()
@@ -151,6 +155,18 @@ class Relay:
                 daemon.send(_with_less_wait(frame, time.monotonic() - since))
         except (OSError, NoDaemon) as error:
             self._give_up_if_late(error)
+
+    def _is_to_restart(self) -> bool:
+        """Not if the daemon was ended on purpose, and once for each that died.
+
+        The file's time is that of the last start or try. So relays take turns, and a daemon that keeps dying is slowed.
+        """
+        with suppress(OSError):
+            if abs(time.time() - os.stat(self._running_file).st_mtime) > _RESTART_GAP:
+                file, self._running_file = self._running_file, ""
+                os.utime(file)
+                return True
+        return False
 
     def _give_up_if_late(self, error: Exception) -> None:
         since = self._missed_since

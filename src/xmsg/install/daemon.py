@@ -76,6 +76,8 @@ def refresh(dry_run: bool = False) -> bool:
 
 def shut_down() -> bool:
     """End the daemon, and say whether there was one. Raises Refusal."""
+    with suppress(OSError):  # one that has just died is to stay down too
+        os.unlink(paths.running_file(paths.recorded_socket_file() or paths.socket_file()))
     if not (process := processes.find(pid() or 0)):
         return False
     with suppress(psutil.NoSuchProcess):
