@@ -17,8 +17,8 @@ from xmsg.install import descriptions
 from xmsg.settings import Settings
 
 
-def faults(node):
-    done = node.run("doctor", "--json", env={"PATH": f"{node.world.bin}:{Path(sys.executable).parent}"})
+def faults(node, **env):
+    done = node.run("doctor", "--json", env={"PATH": f"{node.world.bin}:{Path(sys.executable).parent}", **env})
     report = json.loads(done.stdout)
     found = [check for check in report["checks"] if not check["ok"]]
     assert all(check["fix"] for check in found)
@@ -130,6 +130,25 @@ def test_a_session_without_the_tools(world, node):
     only([it for it in world.processes() if it.cmdline()[-1:] == ["mcp"]]).kill()
     fault = only(faults(node))
     assert (fault["subject"], "`xmsg install claude`" in fault["fix"]) == (session.address, True)
+
+
+def test_a_folder_that_the_daemon_does_not_watch(world, node):
+    (folder := world.home / ".claude-my job").mkdir()
+    env = {"CLAUDE_CONFIG_DIR": str(folder)}
+    node.run("install", "claude")
+    node.run("install", "claude", "--dry-run", env=env)
+    fault = faults(node, **env)[-1]
+    assert fault["detail"] == f"the daemon does not watch {folder}"
+    (folder / "sessions").mkdir()
+    assert f"does not watch {folder}; if you use" in node.run("doctor").stdout
+
+    world.run("sh", "-c", re.search("`(.+?)`", fault["fix"])[1])
+    assert faults(node, **env) == []
+    assert "does not watch" not in node.run("doctor").stdout
+    node.run("uninstall", "claude", env=env)
+    assert "does not watch" in node.run("doctor").stdout
+    node.restart(env=env)
+    assert "does not watch" not in node.run("doctor").stdout
 
 
 def test_no_daemon_and_bad_settings(cold_node):

@@ -78,6 +78,7 @@ def test_a_peer_that_has_hung_up_is_still_known_by_its_user(uid, is_closed, pid)
     assert credentials.peer_pid(writer) == pid
 
 
+@pytest.mark.needs("flock")
 def test_a_stale_lock_file_costs_no_search_and_a_known_holder_is_asked_first(world, monkeypatch):
     def getlk(file, command, _query):
         """There it sees an flock too, with no pid."""

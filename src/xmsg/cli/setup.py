@@ -52,6 +52,7 @@ def install(
     as_json: AsJson = False,
 ) -> None:
     """Give each harness xmsg's tools, skill, permission rules and hooks. Replace a daemon that runs other code."""
+    from xmsg.harnesses.folders import Folders
     from xmsg.install import Installer, choices, daemon
 
     with refusals(as_json):
@@ -60,6 +61,8 @@ def install(
         program = choices.command(command)
         installers = [Installer(harness, os.environ, Path(paths.state_dir()), dry_run) for harness in chosen]
         changes = [change for installer in installers for change in installer.install(program, reply_only, skip or [])]
+        for harness in () if dry_run else chosen:
+            Folders(harness.name).add(os.environ)
         try:
             news = _REPLACED if daemon.refresh(dry_run) else None
         except Refusal as refusal:  # the pieces work with the old daemon too
@@ -71,6 +74,7 @@ def install(
 @app.command()
 def uninstall(harnesses: Harnesses = None, dry_run: DryRun = False, as_json: AsJson = False) -> None:
     """Take back what install added. Messages and settings stay."""
+    from xmsg.harnesses.folders import Folders
     from xmsg.install import Installer, choices, daemon, descriptions
     from xmsg.install.receipt import Receipt
 
@@ -78,6 +82,8 @@ def uninstall(harnesses: Harnesses = None, dry_run: DryRun = False, as_json: AsJ
         chosen = choices.named(harnesses or []) or descriptions().values()
         installers = [Installer(harness, os.environ, Path(paths.state_dir()), dry_run) for harness in chosen]
         changes = [change for installer in installers for change in installer.uninstall()]
+        for harness in () if dry_run else chosen:
+            Folders(harness.name).remove(os.environ)
         news = None
         if not (dry_run or Receipt.any_in(Path(paths.state_dir()))) and daemon.is_on_demand() and daemon.shut_down():
             news = "No harness uses xmsg now, so the daemon has been shut down."

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from xmsg import paths, settings
 from xmsg.core.errors import Refusal
-from xmsg.doctor import daemon, wiring
+from xmsg.doctor import daemon, folders, wiring
 from xmsg.doctor.check import Check
 from xmsg.install import Installer, descriptions
+from xmsg.install.daemon import environment
 
 __all__ = ["Check", "examine"]
 
@@ -29,3 +30,6 @@ def examine() -> Iterator[Check]:
         yield Check("harnesses", f"none of {', '.join(descriptions())} was found")
 
     yield from daemon.examine(chosen)
+    for harness in present:
+        if chosen.receives(harness.name):
+            yield from folders.examine(harness, environment())

@@ -51,6 +51,11 @@ def is_on_demand() -> bool:
     return (launch := _launch()) is not None and "--json" in launch[0]
 
 
+def environment() -> dict[str, str]:
+    """Empty if there is no daemon."""
+    return launch[1] if (launch := _launch()) else {}
+
+
 def refresh(dry_run: bool = False) -> bool:
     """Replace a daemon that runs other code, and say whether there was one. Raises Refusal."""
     if not (launch := _launch()) or is_current(old := _status()):
