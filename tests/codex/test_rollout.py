@@ -8,18 +8,12 @@ import pytest
 
 from xmsg.bus.ports import Trace, Unreachable
 from xmsg.core.addresses import Address
-from xmsg.core.messages import Offer, Via
-from xmsg.harnesses.codex.home import Home
-from xmsg.harnesses.codex.rollout import (
-    UNKNOWN_FORMAT,
-    Event,
-    Header,
-    Mark,
-    RolloutFollower,
-    RolloutTail,
-    interpret,
-    read_header,
-)
+from xmsg.core.messages import Offer, Process, Via
+from xmsg.core.outcomes import Failure, Outcome
+from xmsg.harnesses.codex.follower import Mark, RolloutFollower
+from xmsg.harnesses.codex.home import Holder, Home, Mode
+from xmsg.harnesses.codex.rollout import UNKNOWN_FORMAT, Event, Header, RolloutTail, interpret, read_header
+from xmsg.harnesses.codex.thread import Thread
 
 THREAD = "0199c2f1-0000-7000-8000-000000000001"  # begun on 2025-10-08
 MESSAGE = "m-8f2c41d09a7b"
@@ -52,6 +46,7 @@ def meta(**fields):
 
 OURS = prompt("the text", f"xmsg:{MESSAGE}")
 ESC = event("turn_aborted", reason="interrupted")
+LIMIT = "usage_limit_exceeded"
 MALFORMED = [
     b"",
     b"not json",
@@ -70,9 +65,8 @@ MALFORMED = [
 
 
 @pytest.fixture
-def home(tmp_path, monkeypatch):
-    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
-    return Home()
+def home(tmp_path):
+    return Home(tmp_path)
 
 
 def write(home, *rows, revision="", day=None):
@@ -83,17 +77,31 @@ def write(home, *rows, revision="", day=None):
     return file
 
 
-def follow(home, file=None, via=Via.TURN, on_fault=pytest.fail):
-    mark = Mark(thread=THREAD, file=file, offset=file.stat().st_size if file else 0, day=date.today())
-    return RolloutFollower(home, MESSAGE, Offer(via, Address(THREAD), mark=mark.model_dump(mode="json")), on_fault)
+def follow(home, file=None, via=Via.TURN, loaded=None, **fields):
+    mark = Mark(thread=THREAD, file=file, offset=file.stat().st_size if file else 0, day=date.today(), **fields)
+    return RolloutFollower(home, MESSAGE, Offer(via, Address(THREAD), mark=mark.model_dump(mode="json")), loaded or {})
 
 
 def read(follower):
     return asyncio.run(follower.read())
 
 
-def ended(answer):
-    return Trace(seen=True, text="the text", ended=True, answer=answer)
+def ended(answer, *failure, **fields):
+    return Trace(
+        True, text="the text", ended=True, answer=answer, failure=Failure(*failure) if failure else None, **fields
+    )
+
+
+def failed(info):
+    return complete(None, error={"message": "private words", "codex_error_info": info})
+
+
+def limits(*used):
+    windows = {
+        name: {"used_percent": one, "resets_at": at}
+        for name, one, at in zip(("primary", "secondary"), used, (100, 900), strict=True)
+    }
+    return event("token_count", rate_limits={"limit_id": "codex", "credits": None, **windows})
 
 
 @pytest.mark.parametrize(
@@ -104,11 +112,25 @@ def ended(answer):
         ([started(), OURS, complete("yes"), started("user"), prompt("hi", "a"), complete("no")], ended("yes")),
         ([started("user"), prompt("hi", "a"), complete("no"), started(), OURS, complete("yes")], ended("yes")),
         ([started(), *MALFORMED, OURS, *MALFORMED, complete("yes")], ended("yes")),
-        ([started(), event("user_message", message="the text", client_id=f"xmsg:{MESSAGE}"), ESC], ended(None)),
-        ([started(), OURS, prompt("and my own question", "a"), complete("private")], ended(None)),
-        ([started(), OURS, complete("half", error={"message": "failed"})], ended(None)),
+        (
+            [started(), event("user_message", message="the text", client_id=f"xmsg:{MESSAGE}"), ESC],
+            ended(None, Outcome.INTERRUPTED),
+        ),
+        ([started(), OURS, prompt("and my own question", "a"), complete("private")], ended(None, typed=True)),
+        ([started(), OURS, prompt("urgent mail", "xmsg:m-0"), complete("yes")], ended("yes")),
+        ([started(), OURS, complete("half", error={"message": "failed"})], ended(None, Outcome.ERROR)),
+        ([started(), OURS, failed("server_overloaded")], ended(None, Outcome.ERROR, "server_overloaded")),
+        ([started(), OURS, failed({"a": {"http_status_code": 401}})], ended(None, Outcome.ERROR, "a, HTTP 401")),
+        ([started(), OURS, failed({"a": {"http_status_code": 429}})], ended(None, Outcome.LIMIT, "a, HTTP 429")),
+        ([started(), OURS, limits(100.0, 5.0), failed(LIMIT)], ended(None, Outcome.LIMIT, LIMIT, 100)),
+        ([started(), OURS, limits(100.0, 100), failed(LIMIT)], ended(None, Outcome.LIMIT, LIMIT, 900)),
+        ([started(), OURS, limits(5.0, 5.0), failed(LIMIT)], ended(None, Outcome.LIMIT, LIMIT)),  # no credit
+        ([started(), failed(LIMIT), started(), OURS, complete("yes")], ended("yes")),
         ([started(), OURS, complete(["no", "text"])], ended(None)),
-        ([started(), OURS, started("user"), prompt("after a kill", "a"), complete("private")], ended(None)),
+        (
+            [started(), OURS, started("user"), prompt("after a kill", "a"), complete("private")],
+            ended(None, Outcome.EXITED),
+        ),
         ([started("user"), prompt(f"what is xmsg:{MESSAGE}?", "a"), result(MESSAGE), complete("no")], Trace()),
     ],
 )
@@ -116,6 +138,25 @@ def test_what_the_record_says_of_a_message(home, rows, trace):
     follower = follow(home, write(home, meta()))
     write(home, *rows)
     assert read(follower) == trace
+
+
+@pytest.mark.parametrize(
+    ("rows", "joined"),
+    [([], True), ([complete("no"), started()], False), ([complete("no"), started("user"), prompt("hi", "a")], True)],
+)
+def test_urgent_mail_joins_a_turn_or_begins_one(home, rows, joined):
+    follower = follow(home, write(home, meta(), started("user")), is_in_turn=True)
+    write(home, *rows, OURS, complete("yes"))
+    assert read(follower) == ended("yes", joined=joined)
+
+
+def test_a_rollout_that_was_replaced_after_the_mark(home):
+    file = write(home, meta())
+    follower = follow(home, file, inode=file.stat().st_ino)
+    assert not follower.is_replaced
+    (copy := home.path / "copy").write_bytes(file.read_bytes())
+    copy.replace(file)
+    assert follower.is_replaced
 
 
 def test_a_rollout_that_does_not_exist_yet_and_a_row_half_written(home):
@@ -154,12 +195,12 @@ def test_mail_in_a_tool_result(home):
 
 
 def test_a_message_in_a_row_of_unknown_shape_is_not_taken_for_lost(home):
-    faults = {}
-    follower = follow(home, write(home, meta()), on_fault=faults.__setitem__)
+    thread = Thread(THREAD, home, Holder(Process(1, "1"), Mode.ALONE, "codex", "/"), 0)
+    follower = follow(home, write(home, meta()), loaded={THREAD: thread})
     write(home, {"type": "prompt_v9", "payload": {"client": f"xmsg:{MESSAGE}"}})
     with pytest.raises(Unreachable, match="format"):
         read(follower)
-    assert faults == {THREAD: UNKNOWN_FORMAT}
+    assert thread.info(thread.view, "").reason == UNKNOWN_FORMAT
 
 
 def test_a_turn_from_the_queue_with_no_prompt(home):

@@ -57,3 +57,15 @@ def test_a_hang_up_ends_all_that_waits():
             await server.call("later")
 
     run(scene)
+
+
+def test_a_call_that_meets_an_overloaded_server_is_made_again():
+    async def scene(server, sent, give):
+        call = asyncio.create_task(server.call("thread/read", threadId="T"))
+        for answer in [{"error": {"code": -32001, "message": "Server overloaded"}}] * 2 + [{"result": "read"}]:
+            asked = await sent.get()
+            assert asked["params"] == {"threadId": "T"}
+            give({"id": asked["id"], **answer})
+        assert await call == "read"
+
+    run(scene)

@@ -1,17 +1,18 @@
 """The Codex adapter's small rules, as tables."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 
 from xmsg.core.addresses import Status
 from xmsg.core.escaping import unescape
 from xmsg.core.messages import Process
-from xmsg.harnesses.codex.home import Holder, Mode, mode_of
+from xmsg.harnesses.codex.home import Holder, Home, Mode, mode_of
 from xmsg.harnesses.codex.queue import disarm
 from xmsg.harnesses.codex.rollout import Event, RolloutTail
 from xmsg.harnesses.codex.shared import View, view_of
-from xmsg.harnesses.codex.threads import Thread
+from xmsg.harnesses.codex.thread import Thread
 from xmsg.system import processes
 
 SKILLS = {"deploy", "docs:lint"}
@@ -48,6 +49,8 @@ def test_any_name_may_be_a_skill_if_codex_does_not_list_them():
     ("command", "mode"),
     [
         ("codex app-server --listen unix:// --analytics-default-enabled --managed-daemon", Mode.SHARED),
+        ("codex app-server --listen unix:///a/b.sock", Mode.SHARED),
+        ("codex resume T --remote=unix:///a/b.sock", Mode.ALONE),
         ("codex app-server --analytics-default-enabled", Mode.ALONE),
         ("codex --no-daemon", Mode.ALONE),
         ("codex --no-daemon -p review", Mode.ALONE),
@@ -99,6 +102,6 @@ def test_the_shared_servers_status(status, meaning):
     ],
 )
 def test_a_thread_is_idle_once_its_rollout_says_how_the_turn_ended(tail, idle_for, status, held):
-    thread = Thread("T", Holder(Process(1, "1"), Mode.SHARED, "codex", "/"), loaded_at=1, tail=tail)
+    thread = Thread("T", Home(Path("/")), Holder(Process(1, "1"), Mode.SHARED, "codex", "/"), loaded_at=1, tail=tail)
     info = thread.info(View(Status.IDLE, since=processes.uptime() - idle_for), "")
     assert (info.status, bool(info.hold)) == (status, held)

@@ -1,10 +1,10 @@
 """The adapter for Codex."""
 
 import asyncio
-import os
-from collections.abc import Collection
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Collection, Container
+from contextlib import AbstractAsyncContextManager, suppress
 from datetime import date
+from typing import NamedTuple
 
 from xmsg.bus.ports import (
     UNCLEAR,
@@ -16,19 +16,33 @@ from xmsg.bus.ports import (
     OfferStatus,
     Rendered,
     Started,
+    Trace,
     Unreachable,
 )
 from xmsg.core.errors import Json
 from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Offer, Process
-from xmsg.harnesses.codex import queue, rpc, start
+from xmsg.harnesses.codex import close, queue, rpc, start
+from xmsg.harnesses.codex.follower import Mark, RolloutFollower
 from xmsg.harnesses.codex.home import THREAD_ID, Home, Mode, nearest_one_shot
-from xmsg.harnesses.codex.rollout import Mark, RolloutFollower
-from xmsg.harnesses.codex.threads import CODEX, LoadedThreads
+from xmsg.harnesses.codex.thread import CODEX
+from xmsg.harnesses.codex.threads import LoadedThreads
 from xmsg.harnesses.records import end_of, string
+from xmsg.system import files
 
 _TURN_SHOWS_WITHIN = 1.0  # seconds between Codex reading an item from its queue and recording the turn, with a margin
 _SWALLOWED = "Codex took it from its queue and dropped it, as it does when a UserPromptSubmit hook blocks a prompt"
+
+
+class _Follower(NamedTuple):
+    record: RolloutFollower
+    unrecorded: Container[str]
+
+    async def read(self) -> Trace:
+        trace = await self.record.read()
+        return (
+            Trace(seen=True, confirmed=False) if not trace.seen and self.record.message_id in self.unrecorded else trace
+        )
 
 
 class CodexAdapter(Adapter):
@@ -36,8 +50,8 @@ class CodexAdapter(Adapter):
     harnesses = (CODEX,)
 
     def __init__(self, host: Host) -> None:
-        self._host, self._home = host, Home()
-        self._loaded = LoadedThreads(host, self._home)
+        self._host, self._loaded = host, LoadedThreads(host)
+        self._unrecorded: set[str] = set()  # the messages that Codex took while its record could not be read
 
     async def run(self) -> None:
         await self._loaded.run()
@@ -68,55 +82,93 @@ class CodexAdapter(Adapter):
         if not (thread := self._loaded.threads.get(key)):
             return Mark(thread=key).model_dump(mode="json")
         file = thread.files[-1] if thread.files else None
-        mark = Mark(thread=key, file=file, offset=end_of(file), day=date.today(), program=thread.holder.program)
-        return mark.model_dump(mode="json")
+        written = file and thread.written(file)
+        identity = written and files.identity(written)
+        return Mark(
+            thread=key,
+            home=thread.home.path,
+            file=file,
+            inode=identity[1] if identity else None,
+            offset=end_of(written),
+            day=date.today(),
+            program=thread.holder.program,
+            is_in_turn=thread.is_running(),
+        ).model_dump(mode="json")
 
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         thread = self._loaded.threads.get(info.conversation)
         if not thread or thread.holder.process != info.process or thread.holder.mode is Mode.ONE_SHOT:
             raise Unreachable("Codex has closed the thread")
+        turn = thread.tail.turn_id if rendered.is_urgent else ""
         try:
-            async with self._server_for(thread.id, thread.holder.program) as server:
-                await queue.add(server, thread.id, info.cwd, rendered)
+            async with self._server_for(thread.id, thread.home, thread.holder.program) as server:
+                await queue.add(server, thread.id, info.cwd, rendered, turn)
+                thread.last_offer = rendered.message_id
+                if thread.may_unpause:
+                    with suppress(rpc.Rejected):  # it has begun a turn by itself
+                        await server.call("thread/queue/start", threadId=thread.id)
         except Unreachable as error:
-            self._loaded.fail(thread.id, str(error))
+            self._loaded.fail(thread, str(error))
             raise
 
-    def follow(self, message_id: str, offer: Offer) -> RolloutFollower:
-        return RolloutFollower(self._home, message_id, offer, self._loaded.fail)
+    def follow(self, message_id: str, offer: Offer) -> _Follower:
+        home = self._home_of(Mark.model_validate(offer.mark))
+        return _Follower(RolloutFollower(home, message_id, offer, self._loaded.threads), self._unrecorded)
 
     async def withdraw(self, message_id: str, offer: Offer, info: SessionInfo | None) -> bool:
-        follower = self.follow(message_id, offer)
-        key = follower.mark.thread
+        record = self.follow(message_id, offer).record
+        mark, home = record.mark, self._home_of(record.mark)
+        await self._loaded.refresh(mark.thread)  # it may be loaded again by now, in another process
+        thread = self._loaded.threads.get(mark.thread)
+        if not (thread or home.rollouts(mark.thread)):
+            # Codex keeps such a thread's queue, and refuses to show it. One that had no first turn never comes back.
+            return not (mark.file or home.archived_rollouts(mark.thread))
         try:
-            await self._loaded.refresh(key)  # it may be loaded again by now, in another process
-            async with self._server_for(key, follower.mark.program) as server:
-                removed = await queue.remove(server, key, message_id)
-            if key in self._loaded.threads:
+            async with self._server_for(mark.thread, home, mark.program) as server:
+                removed = await queue.remove(server, mark.thread, message_id)
+            if thread:
+                thread.last_offer = "" if removed else thread.last_offer
                 await asyncio.sleep(_TURN_SHOWS_WITHIN)
-            if (await follower.read()).seen:
+            await self._loaded.refresh(mark.thread)
+            thread = self._loaded.threads.get(mark.thread)
+            is_running = bool(thread and thread.is_running())  # before the read, so that the record is the later word
+            if (await record.read()).seen:
                 return True
-        except (Unreachable, OSError) as error:
-            return isinstance(error, rpc.Rejected) and self._never_stored(key)
-        if follower.swallowed and not removed:
+        except (Unreachable, OSError):
+            return False
+        if is_running and (record.opening or (not removed and (mark.is_in_turn or record.is_silent))):
+            return False
+        if removed:
+            return True
+        if record.swallowed:
             self._host.offer_status(message_id, OfferStatus.REFUSED, _SWALLOWED)
             return False
-        await self._loaded.refresh(key)
-        return not (follower.opening and self._loaded.is_running(key))
+        if record.is_replaced or (record.is_silent and thread and thread.last_offer == message_id):
+            self._unrecorded.add(message_id)
+            return False
+        return True
 
-    def _never_stored(self, thread: str) -> bool:
-        """Codex knows no queue for a thread that ended before its first turn, and cannot resume one."""
-        return thread not in self._loaded.threads and not self._home.rollouts(thread)
+    async def check_start(self, launch: Launch) -> None:
+        start.check(launch, self._home_for(launch))
 
     async def start(self, launch: Launch) -> Started:
-        return await start.start(launch, self._home, self._loaded)
+        return await start.start(launch, self._home_for(launch), self._loaded)
 
-    def _server_for(self, key: str, program: str) -> AbstractAsyncContextManager[rpc.Server]:
+    async def close(self, harness: str, started: Started, info: SessionInfo | None) -> None:
+        await close.close(started, self._loaded)
+
+    def _home_for(self, launch: Launch) -> Home:
+        return self._loaded.home_of(launch.resume) if launch.resume else self._loaded.homes()[0]
+
+    def _home_of(self, mark: Mark) -> Home:
+        return self._loaded.home_at(mark.home) if mark.home else self._loaded.homes()[0]
+
+    def _server_for(self, key: str, home: Home, program: str) -> AbstractAsyncContextManager[rpc.Server]:
         """Any server can reach any thread's queue, but only the one that holds the thread acts on it at once."""
         thread = self._loaded.threads.get(key)
-        if thread and thread.holder.mode is Mode.SHARED:
-            return self._loaded.shared.connection()
-        return rpc.private(self._home, [program if os.access(program, os.X_OK) else "codex"])
+        if thread and thread.server:
+            return thread.server.connection()
+        return rpc.private(home, [rpc.runnable(program)])
 
 
 ADAPTER = CodexAdapter

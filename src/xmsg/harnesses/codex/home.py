@@ -30,8 +30,8 @@ class Lock(NamedTuple):
 
 
 class Home:
-    def __init__(self) -> None:
-        self.path = Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute()
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self.locks_folder = self.path / "thread-writer-locks"
         self.socket = self.path / "app-server-control/app-server-control.sock"
         self.own_servers: set[int] = set()  # the pids of the private servers that xmsg is running here
@@ -107,7 +107,7 @@ def _created_on(thread: str) -> date:
 
 
 class Mode(Enum):
-    SHARED = auto()  # the server that terminals share
+    SHARED = auto()  # a server with a socket: the one that terminals share, or one that `start` gave a thread
     ALONE = auto()  # a terminal with --no-daemon or -c, or an editor's own server
     ONE_SHOT = auto()
 
@@ -117,6 +117,17 @@ class Holder(NamedTuple):
     mode: Mode
     program: str
     cwd: str
+    listen: str = ""  # its socket, if that is not the usual one
+
+    def socket_in(self, home: Home) -> Path | None:
+        if self.mode is not Mode.SHARED:
+            return None
+        return Path(self.cwd, self.listen) if self.listen else home.socket
+
+
+def _socket_named(argv: Sequence[str]) -> str | None:
+    """The PATH in `--listen unix://PATH`, which may be empty."""
+    return next((found[1] for word in argv if (found := re.fullmatch(r"(?:--listen=)?unix://(.*)", word))), None)
 
 
 def mode_of(argv: Sequence[str]) -> Mode:
@@ -128,7 +139,7 @@ def mode_of(argv: Sequence[str]) -> Mode:
         elif word in _ONE_SHOT_COMMANDS:
             return Mode.ONE_SHOT
         elif word == "app-server":
-            return Mode.SHARED if {"--managed-daemon", "unix://", "--listen=unix://"} & set(words) else Mode.ALONE
+            return Mode.SHARED if "--managed-daemon" in argv or _socket_named(argv) is not None else Mode.ALONE
         elif word == "--" or not word.startswith("-"):
             break
     return Mode.ALONE
@@ -140,7 +151,8 @@ def holder_of(process: Process) -> Holder | None:
 
     try:
         found = psutil.Process(process.pid)
-        return Holder(process, mode_of(found.cmdline()), found.exe(), found.cwd())
+        argv = found.cmdline()
+        return Holder(process, mode_of(argv), found.exe(), found.cwd(), _socket_named(argv) or "")
     except (psutil.Error, OSError):
         return None
 

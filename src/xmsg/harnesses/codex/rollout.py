@@ -1,23 +1,20 @@
-"""A rollout, Codex's record of a thread: its rows, what they say of the thread, and of one message."""
+"""A rollout, Codex's record of a thread: its rows, and what they say of the thread."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 from enum import Enum, auto
+from http import HTTPStatus
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel
-
-from xmsg.bus.ports import Trace, Unreachable
 from xmsg.core.errors import Json
-from xmsg.core.messages import Offer, Via
-from xmsg.harnesses.codex.home import Home, revision
-from xmsg.harnesses.records import RecordFollower, Tail, dig, rows_from, string, text_of, time_of
+from xmsg.core.outcomes import Failure, Outcome
+from xmsg.harnesses.records import Tail, dig, rows_from, string, text_of, time_of
 
 CLIENT_PREFIX = "xmsg:"  # of the client id that xmsg gives its prompts; a typed prompt gets a random one
 UNKNOWN_FORMAT = "its record is in a format that this version of xmsg does not know"
+_LIMIT_CODES = ("usage_limit_exceeded", "rate_limit_exceeded")
 
 
 class Event(Enum):
@@ -28,6 +25,7 @@ class Event(Enum):
     PROMPT = auto()
     TOOL_RESULT = auto()
     SETTINGS = auto()
+    LIMITS = auto()
 
 
 TURN_EVENTS = (Event.TURN_STARTED, Event.TURN_COMPLETED, Event.TURN_INTERRUPTED, Event.TURN_ABORTED)
@@ -37,6 +35,9 @@ class Row(NamedTuple):
     event: Event
     text: str = ""  # a prompt, a result or an answer; the trigger of a turn; the folder in settings
     client: str = ""  # a prompt's client id
+    turn: str = ""  # the id of a turn that starts
+    failure: Failure | None = None  # what cut a turn short
+    resets_at: float | None = None  # when the limits that are used up end
 
     @property
     def is_typed(self) -> bool:
@@ -47,11 +48,16 @@ def interpret(row: Json) -> Row | None:
     """None for a row that is of no interest, or of no known shape."""
     match row.get("type"), row.get("payload"):
         case "event_msg", {"type": "task_started"} as turn:
-            return Row(Event.TURN_STARTED, string(turn, "turn_attribution", "turn_trigger"))
+            return Row(
+                Event.TURN_STARTED, string(turn, "turn_attribution", "turn_trigger"), turn=string(turn, "turn_id")
+            )
         case "event_msg", {"type": "task_complete"} as turn:
-            return Row(Event.TURN_COMPLETED, "" if dig(turn, "error") else string(turn, "last_agent_message"))
+            return Row(Event.TURN_COMPLETED, string(turn, "last_agent_message"), failure=_failure(dig(turn, "error")))
         case "event_msg", {"type": "turn_aborted"} as turn:
-            return Row(Event.TURN_INTERRUPTED if dig(turn, "reason") == "interrupted" else Event.TURN_ABORTED)
+            event = Event.TURN_INTERRUPTED if dig(turn, "reason") == "interrupted" else Event.TURN_ABORTED
+            return Row(event, failure=Failure(Outcome.INTERRUPTED))
+        case "event_msg", {"type": "token_count", "rate_limits": dict(limits)}:
+            return Row(Event.LIMITS, resets_at=_reset_time(limits))
         case "event_msg", {"type": "item_completed", "item": {"type": "UserMessage"} as item}:
             return Row(Event.PROMPT, text_of(item.get("content")), string(item, "client_id"))
         case "event_msg", {"type": "user_message"} as item:  # a thread begun by an older Codex keeps the older rows
@@ -63,6 +69,26 @@ def interpret(row: Json) -> Row | None:
         case "event_msg", {"type": "thread_settings_applied", "thread_settings": {"cwd": str(cwd)}}:
             return Row(Event.SETTINGS, cwd)
     return None
+
+
+def _failure(error: Any) -> Failure | None:
+    """An error's code is a word, or `{word: {"http_status_code": …}}`. Its message may quote the conversation."""
+    if not error:
+        return None
+    info = dig(error, "codex_error_info")
+    code = next(iter(info), "") if isinstance(info, dict) else string(info)
+    status = dig(info, code, "http_status_code")
+    outcome = Outcome.LIMIT if code in _LIMIT_CODES or status == HTTPStatus.TOO_MANY_REQUESTS else Outcome.ERROR
+    return Failure(outcome, f"{code}, HTTP {status}" if isinstance(status, int) else code)
+
+
+def _reset_time(limits: Json) -> float | None:
+    times = []
+    for window in limits.values():
+        match window:
+            case {"used_percent": int(used) | float(used), "resets_at": int(resets_at)} if used >= 100:
+                times.append(resets_at)
+    return max(times, default=None)
 
 
 class Header(NamedTuple):
@@ -103,84 +129,22 @@ class RolloutTail(Tail):
     turn_at: float = 0
     prompted: str = ""  # tells the last typed prompt from all others
     cwd: str = ""
+    turn_id: str = ""  # while one is open
 
     def fields_of(self, row: Json) -> Json:
         if not (known := interpret(row)):
             return {}
         if known.event in TURN_EVENTS:
-            return {"turn": known.event, "turn_at": time_of(row)}
+            return {"turn": known.event, "turn_at": time_of(row), "turn_id": known.turn}
         if known.event is Event.SETTINGS:
             return {"cwd": known.text}
         return {"prompted": known.client or string(row, "timestamp")} if known.is_typed else {}
 
     def catch_up_all(self, files: Sequence[Path]) -> None:
         if not self.continues(files[-1]):
-            self.turn = None
+            self.turn, self.turn_id = None, ""
         self.catch_up(files[-1])
         for older in reversed(files[:-1]):  # going back to an earlier prompt is not itself a prompt
             if not self.prompted:
                 (past := RolloutTail()).catch_up(older)
                 self.prompted = past.prompted
-
-
-class Mark(BaseModel, frozen=True):
-    """All that is needed to follow or withdraw an offer after both Codex and the daemon have been restarted."""
-
-    thread: str
-    file: Path | None = None  # None if there was no rollout yet
-    offset: int = 0
-    day: date | None = None
-    program: str = ""  # the Codex that held the thread, which may not be on the daemon's PATH
-
-
-class RolloutFollower(RecordFollower):
-    def __init__(self, home: Home, message_id: str, offer: Offer, on_fault: Callable[[str, str], None]) -> None:
-        """`on_fault` is given the thread and the reason whenever its record makes no sense."""
-        self.mark = Mark.model_validate(offer.mark)
-        super().__init__(message_id, offer, self.mark.offset)
-        self.opening = False  # a turn from the queue has begun, and its prompt is not recorded yet
-        self.swallowed = False  # such a turn ended with no prompt, as when a hook blocks it
-        self._in_unknown_row = False
-        self._home, self._on_fault, self._file = home, on_fault, self.mark.file
-        self._client = CLIENT_PREFIX + message_id
-
-    async def read(self) -> Trace:
-        while not (await super().read()).ended and (later := self._next_file()):
-            await super().read()  # the old file may have grown just before the new one began
-            self.turn_ended()
-            self._file, self._offset = later, 0
-        if self._in_unknown_row and not self.trace.seen:
-            self._on_fault(self.mark.thread, UNKNOWN_FORMAT)
-            raise Unreachable(UNKNOWN_FORMAT)
-        return self.trace
-
-    def locate(self) -> Path | None:
-        if self._file and not self._file.exists():
-            archived = self._home.archived_rollouts(self.mark.thread)
-            return next((file for file in archived if file.name == self._file.name), None)
-        return self._file
-
-    def _next_file(self) -> Path | None:
-        files = self._home.rollouts(self.mark.thread, self.mark.day)
-        return next((file for file in files if not self._file or revision(file) > revision(self._file)), None)
-
-    def see(self, row: Json) -> None:
-        known = interpret(row)
-        if known and known.event is Event.PROMPT and known.client == self._client:
-            self.arrived(known.text)
-        elif self.offer.via is Via.TURN and not self.trace.seen and repr(self._client) in repr(row):
-            self._in_unknown_row = True
-        if not known:
-            return
-        if known.event is Event.TOOL_RESULT:
-            self.tool_returned(known.text)
-        elif known.event is Event.PROMPT:
-            self.opening = False
-            if known.is_typed:
-                self.typed()
-        elif known.event in TURN_EVENTS:
-            completed = known.event is Event.TURN_COMPLETED
-            self.swallowed |= self.opening and completed
-            self.opening = known.event is Event.TURN_STARTED and known.text == "queue"
-            self.said(known.text if completed else None)
-            self.turn_ended()

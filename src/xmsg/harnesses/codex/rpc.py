@@ -1,12 +1,15 @@
-"""Calls to a Codex app-server: the shared one over its WebSocket, or a private one over its pipes."""
+"""Calls to a Codex app-server: a shared one over its WebSocket, or a private one over its pipes."""
 
 import asyncio
 import itertools
 import json
 import os
+import random
 import signal
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from pathlib import Path
 from typing import Any
 
 from xmsg import __version__
@@ -22,6 +25,8 @@ _GREETING_TIMEOUT = 5.0  # a healthy shared server takes 4 ms
 _TIMEOUT = 30.0
 _LONGEST_LINE = 64 * 1024 * 1024
 _HUNG_UP = "it hung up"
+_OVERLOADED = -32001
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0  # seconds before a call that met an overloaded server is made again
 
 
 class Rejected(Unreachable):
@@ -51,6 +56,16 @@ class Server:
         await self._send('{"method": "initialized"}')
 
     async def call(self, method: str, timeout: float = _TIMEOUT, /, **params: Any) -> Any:
+        deadline, pause = time.monotonic() + timeout, _FIRST_PAUSE
+        answer = await self._ask(method, params, timeout)
+        while dig(answer, "error", "code") == _OVERLOADED and time.monotonic() < deadline:
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            answer, pause = await self._ask(method, params, timeout), min(pause * 2, _LONGEST_PAUSE)
+        if "error" in answer:
+            raise Rejected(f"Codex turned down {method}: {quoted(str(dig(answer, 'error', 'message')), 200)}")
+        return answer.get("result")
+
+    async def _ask(self, method: str, params: Json, timeout: float) -> Json:
         if not self.is_open:
             raise ConnectionError(_HUNG_UP)
         number = next(self._ids)
@@ -58,14 +73,11 @@ class Server:
         try:
             async with asyncio.timeout(timeout):
                 await self._send(json.dumps({"id": number, "method": method, "params": params}))
-                answer = await _next(self._answers[number])
+                return await _next(self._answers[number])
         except TimeoutError:
             raise ConnectionError(f"no answer to {method} within {timeout:.0f} s") from None
         finally:
             del self._answers[number]
-        if "error" in answer:
-            raise Rejected(f"Codex turned down {method}: {quoted(str(dig(answer, 'error', 'message')), 200)}")
-        return answer.get("result")
 
     async def news(self) -> Json:
         """The next message that is no answer. A request, as for an approval, is for the person: never answer one."""
@@ -92,15 +104,15 @@ async def _next(messages: asyncio.Queue[Json | None]) -> Json:
 
 
 @asynccontextmanager
-async def shared(home: Home) -> AsyncIterator[Server]:
-    """Connect to the server that Codex's terminals share. Raises Unreachable."""
+async def shared(path: Path) -> AsyncIterator[Server]:
+    """Connect to the server at this socket. Raises Unreachable."""
     import aiohttp
 
     async def receive() -> bytes:
         message = await socket.receive()
         return str(message.data).encode() if message.type is aiohttp.WSMsgType.TEXT else b""
 
-    connector = aiohttp.UnixConnector(os.path.realpath(home.socket))  # the link's own path may be too long for a socket
+    connector = aiohttp.UnixConnector(os.path.realpath(path))  # the link's own path may be too long for a socket
     # Leaving the session drops the connection at once.
     async with aiohttp.ClientSession(connector=connector) as session, AsyncExitStack() as stack:
         try:
@@ -116,8 +128,13 @@ async def shared(home: Home) -> AsyncIterator[Server]:
                 await socket.close()
 
 
+def runnable(program: str) -> str:
+    """The Codex that once held a thread, unless an upgrade has removed it."""
+    return program if os.access(program, os.X_OK) else "codex"
+
+
 @asynccontextmanager
-async def private(home: Home, command: Sequence[str], path: str = "") -> AsyncIterator[Server]:
+async def private(home: Home, command: Sequence[str], path: str = "", cwd: Path = Path("/")) -> AsyncIterator[Server]:
     """Run a server for the length of the block. It shares its queue with every other Codex. Raises Unreachable."""
 
     async def send(text: str) -> None:
@@ -128,7 +145,7 @@ async def private(home: Home, command: Sequence[str], path: str = "") -> AsyncIt
     async with AsyncExitStack() as stack:
         try:
             child = await asyncio.create_subprocess_exec(
-                *command, "app-server", cwd="/", env=env, limit=_LONGEST_LINE, start_new_session=True,
+                *command, "app-server", cwd=cwd, env=env, limit=_LONGEST_LINE, start_new_session=True,
                 stdin=asyncio.subprocess.PIPE, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.DEVNULL,
             )  # fmt: skip
             home.own_servers.add(child.pid)

@@ -1,15 +1,15 @@
-"""What Codex's shared server says of the threads that it holds. It alone knows when one waits for an approval."""
+"""What a Codex server says of the threads that it holds. It alone knows when one waits for an approval."""
 
 import asyncio
 from collections.abc import Callable, Collection
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from xmsg.bus.ports import Unreachable
 from xmsg.core.addresses import Status
 from xmsg.core.errors import quoted
 from xmsg.harnesses.codex import rpc
-from xmsg.harnesses.codex.home import Home
 from xmsg.harnesses.records import dig, string
 from xmsg.system import files, processes
 
@@ -51,37 +51,32 @@ class _Connection(NamedTuple):
 
 
 class SharedServer:
-    def __init__(self, home: Home, on_change: Callable[[], None]) -> None:
+    def __init__(self, socket: Path, on_change: Callable[[], None]) -> None:
         self.fault = ""
-        self._home, self._on_change = home, on_change
+        self._socket, self._on_change = socket, on_change
         self._views: dict[str, View | None] = {}
-        self._in_use, self._outdated = asyncio.Event(), asyncio.Event()
+        self._outdated = asyncio.Event()
         self._looking = asyncio.Lock()  # or an older answer could replace a newer
         self._listening: _Connection | None = None
 
     def connection(self) -> AbstractAsyncContextManager[rpc.Server]:
         """The one that is listened on, if it still leads to the server: a new one takes longer than most calls."""
-        if (held := self._listening) and held.server.is_open and held.socket == files.identity(self._home.socket):
+        if (held := self._listening) and held.server.is_open and held.socket == files.identity(self._socket):
             return nullcontext(held.server)
-        return rpc.shared(self._home)
+        return rpc.shared(self._socket)
 
     def view(self, thread: str) -> View:
         view = self._views.get(thread) or View(Status.UNREACHABLE, "Codex has not yet said how it is")
         return view._replace(status=Status.UNREACHABLE, reason=self.fault) if self.fault else view
 
     def track(self, threads: Collection[str]) -> None:
-        """These are the threads that it holds now. While there are none, it is left alone."""
+        """These are the threads that it holds now."""
         if set(threads) != self._views.keys():
             self._views = {thread: self._views.get(thread) for thread in threads}
             self._outdated.set()
-        if threads:
-            self._in_use.set()
-        else:
-            self._in_use.clear()
-            self.fault = ""
 
     async def refresh(self, threads: Collection[str]) -> None:
-        """Ask now, unless it is known not to answer: then only `keep_up` waits for it."""
+        """Ask now, unless it is known not to answer: then only `run` waits for it."""
         if not self.fault and (held := [thread for thread in threads if thread in self._views]):
             try:
                 await self._look(held)
@@ -89,7 +84,12 @@ class SharedServer:
                 self._outdated.set()
                 raise
 
-    async def keep_up(self) -> None:
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._listen())
+            tasks.create_task(self._keep_up())
+
+    async def _keep_up(self) -> None:
         while True:
             settled = all(self.view(thread).status is not Status.UNREACHABLE for thread in self._views)
             with suppress(TimeoutError):
@@ -100,16 +100,15 @@ class SharedServer:
                 await self._look(list(self._views))
                 self._on_change()
 
-    async def listen(self) -> None:
-        while await self._in_use.wait():
-            with suppress(Unreachable, OSError):  # `keep_up` finds out why
-                socket = files.identity(self._home.socket)
-                async with rpc.shared(self._home) as server:
+    async def _listen(self) -> None:
+        while True:
+            with suppress(Unreachable, OSError):  # `_keep_up` finds out why
+                socket = files.identity(self._socket)
+                async with rpc.shared(self._socket) as server:
                     self._listening = _Connection(server, socket)
                     self._outdated.set()
-                    while self._in_use.is_set():
+                    while True:
                         await self._take_notification(server)
-                    self._listening = None
             self._outdated.set()
             await asyncio.sleep(_RETRY)
 

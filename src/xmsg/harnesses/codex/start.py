@@ -1,19 +1,33 @@
-"""Opening a new Codex thread: in tmux, or else on the shared server with no terminal.
+"""Opening a Codex thread: in tmux, or else on a server with no terminal.
 
 Codex takes no id for a new thread, and makes none while a dialog is up. So a private server makes an empty one first,
 and what is started resumes that. Mail can then wait for it by its address, whatever Codex asks the person.
+
+Codex's shared server gives the environment that it was started with to all of the person's later sessions. So it is
+used if it runs, and never started: the thread then gets a server of its own.
 """
 
+import asyncio
+import os
+import secrets
 import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 
+from xmsg import paths
 from xmsg.bus.ports import Launch, Started, Unreachable
 from xmsg.core.errors import Code, Refusal
+from xmsg.core.messages import Process
 from xmsg.harnesses.codex import rpc
 from xmsg.harnesses.codex.home import THREAD_ID, Home
-from xmsg.harnesses.codex.threads import CODEX, LoadedThreads
+from xmsg.harnesses.codex.thread import CODEX
+from xmsg.harnesses.codex.threads import LoadedThreads
 from xmsg.harnesses.records import dig, string
 from xmsg.harnesses.start import in_tmux
-from xmsg.system.launch import Launcher, failure
+from xmsg.system import processes
+from xmsg.system.git import checkout
+from xmsg.system.launch import POLL_INTERVAL, TIMEOUT, failure
 
 _DIALOGS = {
     r"(?i)trust this folder|do you trust": "whether to trust the folder",
@@ -21,21 +35,47 @@ _DIALOGS = {
     r"(?i)hooks need review": "whether to trust its hooks",
     r"(?i)enter (to )?(continue|confirm)": "a start-up question",
 }
+# Runs a server for as long as `user`, a shell command, does.
+_SERVE = """\
+{server} </dev/null >/dev/null 2>&1 &
+socket={socket}
+trap 'kill $! 2>/dev/null; rm -f "$socket"' EXIT
+trap exit HUP TERM
+until [ -e "$socket" ]; do kill -0 $! || exit; sleep 0.1; done
+{user}"""
+_WHILE_LOADED = "sleep {timeout:.0f}; while [ -e {lock} ] && kill -0 $!; do sleep 5; done"
+
+
+def check(launch: Launch, home: Home) -> None:
+    launch.launcher.resolve(launch.command or ["codex"])
+    if (options := _options(launch.command)) and not launch.launcher.has_tmux:
+        raise Refusal(
+            Code.UNAVAILABLE,
+            f"Without tmux the thread runs on a Codex server, which would ignore {' '.join(options)}.",
+            "Install tmux, or move the options from start.command.codex to Codex's config.toml.",
+        )
+    if launch.resume and not home.rollouts(launch.resume):
+        if home.archived_rollouts(launch.resume):
+            raise Refusal(Code.UNAVAILABLE, "Codex has archived that thread.", "Unarchive it in Codex first.")
+        raise Refusal(Code.NOT_FOUND, f"Codex has no record of that thread in {home.path}.", "Start a new session.")
 
 
 async def start(launch: Launch, home: Home, loaded: LoadedThreads) -> Started:
-    launcher = launch.launcher
-    command = launcher.resolve(launch.command or ["codex"])
-    has_tmux = launcher.has_tmux
+    check(launch, home)
+    command, has_tmux = launch.launcher.resolve(launch.command or ["codex"]), launch.launcher.has_tmux
     try:
-        async with rpc.private(home, command, launch.path) as server:
+        async with rpc.private(home, command, launch.path, launch.cwd) as server:
             if not has_tmux:
-                await _check_unattended(server, command)
-            thread = await _make_thread(server, launch)
+                await _check_login(server)
+            is_trusted = await _is_trusted(server, launch.cwd)
+            thread = launch.resume or await _make_thread(server, launch.title)
+        if launch.resume:
+            loaded.reopening.add(thread)
         if not has_tmux:
-            await _load_unattended(launcher, home, command, thread)
+            started = await _load_unattended(launch, home, command, thread, is_trusted)
             await loaded.refresh(thread)
-            return Started(thread, shlex.join([*(launch.command or ["codex"]), "resume", thread]))
+            return started
+        argv = await _terminal(launch, home, command, thread, is_trusted)
     except (Unreachable, OSError) as error:
         raise failure(CODEX.label, str(error)) from error
 
@@ -43,32 +83,83 @@ async def start(launch: Launch, home: Home, loaded: LoadedThreads) -> Started:
         await loaded.refresh(thread)
         return thread if thread in loaded.sessions else None
 
-    return await in_tmux(launch, [*command, "resume", thread], find, _DIALOGS, {"CODEX_HOME": str(home.path)}, thread)
+    return await in_tmux(launch, argv, find, _DIALOGS, {"CODEX_HOME": str(home.path)}, thread)
 
 
-async def _make_thread(server: rpc.Server, launch: Launch) -> str:
-    thread = string(await server.call("thread/start", cwd=str(launch.cwd)), "thread", "id")
-    if not THREAD_ID.fullmatch(thread):
-        raise Unreachable("it gave no id for the new thread")
-    await server.call("thread/name/set", threadId=thread, name=launch.title or "Started by xmsg")  # this stores it
-    return thread
+def _options(command: Sequence[str]) -> list[str]:
+    return [word for word in command[1:] if word.startswith("-")]
 
 
-async def _check_unattended(server: rpc.Server, command: list[str]) -> None:
-    if options := [word for word in command[1:] if word.startswith("-")]:
-        raise Refusal(
-            Code.UNAVAILABLE,
-            f"Without tmux the thread runs on Codex's shared server, which would ignore {' '.join(options)}.",
-            "Install tmux, or move the options from start.command.codex to Codex's config.toml.",
-        )
+async def _check_login(server: rpc.Server) -> None:
     account = await server.call("account/read")
     if dig(account, "requiresOpenaiAuth") and not dig(account, "account"):
         raise Refusal(Code.DENIED, "Codex is not logged in.", "Ask the user to run `codex login`, then start again.")
 
 
-async def _load_unattended(launcher: Launcher, home: Home, command: list[str], thread: str) -> None:
-    output = await launcher.run([*command, "app-server", "daemon", "start"])
-    if output.status:
-        raise failure("Codex's shared server", output.text)
-    async with rpc.shared(home) as server:  # hanging up ends the subscription that this begins
-        await server.call("thread/resume", threadId=thread, excludeTurns=True)
+async def _is_trusted(server: rpc.Server, cwd: Path) -> bool:
+    """A folder with no entry of its own follows its main repository."""
+    projects = dig(await server.call("config/read"), "config", "projects")
+    folders = (os.path.realpath(cwd), checkout(str(cwd)).repository)
+    return next(filter(None, (string(projects, folder, "trust_level") for folder in folders)), "") == "trusted"
+
+
+async def _make_thread(server: rpc.Server, title: str) -> str:
+    """In the server's own folder: Codex trusts for good a folder that this call names, if the thread may write."""
+    thread = string(await server.call("thread/start"), "thread", "id")
+    if not THREAD_ID.fullmatch(thread):
+        raise Unreachable("it gave no id for the new thread")
+    await server.call("thread/name/set", threadId=thread, name=title or "Started by xmsg")  # this stores it
+    return thread
+
+
+async def _terminal(launch: Launch, home: Home, command: list[str], thread: str, is_trusted: bool) -> list[str]:
+    argv = [*command, "resume", thread, *([f"--model={launch.model}"] if launch.model else [])]
+    if await _answers(home.socket):
+        return argv
+    if _options(command) or not is_trusted:  # --remote refuses most options, and skips the trust dialog
+        return [*argv, "--no-daemon"]
+    socket = _new_socket()
+    return ["/bin/sh", "-c", _serving(command, socket, shlex.join([*argv, f"--remote=unix://{socket}"]))]
+
+
+async def _load_unattended(launch: Launch, home: Home, command: list[str], thread: str, is_trusted: bool) -> Started:
+    socket, process, attach = home.socket, None, [*(launch.command or ["codex"]), "resume", thread]
+    if not await _answers(socket):
+        socket = _new_socket()
+        attach.append(f"--remote=unix://{socket}")
+        process = await _serve_unattended(launch, home, command, thread, socket)
+    async with rpc.shared(socket) as server:  # hanging up ends the subscription that this begins
+        sandbox = None if is_trusted else "read-only"  # nobody is there to be asked
+        await server.call(
+            "thread/resume", threadId=thread, excludeTurns=True, model=launch.model or None, sandbox=sandbox
+        )
+    return Started(thread, shlex.join(attach), process=process)
+
+
+async def _serve_unattended(launch: Launch, home: Home, command: list[str], thread: str, socket: Path) -> Process:
+    user = _WHILE_LOADED.format(timeout=TIMEOUT, lock=shlex.quote(str(home.locks_folder / f"{thread}.lock")))
+    script = f"export CODEX_HOME={shlex.quote(str(home.path))}\n{_serving(command, socket, user)}"
+    output = await launch.launcher.run(["/bin/sh", "-c", '/bin/sh -c "$0" >/dev/null 2>&1 & echo $!', script])
+    process = processes.find(int(output.text)) if output.text.strip().isdigit() else None
+    deadline = processes.uptime() + TIMEOUT
+    while process and processes.is_alive(process) and processes.uptime() < deadline:
+        if await _answers(socket):
+            return process
+        await asyncio.sleep(POLL_INTERVAL)
+    raise Unreachable("its server did not come up")
+
+
+def _serving(command: list[str], socket: Path, user: str) -> str:
+    server = shlex.join([*command, "app-server", "--listen", f"unix://{socket}"])
+    return _SERVE.format(server=server, socket=shlex.quote(str(socket)), user=user)
+
+
+def _new_socket() -> Path:
+    return Path(paths.state_dir(), f"codex-{secrets.token_hex(4)}.sock")
+
+
+async def _answers(socket: Path) -> bool:
+    with suppress(Unreachable):
+        async with rpc.shared(socket):
+            return True
+    return False

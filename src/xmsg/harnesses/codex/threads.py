@@ -1,159 +1,46 @@
-"""The threads that Codex has loaded, as sessions and their subagents."""
+"""The threads that Codex has loaded, in all of its folders."""
 
 import asyncio
-import time
+import os
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
 from xmsg.bus.ports import Host
-from xmsg.core.addresses import Status
-from xmsg.core.harness import Harness, SessionInfo, Subagent
-from xmsg.harnesses.codex.home import Holder, Home, Lock, Mode, holder_of, revision
-from xmsg.harnesses.codex.rollout import Event, Header, RolloutTail, read_header
-from xmsg.harnesses.codex.shared import SharedServer, View
+from xmsg.core.harness import SessionInfo
+from xmsg.harnesses.codex.home import Holder, Home, Lock, holder_of
+from xmsg.harnesses.codex.shared import SharedServer
+from xmsg.harnesses.codex.thread import SETTLING, Thread
 from xmsg.system import processes
-
-CODEX = Harness(
-    name="codex",
-    label="Codex",
-    frames=(
-        "# AGENTS.md instructions",
-        "<codex_delegation",
-        "<collaboration_mode",
-        "<environment_context",
-        "<hook_prompt",
-        "<multi_agent_",
-        "<permissions instructions",
-        "<skill>",
-        "<skills_instructions",
-        "<subagent_notification",
-        "<turn_aborted",
-        "<user_instructions",
-        "<user_shell_command",
-    ),
-    speaks_as_user=True,
-    offer_timeout=25,  # outside the shared server, a thread looks at its queue every 10 s
-)
-
-SETTLING = 2.0  # seconds after loading in which a thread that tells nothing of itself may yet prove to be a subagent
-_RETRY_AFTER = 10.0  # seconds for which a thread is unreachable after a fault
-_LAG = 10.0  # seconds by which a rollout may trail the shared server, with a margin
-_PAUSED = "its last turn was interrupted, which pauses Codex's queue until the person's next prompt"
-_ONE_SHOT = "it is a one-shot run, which would lose the message"
-_UNUSED = "outside its shared server, Codex takes no mail until the person's first prompt"
-
-
-@dataclass(slots=True)
-class Thread:
-    id: str
-    holder: Holder
-    loaded_at: float
-    files: list[Path] = field(default_factory=list)  # its rollouts, oldest first
-    header: Header | None = None
-    tail: RolloutTail = field(default_factory=RolloutTail)
-    _searched: date | None = None
-    _fault: str = ""
-    _fault_until: float = 0
-
-    def fail(self, reason: str) -> None:
-        """Be unreachable for a while. Only another try can show that the fault is gone."""
-        self._fault, self._fault_until = reason, processes.uptime() + _RETRY_AFTER
-
-    async def catch_up(self, home: Home) -> None:
-        today = date.today()
-        self.files = sorted({*self.files, *home.rollouts(self.id, self._searched)}, key=revision)
-        self._searched = today
-        if self.files and (not self.header or self.header.fault):
-            self.header = read_header(self.files[-1])
-        if self.is_behind:
-            await asyncio.to_thread(self.tail.catch_up_all, self.files)
-
-    @property
-    def is_behind(self) -> bool:
-        return bool(self.files) and self.tail.is_behind(self.files[-1])
-
-    def parent(self, view: View) -> str | None:
-        """None unless it is a subagent. Empty for one that Codex runs for itself, such as a reviewer of approvals."""
-        if self.header and self.header.is_subagent:
-            return "" if self.header.session == self.id else self.header.session
-        return view.parent or None
-
-    def is_settling(self, view: View) -> bool:
-        known = view.status is not Status.UNREACHABLE if self.holder.mode is Mode.SHARED else self.header is not None
-        return not known and 0 <= time.time() - self.loaded_at < SETTLING
-
-    def is_running(self, view: View) -> bool:
-        if self.holder.mode is Mode.SHARED:
-            return view.status in (Status.BUSY, Status.WAITING)
-        return self._has_open_turn()
-
-    def _has_open_turn(self) -> bool:
-        # A turn that was killed has no end in the rollout, not even after a resume.
-        return self.tail.turn is Event.TURN_STARTED and self.tail.turn_at >= self.loaded_at
-
-    def subagent(self, view: View) -> Subagent:
-        header = self.header or Header()
-        return Subagent(self.id, header.name, header.role, self.is_running(view))
-
-    def info(self, view: View, title: str, subagents: tuple[Subagent, ...] = ()) -> SessionInfo:
-        """`view` counts only for a thread on the shared server."""
-        status, reason = self._status(view)
-        paused = status is Status.IDLE and self.tail.turn is Event.TURN_INTERRUPTED
-        folders = (view.cwd, self.tail.cwd, self.header and self.header.cwd)
-        return SessionInfo(
-            harness=CODEX,
-            conversation=self.id,
-            process=self.holder.process,
-            status=status,
-            reason=reason,
-            hold=_PAUSED if paused else "",
-            title=title,
-            cwd=next(filter(None, folders), "" if self.holder.mode is Mode.SHARED else self.holder.cwd),
-            prompted=self.tail.prompted,
-            is_one_shot=self.holder.mode is Mode.ONE_SHOT,
-            subagents=subagents,
-        )
-
-    def _status(self, view: View) -> tuple[Status, str]:
-        if self.holder.mode is Mode.ONE_SHOT:
-            return Status.UNREACHABLE, _ONE_SHOT
-        if processes.uptime() < self._fault_until:
-            return Status.UNREACHABLE, self._fault
-        if self.header and self.header.fault:
-            return Status.UNREACHABLE, self.header.fault
-        if self.holder.mode is Mode.SHARED:
-            # Only the rollout says how a turn ended, and so whether the queue is paused. It may be the later to tell.
-            is_early = view.status is Status.IDLE and self._has_open_turn() and processes.uptime() < view.since + _LAG
-            return Status.BUSY if is_early else view.status, view.reason
-        if not self.header:
-            return Status.UNREACHABLE, _UNUSED
-        return Status.BUSY if self._has_open_turn() else Status.IDLE, ""
 
 
 class LoadedThreads:
     """Keeps track of the loaded threads, and reports them."""
 
-    def __init__(self, host: Host, home: Home) -> None:
+    def __init__(self, host: Host) -> None:
         self.threads: dict[str, Thread] = {}
         self.sessions: dict[str, SessionInfo] = {}
-        self._host, self._home = host, home
+        self.reopening: set[str] = set()  # the threads that `start` is about to load again
+        self._host = host
+        self._homes: dict[Path, Home] = {}
+        self._servers: dict[Path, SharedServer] = {}  # by socket. One that holds no thread is left alone
         self._outdated = asyncio.Event()
-        self.shared = SharedServer(home, self._outdated.set)
         self._unlocked: dict[str, Lock] = {}
         self._reading = asyncio.Lock()
 
     async def run(self) -> None:
+        running: dict[SharedServer, asyncio.Task[None]] = {}
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self.shared.listen())
-                tasks.create_task(self.shared.keep_up())
                 while True:
                     self._outdated.clear()
                     await self._read_files()
+                    for server in running.keys() - self._servers.values():
+                        running.pop(server).cancel()
+                    for server in set(self._servers.values()) - running.keys():
+                        running[server] = tasks.create_task(server.run())
                     self._report()
-                    settling = any(one.is_settling(self.shared.view(one.id)) for one in self.threads.values())
+                    settling = any(thread.is_settling() for thread in self.threads.values())
                     with suppress(TimeoutError):
                         async with asyncio.timeout(SETTLING / 4 if settling else None):
                             await self._outdated.wait()
@@ -161,64 +48,89 @@ class LoadedThreads:
             self._host.watch((), self._outdated.set)
 
     async def refresh(self, thread: str = "") -> None:
-        """Look at the locks and rollouts, and ask the shared server about this thread, or else about all."""
-        known = set(self.threads)
+        """Look at the locks and rollouts, and ask the servers about this thread, or else about all."""
+        known, servers = set(self.threads), dict(self._servers)
         await self._read_files()
-        await self.shared.refresh({thread, *(self.threads.keys() - known)} if thread else list(self.threads))
-        self._report()
-        if self.threads.keys() != known:
+        if self.threads.keys() != known or self._servers != servers:
             self._outdated.set()
+        wanted = {thread, *(self.threads.keys() - known)} if thread else set(self.threads)
+        await asyncio.gather(*(server.refresh(wanted) for server in self._servers.values()))
+        self._report()
+
+    def homes(self) -> list[Home]:
+        """The first is the daemon's own."""
+        return [self.home_at(Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute())]
+
+    def home_at(self, path: Path) -> Home:
+        if path not in self._homes:
+            self._homes[path] = Home(path)
+        return self._homes[path]
+
+    def home_of(self, thread: str) -> Home:
+        """The folder that has this thread, or else the daemon's own."""
+        if thread in self.threads:
+            return self.threads[thread].home
+        homes = self.homes()
+        return next((one for one in homes if one.rollouts(thread) or one.archived_rollouts(thread)), homes[0])
 
     def adopt(self, thread: str, holder: Holder) -> None:
         """Count a thread as loaded although it has no lock, as under `codex exec --ephemeral`."""
         self._unlocked[thread] = Lock(holder.process, 0)
 
-    def fail(self, thread: str, reason: str) -> None:
-        if thread in self.threads:
-            self.threads[thread].fail(reason)
-            self._outdated.set()
+    def fail(self, thread: Thread, reason: str) -> None:
+        thread.fail(reason)
+        self._outdated.set()
 
     def session_of(self, thread: Thread) -> SessionInfo | None:
         """The session that is this thread, or whose subagent it is."""
-        parent = thread.parent(self.shared.view(thread.id))
+        parent = thread.parent()
         return self.sessions.get(thread.id if parent is None else parent)
-
-    def is_running(self, thread: str) -> bool:
-        return thread in self.threads and self.threads[thread].is_running(self.shared.view(thread))
 
     async def _read_files(self) -> None:
         async with self._reading:
+            homes = self.homes()
             self._unlocked = {key: lock for key, lock in self._unlocked.items() if processes.is_alive(lock.holder)}
-            found = (self._thread(key, lock) for key, lock in (self._unlocked | await self._home.locks()).items())
-            threads = {thread.id: thread for thread in found if thread}
+            locks = {key: (homes[0], lock) for key, lock in self._unlocked.items()}
+            for home in homes:
+                locks |= {key: (home, lock) for key, lock in (await home.locks()).items()}
+            threads = {key: thread for key, found in locks.items() if (thread := self._thread(key, *found))}
             for thread in threads.values():
                 if thread.is_behind:
                     self._host.changed(thread.id)
-                await thread.catch_up(self._home)
-            self.threads = threads
-        self.shared.track([thread.id for thread in threads.values() if thread.holder.mode is Mode.SHARED])
+                await thread.catch_up()
+            self.threads.clear()  # followers keep this mapping
+            self.threads.update(threads)
+            for socket, server in list(self._servers.items()):
+                server.track(held := [thread.id for thread in threads.values() if thread.server is server])
+                if not held:
+                    del self._servers[socket]
         folders = {thread.files[-1].parent for thread in threads.values() if thread.files}
-        today = [self._home.day_folder(date.today())] if threads else []
-        self._host.watch([self._home.locks_folder, *folders, *today], self._outdated.set)
+        today = {thread.home.day_folder(date.today()) for thread in threads.values()}
+        self._host.watch([*(home.locks_folder for home in homes), *folders, *today], self._outdated.set)
 
-    def _thread(self, key: str, lock: Lock) -> Thread | None:
+    def _thread(self, key: str, home: Home, lock: Lock) -> Thread | None:
         if (known := self.threads.get(key)) and (known.holder.process, known.loaded_at) == lock:
             return known
-        if any(process.pid in self._home.own_servers for process in processes.ancestry(lock.holder.pid)):
+        if any(process.pid in home.own_servers for process in processes.ancestry(lock.holder.pid)):
             return None  # it is only making the thread, for `start`
-        holder = holder_of(lock.holder)
-        return Thread(key, holder, lock.taken_at) if holder else None
+        if not (holder := holder_of(lock.holder)):
+            return None
+        thread = Thread(key, home, holder, lock.taken_at, is_reopened=key in self.reopening)
+        if socket := holder.socket_in(home):
+            thread.server = self._servers.setdefault(socket, SharedServer(socket, self._outdated.set))
+        return thread
 
     def _report(self) -> None:
-        views = [(thread, self.shared.view(thread.id)) for thread in self.threads.values()]
+        parents = {key: thread.parent() for key, thread in self.threads.items()}
         self.sessions = {
-            thread.id: thread.info(
-                view,
-                self._home.name_of(thread.id),
-                tuple(child.subagent(its_view) for child, its_view in views if child.parent(its_view) == thread.id),
+            key: thread.info(
+                thread.view,
+                thread.home.name_of(key),
+                tuple(self.threads[child].subagent() for child, parent in parents.items() if parent == key),
             )
-            for thread, view in views
-            if thread.parent(view) is None and (thread.id in self.sessions or not thread.is_settling(view))
+            for key, thread in self.threads.items()
+            if parents[key] is None and (key in self.sessions or not thread.is_settling())
         }
-        self._host.fault(self.shared.fault)
+        self.reopening -= self.sessions.keys()
+        self._host.fault(next((server.fault for server in self._servers.values() if server.fault), ""))
         self._host.report(list(self.sessions.values()))

@@ -1,0 +1,109 @@
+"""What a thread's rollouts say of one message."""
+
+from collections.abc import Mapping
+from datetime import date
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from xmsg.bus.ports import Trace, Unreachable
+from xmsg.core.errors import Json
+from xmsg.core.messages import Offer, Via
+from xmsg.core.outcomes import Failure, Outcome
+from xmsg.harnesses.codex.home import Home, revision
+from xmsg.harnesses.codex.rollout import CLIENT_PREFIX, TURN_EVENTS, UNKNOWN_FORMAT, Event, Row, interpret
+from xmsg.harnesses.codex.thread import Thread
+from xmsg.harnesses.records import RecordFollower
+from xmsg.system import files
+
+
+class Mark(BaseModel, frozen=True):
+    """All that is needed to follow or withdraw an offer after both Codex and the daemon have been restarted."""
+
+    thread: str
+    home: Path | None = None
+    file: Path | None = None  # None if there was no rollout yet
+    inode: int | None = None  # of what Codex was writing under that name
+    offset: int = 0
+    day: date | None = None
+    program: str = ""  # the Codex that held the thread, which may not be on the daemon's PATH
+    is_in_turn: bool = False
+
+
+class RolloutFollower(RecordFollower):
+    def __init__(self, home: Home, message_id: str, offer: Offer, loaded: Mapping[str, Thread]) -> None:
+        self.mark = Mark.model_validate(offer.mark)
+        super().__init__(message_id, offer, self.mark.offset)
+        self.opening = False  # a turn from the queue has begun, and its prompt is not recorded yet
+        self.swallowed = False  # such a turn ended with no prompt, as when a hook blocks it
+        self.is_silent = True  # no turn has begun or ended in it since the mark
+        self._would_join = self.mark.is_in_turn
+        self._resets_at: float | None = None
+        self._in_unknown_row = False
+        self._home, self._loaded, self._file = home, loaded, self.mark.file
+        self._client = CLIENT_PREFIX + message_id
+
+    async def read(self) -> Trace:
+        while not (await super().read()).ended and (later := self._next_file()):
+            await super().read()  # the old file may have grown just before the new one began
+            self._end_turn(Failure(Outcome.INTERRUPTED))
+            self._file, self._offset = later, 0
+        if self._in_unknown_row and not self.trace.seen:
+            if thread := self._loaded.get(self.mark.thread):
+                thread.fail(UNKNOWN_FORMAT)
+            raise Unreachable(UNKNOWN_FORMAT)
+        return self.trace
+
+    def locate(self) -> Path | None:
+        if not self._file:
+            return None
+        thread = self._loaded.get(self.mark.thread)
+        if (written := thread.written(self._file) if thread else self._file).exists():
+            return written
+        archived = self._home.archived_rollouts(self.mark.thread)
+        return next((file for file in archived if file.name == self._file.name), None)
+
+    @property
+    def is_replaced(self) -> bool:
+        """Whether Codex may have gone on writing to a file that can no longer be read."""
+        if self.mark.inode is None or self._file != self.mark.file:
+            return False
+        return not ((file := self.locate()) and (found := files.identity(file)) and found[1] == self.mark.inode)
+
+    def _next_file(self) -> Path | None:
+        found = self._home.rollouts(self.mark.thread, self.mark.day)
+        return next((file for file in found if not self._file or revision(file) > revision(self._file)), None)
+
+    def see(self, row: Json) -> None:
+        known = interpret(row)
+        if known and known.event is Event.PROMPT and known.client == self._client:
+            self.arrived(known.text, joined=self._would_join)
+        elif self.offer.via is Via.TURN and not self.trace.seen and repr(self._client) in repr(row):
+            self._in_unknown_row = True
+        if not known:
+            return
+        if known.event is Event.TOOL_RESULT:
+            self.tool_returned(known.text)
+        elif known.event is Event.LIMITS:
+            self._resets_at = known.resets_at
+        elif known.event is Event.PROMPT:
+            self.opening, self._would_join = False, self.mark.is_in_turn
+            if known.is_typed:
+                self.typed()
+        elif known.event in TURN_EVENTS:
+            self._see_turn(known)
+
+    def _see_turn(self, row: Row) -> None:
+        has_started = row.event is Event.TURN_STARTED
+        self.swallowed |= self.opening and row.event is Event.TURN_COMPLETED
+        self.opening = has_started and row.text == "queue"
+        self.is_silent = self._would_join = False
+        self.said(row.text)
+        self._end_turn(Failure(Outcome.EXITED) if has_started else row.failure)  # a killed turn has no end row
+
+    def _end_turn(self, failure: Failure | None) -> None:
+        if self.trace.ended:
+            return
+        is_limit = failure and failure.outcome is Outcome.LIMIT
+        self.failed(failure._replace(resets_at=self._resets_at) if failure and is_limit else failure)
+        self.turn_ended()

@@ -1,0 +1,162 @@
+"""One thread that Codex has loaded, as a session or as a subagent."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+
+from xmsg.core.addresses import Status
+from xmsg.core.harness import Harness, SessionInfo, Subagent
+from xmsg.harnesses.codex import queue
+from xmsg.harnesses.codex.home import Holder, Home, Mode, revision
+from xmsg.harnesses.codex.rollout import Event, Header, RolloutTail, read_header
+from xmsg.harnesses.codex.shared import SharedServer, View
+from xmsg.system import descriptors, processes
+from xmsg.system.files import identity
+
+CODEX = Harness(
+    name="codex",
+    label="Codex",
+    frames=(
+        "# AGENTS.md instructions",
+        "<codex_delegation",
+        "<collaboration_mode",
+        "<environment_context",
+        "<hook_prompt",
+        "<multi_agent_",
+        "<permissions instructions",
+        "<skill>",
+        "<skills_instructions",
+        "<subagent_notification",
+        "<turn_aborted",
+        "<user_instructions",
+        "<user_shell_command",
+    ),
+    speaks_as_user=True,
+    count_chars=queue.longest,
+    offer_timeout=25,  # outside the shared server, a thread looks at its queue every 10 s
+)
+
+SETTLING = 2.0  # seconds after loading in which a thread that tells nothing of itself may yet prove to be a subagent
+_RETRY_AFTER = 10.0  # seconds for which a thread is unreachable after a fault
+_LAG = 10.0  # seconds by which a rollout may trail the shared server, with a margin
+_PAUSED = "its last turn was interrupted, which pauses Codex's queue until the person's next prompt"
+_ONE_SHOT = "it is a one-shot run, which would lose the message"
+_UNUSED = "outside its shared server, Codex takes no mail until the person's first prompt"
+
+
+@dataclass(slots=True)
+class Thread:
+    id: str
+    home: Home
+    holder: Holder
+    loaded_at: float
+    server: SharedServer | None = None  # the way to its holder, if that has a socket
+    files: list[Path] = field(default_factory=list)  # its rollouts, oldest first
+    header: Header | None = None
+    tail: RolloutTail = field(default_factory=RolloutTail)
+    last_offer: str = ""  # the message that Codex last took for it, unless xmsg has taken that back
+    is_reopened: bool = False  # by `start`, which asks for its mail to drain
+    _opened: tuple[tuple[int, int] | None, Path | None] = (None, None)  # its rollout's identity, and Codex's descriptor
+    _searched: date | None = None
+    _fault: str = ""
+    _fault_until: float = 0
+
+    def fail(self, reason: str) -> None:
+        """Be unreachable for a while. Only another try can show that the fault is gone."""
+        self._fault, self._fault_until = reason, processes.uptime() + _RETRY_AFTER
+
+    async def catch_up(self) -> None:
+        today = date.today()
+        self.files = sorted({*self.files, *self.home.rollouts(self.id, self._searched)}, key=revision)
+        self._searched = today
+        if self.files and (not self.header or self.header.fault):
+            self.header = read_header(self.written(self.files[-1]))
+        if self.is_behind:
+            await asyncio.to_thread(self.tail.catch_up_all, list(map(self.written, self.files)))
+
+    def written(self, file: Path) -> Path:
+        """Where to read a rollout. Codex keeps the last one open, and writes on after a sync tool has replaced it."""
+        if [file] != self.files[-1:]:
+            return file
+        if (now := identity(file)) != self._opened[0] or not (now or self._opened[1]):
+            self._opened = now, descriptors.find(self.holder.process.pid, file)
+        link = self._opened[1]
+        return link if link and descriptors.leads_to(link, file) and identity(link) != now else file
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self.files) and self.tail.is_behind(self.written(self.files[-1]))
+
+    @property
+    def view(self) -> View:
+        """It counts only for a thread on a server."""
+        return self.server.view(self.id) if self.server else View(Status.UNREACHABLE)
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether Codex's queue waits for the person."""
+        return self.tail.turn is Event.TURN_INTERRUPTED
+
+    @property
+    def may_unpause(self) -> bool:
+        """`close` interrupts a turn too. One that the person has interrupted since is theirs to carry on."""
+        return self.is_paused and self.is_reopened and bool(self.server) and self.tail.turn_at < self.loaded_at
+
+    def parent(self) -> str | None:
+        """None unless it is a subagent. Empty for one that Codex runs for itself, such as a reviewer of approvals."""
+        if self.header and self.header.is_subagent:
+            return "" if self.header.session == self.id else self.header.session
+        return self.view.parent or None
+
+    def is_settling(self) -> bool:
+        known = self.view.status is not Status.UNREACHABLE if self.server else self.header is not None
+        return not known and 0 <= time.time() - self.loaded_at < SETTLING
+
+    def is_running(self) -> bool:
+        if self.server:
+            return self.view.status in (Status.BUSY, Status.WAITING)
+        return self._has_open_turn()
+
+    def _has_open_turn(self) -> bool:
+        # A turn that was killed has no end in the rollout, not even after a resume.
+        return self.tail.turn is Event.TURN_STARTED and self.tail.turn_at >= self.loaded_at
+
+    def subagent(self) -> Subagent:
+        header = self.header or Header()
+        return Subagent(self.id, header.name, header.role, self.is_running())
+
+    def info(self, view: View, title: str, subagents: tuple[Subagent, ...] = ()) -> SessionInfo:
+        status, reason = self._status(view)
+        paused = status is Status.IDLE and self.is_paused and not self.may_unpause
+        folders = (view.cwd, self.tail.cwd, self.header and self.header.cwd)
+        return SessionInfo(
+            harness=CODEX,
+            conversation=self.id,
+            process=self.holder.process,
+            status=status,
+            reason=reason,
+            hold=_PAUSED if paused else "",
+            title=title,
+            cwd=next(filter(None, folders), "" if self.holder.mode is Mode.SHARED else self.holder.cwd),
+            prompted=self.tail.prompted,
+            takes_urgent=self.holder.mode is Mode.SHARED,
+            is_one_shot=self.holder.mode is Mode.ONE_SHOT,
+            subagents=subagents,
+        )
+
+    def _status(self, view: View) -> tuple[Status, str]:
+        if self.holder.mode is Mode.ONE_SHOT:
+            return Status.UNREACHABLE, _ONE_SHOT
+        if processes.uptime() < self._fault_until:
+            return Status.UNREACHABLE, self._fault
+        if self.header and self.header.fault:
+            return Status.UNREACHABLE, self.header.fault
+        if self.holder.mode is Mode.SHARED:
+            # Only the rollout says how a turn ended, and so whether the queue is paused. It may be the later to tell.
+            is_early = view.status is Status.IDLE and self._has_open_turn() and processes.uptime() < view.since + _LAG
+            return Status.BUSY if is_early else view.status, view.reason
+        if not self.header:
+            return Status.UNREACHABLE, _UNUSED
+        return Status.BUSY if self._has_open_turn() else Status.IDLE, ""
