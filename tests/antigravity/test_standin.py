@@ -12,6 +12,8 @@ from tests.rig.standin_agy import shell, subagent
 from tests.rig.steps import tool
 from tests.rig.world import PATIENCE, wait
 from xmsg.core.errors import Refusal
+from xmsg.core.outcomes import Failure, Outcome
+from xmsg.harnesses.antigravity.hooks import failure_of
 from xmsg.harnesses.antigravity.service import Service
 
 
@@ -90,6 +92,19 @@ def test_mail_in_its_own_mailbox_is_not_sent_again_after_a_kill(node):
     assert times_seen(agy, "kept for later") == 1
 
 
+def test_mail_whose_turn_leaves_no_row_is_not_sent_again(node, world):
+    agy = standin_agy.start(node)
+    agy.steer("fault mute")
+    message = send(node, agy, "unrecorded " + world.script(gate := Gate()))
+    node.wait_status(agy.id, "busy")
+    gate.open()
+    assert node.wait_state(message)["confirmed"] is False
+
+    agy.steer("mend")
+    node.wait_state(send(node, agy, "the next"), "answered")
+    assert times_seen(agy, "unrecorded") == 1
+
+
 def test_a_stale_token_is_asked_for_again_and_kept_private(node):
     agy = standin_agy.start(node)
     agy.steer("rotate")
@@ -158,6 +173,23 @@ def test_no_answer_is_read_from_a_failed_turn(node, world):
     agy = standin_agy.start(node)
     asked = node.call("send", to=agy.id, text=world.script(tool("list"), fail()), wait=PATIENCE, from_="script")
     assert (asked["ended"], asked["replies"]) == ("turn_ended", [])
+
+
+@pytest.mark.parametrize(
+    ("stop", "failure"),
+    [
+        ({}, None),
+        ({"terminationReason": "NO_TOOL_CALL"}, None),
+        ({"terminationReason": "USER_CANCELED"}, Failure(Outcome.INTERRUPTED)),
+        ({"terminationReason": "ERROR", "error": "private words"}, Failure(Outcome.ERROR, "ERROR")),
+        (
+            {"terminationReason": "ERROR", "error": "429 RESOURCE_EXHAUSTED"},
+            Failure(Outcome.LIMIT, "RESOURCE_EXHAUSTED"),
+        ),
+    ],
+)
+def test_the_stop_hook_tells_what_cut_a_turn_short(stop, failure):
+    assert failure_of(stop) == failure
 
 
 def test_a_subagent_has_its_own_address_and_mail(node, world):

@@ -48,6 +48,8 @@ class Conversation:
     def record(self, source, kind, **fields):
         row = {"step_index": len(self.rows), "source": source, "type": kind, "created_at": now(), **fields}
         self.rows.append(row)
+        if "mute" in self.agy.faults:
+            return
         with self.transcript.open("a") as file:
             file.write(json.dumps({"garbled": row} if "garble" in self.agy.faults else row, ensure_ascii=False) + "\n")
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.rig import claude, codex
 from tests.rig.node import only, refused
-from tests.rig.terminal import SHELL, Pane, Pty, UnderRun
+from tests.rig.terminal import SHELL, InTmux, Pane, Pty, UnderRun
 from tests.rig.world import wait
 from xmsg.core.addresses import NAME
 from xmsg.core.messages import Process
@@ -32,6 +32,13 @@ def test_a_name_always_gives_the_same_address_and_no_other_name_does():
     assert len(set(found)) == len(found)
     assert all(map(NAME.fullmatch, found))
     assert found[0] == "term-reviewer"
+
+
+@pytest.mark.needs("tmux")
+def test_a_pane_that_is_newer_than_the_daemons_first_look_registers(node):
+    for agent in [InTmux(node, "first"), InTmux(node, "second")]:
+        node.send(agent.id, f"for the {agent.title}")
+        agent.got(f"for the {agent.title}")
 
 
 def test_two_of_one_name_are_forks(node):

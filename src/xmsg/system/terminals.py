@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_PSEUDO_TERMINALS = 136  # their major number on Linux
+
 
 @contextmanager
 def opened(tty: str) -> Iterator[int]:
@@ -17,13 +19,30 @@ def opened(tty: str) -> Iterator[int]:
         os.close(handle)
 
 
+def of(pid: int) -> str:
+    """The process's terminal; empty if it has none. psutil knows only the devices that existed when it first looked."""
+    if sys.platform == "linux":
+        device = int(_stat(pid)[4]) & 0xFFFFFFFF
+        if os.major(device) == _PSEUDO_TERMINALS:
+            return f"/dev/pts/{os.minor(device)}"
+        name = device and os.path.basename(os.readlink(f"/sys/dev/char/{os.major(device)}:{os.minor(device)}"))
+    else:
+        name = "".join(_ps(pid, "tty")).strip("?")
+    return f"/dev/{name}" if name else ""
+
+
 def is_foreground(pid: int) -> bool:
     """Whether the process is in the foreground job of its terminal. tcgetpgrp answers only within that session."""
-    if sys.platform == "linux":
-        with open(f"/proc/{pid}/stat", "rb", buffering=0) as stat:
-            fields = stat.read(4096).rpartition(b")")[2].split()
-        groups = fields[2:3] + fields[5:6]
-    else:
-        argv = ["/bin/ps", "-o", "pgid=", "-o", "tpgid=", "-p", str(pid)]
-        groups = subprocess.run(argv, capture_output=True, check=False).stdout.split()
+    groups = _stat(pid)[2:6:3] if sys.platform == "linux" else _ps(pid, "pgid", "tpgid")
     return len(groups) == 2 and groups[0] == groups[1]
+
+
+def _stat(pid: int) -> list[str]:
+    """The fields that follow the name: state, parent, group, session, terminal, its foreground group, …"""
+    with open(f"/proc/{pid}/stat", "rb", buffering=0) as stat:
+        return stat.read(4096).rpartition(b")")[2].decode().split()
+
+
+def _ps(pid: int, *columns: str) -> list[str]:
+    argv = ["/bin/ps", *(word for column in columns for word in ("-o", f"{column}=")), "-p", str(pid)]
+    return subprocess.run(argv, capture_output=True, text=True, check=False).stdout.split()

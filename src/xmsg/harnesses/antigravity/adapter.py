@@ -31,7 +31,7 @@ from xmsg.harnesses.antigravity.service import REMEDY, TIMEOUT, Service, Stale, 
 from xmsg.harnesses.antigravity.transcript import TranscriptFollower, has_finished, transcript
 from xmsg.harnesses.records import end_of
 from xmsg.harnesses.start import in_tmux
-from xmsg.system import processes
+from xmsg.system import families, processes
 
 _WAKE_TIMEOUT = 3.0  # seconds for which a conversation may stay idle after the service took a message
 _DIALOGS = {r"(?i)do you trust": "whether to trust the folder", r"(?i)select login|sign in with": "you to log in"}
@@ -41,22 +41,32 @@ class Mark(NamedTuple):
     folder: str
     offset: int
     by_hook: bool
+    is_in_turn: bool = False
+    uptime: float = 0
 
 
 class OfferFollower(TranscriptFollower):
     def __init__(self, message_id: str, offer: Offer, host: Host, known: Mapping[str, Conversation]) -> None:
         self._mark, self._host, self._known = Mark(**offer.mark), host, known
-        super().__init__(message_id, offer, Path(self._mark.folder), self._mark.offset)
+        super().__init__(
+            message_id, offer, Path(self._mark.folder), self._mark.offset, is_in_turn=self._mark.is_in_turn
+        )
 
     async def read(self) -> Trace:
         conversation = self._known.get(self.offer.holder.name)
         stop = conversation.stop if conversation else Stop()
+        has_run = bool(conversation and conversation.woke_for == self.message_id and not conversation.is_busy)
         trace = await super().read()
-        if self.offer.via is not Via.TURN or stop.offset <= self._mark.offset:
+        if self.offer.via is not Via.TURN or trace.ended:
+            return trace
+        if has_run and not trace.seen and end_of(self.locate()) <= self._mark.offset:  # that turn left no row at all
+            return Trace(seen=True, confirmed=False, ended=True)
+        if stop.offset <= self._mark.offset:
             return trace
         if not trace.seen and self._mark.by_hook:  # a whole turn later. It is never idle for long enough to be asked
             self._host.offer_status(self.message_id, OfferStatus.DROPPED, "its Stop hook did not carry the message in")
-        return trace._replace(ended=True) if trace.seen and stop.was_cut_short else trace
+        is_cut_short = trace.seen and stop.failure and stop.offset >= self.seen_at
+        return trace._replace(ended=True, failure=stop.failure) if is_cut_short else trace
 
 
 def is_in_mailbox(folder: Path, message_id: str) -> bool:
@@ -115,6 +125,7 @@ class AntigravityAdapter(Adapter):
         self._known.save()
         watched = facts.presence()
         for one in self._known.values():
+            one.woke_for = one.offered if one.is_busy else one.woke_for
             one.children = {child for child in one.children if not has_finished(one.folder.with_name(child))}
             watched += [transcript(one.folder.with_name(child)).parent for child in one.children]
         self._host.report([one.info() for one in self._known.values()])
@@ -162,12 +173,14 @@ class AntigravityAdapter(Adapter):
     async def mark(self, info: SessionInfo, child: str = "") -> Json:
         conversation = self._conversation(info)
         folder = conversation.folder.with_name(child or conversation.id)
-        return Mark(str(folder), end_of(transcript(folder)), by_hook=not conversation.service)._asdict()
+        offset = end_of(transcript(folder))
+        return Mark(str(folder), offset, not conversation.service, conversation.is_busy, processes.uptime())._asdict()
 
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         conversation = self._conversation(info)
-        if conversation.is_busy:
+        if conversation.is_busy and not rendered.is_urgent:
             raise Unreachable("it has begun a turn")
+        conversation.offered, conversation.woke_for = "" if conversation.is_busy else rendered.message_id, ""
         if conversation.stop_hook and not conversation.stop_hook.done():
             conversation.stop_hook.set_result(rendered.text)
         elif conversation.service:
@@ -187,17 +200,29 @@ class AntigravityAdapter(Adapter):
 
     async def withdraw(self, message_id: str, offer: Offer, info: SessionInfo | None) -> bool:
         """Nothing can be taken back. But a message wakes an idle conversation, so one that stays idle has lost it."""
-        if is_in_mailbox(Path(Mark(**offer.mark).folder), message_id):
+        mark = Mark(**offer.mark)
+        if is_in_mailbox(Path(mark.folder), message_id):
             return False
         if not (info and (conversation := self._known.get(info.conversation))):
-            return True
+            has_moved = offer.process and processes.is_alive(offer.process)  # its service may yet file the message
+            return not has_moved or processes.uptime() - mark.uptime > TIMEOUT + _WAKE_TIMEOUT
         return not conversation.is_busy and processes.uptime() - conversation.sent_at > _WAKE_TIMEOUT
 
-    async def start(self, launch: Launch) -> Started:
-        """`agy` has no conversation or token until it has run a turn, so it starts with a prompt of xmsg's own."""
+    async def check_start(self, launch: Launch) -> None:
+        if launch.model:
+            remedy = "Leave it out, or put agy's own option in start.command.antigravity."
+            raise Refusal(Code.BAD_REQUEST, "xmsg cannot choose Antigravity's model.", remedy)
+        if launch.resume and facts.brain(launch.resume) != facts.apps()[0] / "brain" / launch.resume:
+            detail = "xmsg can resume only the conversations of Antigravity's command line."
+            raise Refusal(Code.BAD_REQUEST, detail, "Ask your user to open it in the IDE or the app.")
         if not launch.launcher.has_tmux:
             remedy = "Install tmux, or open the session yourself and send to it."
             raise Refusal(Code.UNAVAILABLE, "Antigravity has no background mode, and there is no tmux.", remedy)
+        launch.launcher.resolve(launch.command or ["agy"])
+
+    async def start(self, launch: Launch) -> Started:
+        """`agy` has no conversation or token until it has run a turn, so it starts with a prompt of xmsg's own."""
+        await self.check_start(launch)
         prompt = (
             f"{OPENER} · xmsg started this session, and its task follows as a message.] "
             f"Run `{hooks.register_command()}` once in your shell, then end your turn."
@@ -211,7 +236,8 @@ class AntigravityAdapter(Adapter):
                     return one.id
             return None
 
-        started = await in_tmux(launch, [*(launch.command or ["agy"]), "--prompt-interactive", prompt], find, _DIALOGS)
+        command = [*(launch.command or ["agy"]), *(["--conversation", launch.resume] if launch.resume else [])]
+        started = await in_tmux(launch, [*command, "--prompt-interactive", prompt], find, _DIALOGS)
         if started.blocked:
             raise Refusal(
                 Code.UNAVAILABLE,
@@ -220,6 +246,13 @@ class AntigravityAdapter(Adapter):
             )
         self._report()
         return started
+
+    async def close(self, harness: str, started: Started, info: SessionInfo | None) -> None:
+        if started.process:
+            await families.end(started.process)
+        await self.refresh()
+        if started.conversation in self._known:
+            raise Refusal(Code.CONFLICT, "An Antigravity that xmsg did not start has it open.", "Quit that one.")
 
     def _conversation(self, info: SessionInfo) -> Conversation:
         conversation = self._known.get(info.conversation)

@@ -18,6 +18,7 @@ from xmsg import paths
 from xmsg.core.addresses import NAME, Status
 from xmsg.core.harness import SessionInfo, Subagent
 from xmsg.core.messages import Process
+from xmsg.core.outcomes import Failure
 from xmsg.harnesses.antigravity import facts
 from xmsg.harnesses.antigravity.service import Service
 from xmsg.harnesses.antigravity.transcript import TranscriptTail, first_sender, transcript
@@ -32,7 +33,7 @@ class Stop(NamedTuple):
     """The last Stop hook."""
 
     offset: int = 0  # the transcript's size then
-    was_cut_short: bool = False
+    failure: Failure | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -48,6 +49,8 @@ class Conversation:
     trouble: str = ""  # with its service
     reminders: int = 0  # to register
     sent_at: float = field(default_factory=processes.uptime)  # the last daemon may have sent something just now
+    offered: str = ""  # the message that it was last handed
+    woke_for: str = ""  # the same, once it has been seen at work since
     stop: Stop = field(default_factory=Stop)
     stop_hook: asyncio.Future[str] | None = None  # a Stop hook that waits to carry a message in
     tail: TranscriptTail = field(default_factory=TranscriptTail)
@@ -69,6 +72,7 @@ class Conversation:
             title=self.title,
             cwd=self.cwd,
             prompted=self.tail.prompted,
+            takes_urgent=self.service is not None,
             is_one_shot=self.is_one_shot,
             subagents=tuple(map(Subagent, sorted(self.children))),
         )

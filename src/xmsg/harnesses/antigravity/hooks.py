@@ -6,14 +6,16 @@ from contextlib import suppress
 from enum import StrEnum
 
 from xmsg.core.errors import Json
+from xmsg.core.outcomes import Failure, Outcome
 from xmsg.harnesses.antigravity import facts
 from xmsg.harnesses.antigravity.conversations import Conversation, Stop
 from xmsg.harnesses.antigravity.transcript import transcript
-from xmsg.harnesses.records import dig, end_of, parse_row
+from xmsg.harnesses.records import dig, end_of, parse_row, string
 
 _REMINDERS = 3  # a model that has declined this often will go on declining
 _OFFER_TIMEOUT = 0.3  # seconds that a Stop hook waits for an offer; the hook itself gives up on the daemon after 0.5
 _COMMAND = "xmsg register antigravity"
+_EXHAUSTED = "RESOURCE_EXHAUSTED"
 
 
 class Event(StrEnum):
@@ -51,13 +53,22 @@ def _reminder(conversation: Conversation) -> Json:
     return {"injectSteps": [{"ephemeralMessage": text}]}
 
 
+def failure_of(stop: Json) -> Failure | None:
+    """The hook's `error` is free text, which may hold the status of Google's API. It gives no reset time."""
+    if (reason := string(stop, "terminationReason")) in ("", "NO_TOOL_CALL"):
+        return None
+    if reason == "USER_CANCELED":
+        return Failure(Outcome.INTERRUPTED)
+    return Failure(Outcome.LIMIT, _EXHAUSTED) if _EXHAUSTED in string(stop, "error") else Failure(Outcome.ERROR, reason)
+
+
 async def _stopping(conversation: Conversation, payload: Json, report: Callable[[], None]) -> Json:
     """`fullyIdle` is not looked at: background work does not count as busy."""
-    was_cut_short = payload.get("terminationReason", "NO_TOOL_CALL") != "NO_TOOL_CALL"
-    conversation.stop = Stop(end_of(transcript(conversation.folder)), was_cut_short)
+    failure = failure_of(payload)
+    conversation.stop = Stop(end_of(transcript(conversation.folder)), failure)
     conversation.title = facts.title(conversation.folder) or conversation.title
     conversation.is_busy = False
-    if conversation.service or conversation.is_one_shot or was_cut_short:  # never restart what the person has stopped
+    if conversation.service or conversation.is_one_shot or failure:  # never restart what the person has stopped
         report()
         return {}
     stop_hook = conversation.stop_hook = asyncio.get_running_loop().create_future()

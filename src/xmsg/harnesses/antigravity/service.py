@@ -61,7 +61,7 @@ class Service(NamedTuple):
         return _STATUSES[said]
 
     async def send(self, conversation: str, rendered: Rendered) -> None:
-        """Only when it is idle: a running turn would read the message at its next step."""
+        """It wakes an idle conversation, and a running turn reads it at its next step."""
         message = {
             "recipient": conversation,
             "content": rendered.text,

@@ -58,9 +58,10 @@ class TranscriptTail(Tail):
 
 
 class TranscriptFollower(RecordFollower):
-    def __init__(self, message_id: str, offer: Offer, folder: Path, offset: int) -> None:
+    def __init__(self, message_id: str, offer: Offer, folder: Path, offset: int, *, is_in_turn: bool = False) -> None:
         super().__init__(message_id, offer, offset)
-        self._folder = folder
+        self._folder, self._would_join = folder, is_in_turn
+        self.seen_at = 0  # the offset after its row
 
     def locate(self) -> Path:
         return transcript(self._folder)
@@ -70,15 +71,14 @@ class TranscriptFollower(RecordFollower):
         if _is_typed(row):
             self.typed()
         elif _is_answer(row):
+            self._would_join = False
             self.said(content)
             self.turn_ended()
         elif row.get("type") == "MCP_TOOL":
             self.tool_returned(self._saved_output(row) if _SAVED in content[:200] else content)
-        elif row.get("source") == "SYSTEM" and (frame := _FRAME.search(content)):
-            if frame[1] == self.message_id:
-                self.arrived(content)
-            else:
-                self.turn_ended()
+        elif row.get("source") == "SYSTEM" and (frame := _FRAME.search(content)) and frame[1] == self.message_id:
+            self.arrived(content, joined=self._would_join)
+            self.seen_at = self.seen_at or self._offset
 
     def _saved_output(self, row: Json) -> str:
         """The model was told where this is, so mail in it must not come a second time."""

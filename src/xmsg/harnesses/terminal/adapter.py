@@ -19,7 +19,7 @@ from xmsg.harnesses.terminal.keyboard import READY, WORKING, Readiness
 from xmsg.harnesses.terminal.registrations import Folder, Registration
 from xmsg.harnesses.terminal.sessions import RegisteredSession, RunSession, Session
 from xmsg.harnesses.terminal.typist import Stage, Ticket
-from xmsg.system import processes
+from xmsg.system import processes, terminals
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=80)]
 _REMEDY = "See `xmsg register terminal --help`."
@@ -225,7 +225,7 @@ class TerminalAdapter(Adapter):
 def _discover(evidence: Evidence) -> Session:
     agent = programs.agent_above(process.pid for process in evidence.ancestry)
     with suppress(*programs.GONE):
-        if agent and (process := processes.find(agent.pid)) and (tty := agent.terminal()):
+        if agent and (process := processes.find(agent.pid)) and (tty := terminals.of(agent.pid)):
             program = "".join(programs.names(agent)[-1:])
             return RegisteredSession(Registration(process, program, tty=tty, pane=tmux.find_pane(agent)))
     raise Refusal(

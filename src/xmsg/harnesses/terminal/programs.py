@@ -6,6 +6,8 @@ from contextlib import suppress
 
 import psutil
 
+from xmsg.system import terminals
+
 GONE = (psutil.Error, OSError)  # what a look at a process raises if it has just ended
 
 _SHELLS = {"ash", "bash", "csh", "dash", "elvish", "fish", "ksh", "mksh", "nu", "pwsh", "sh", "tcsh", "xonsh", "zsh"}
@@ -37,7 +39,7 @@ def family(pid: int) -> list[psutil.Process]:
         found.append(root := psutil.Process(pid))
         for child in root.children(recursive=True):
             with suppress(*GONE):
-                if child.terminal():
+                if terminals.of(child.pid):
                     found.append(child)
     return found
 
@@ -63,7 +65,7 @@ def agent_above(ancestry: Iterable[int]) -> psutil.Process | None:
     agent = None
     with suppress(*GONE):
         for process in _job(ancestry):
-            if agent and agent.terminal() != process.terminal():
+            if agent and terminals.of(agent.pid) != terminals.of(process.pid):
                 break
             if not is_shell(process):
                 agent = process
@@ -76,7 +78,7 @@ def _job(ancestry: Iterable[int]) -> Iterator[psutil.Process]:
     for child, process in zip(pids, map(psutil.Process, pids[1:]), strict=False):
         if process.uids().real != os.getuid():
             return
-        if process.terminal():
+        if terminals.of(process.pid):
             in_session = os.getsid(child) == os.getsid(process.pid)
             if in_session and os.getpgid(child) != os.getpgid(process.pid) and is_shell(process):
                 return

@@ -14,6 +14,7 @@ import psutil
 from xmsg.core.addresses import Status
 from xmsg.harnesses.terminal.keyboard import READY, Keyboard, Readiness
 from xmsg.harnesses.terminal.programs import GONE
+from xmsg.system import terminals
 
 _TIMEOUT = 20.0
 _TTY = "#{?pane_dead,,#{pane_tty}}"  # a dead pane still names its terminal, which another may have by now
@@ -45,7 +46,7 @@ def find_pane(agent: psutil.Process) -> Pane | None:
                 tmux = Pane(server.exe(), os.path.join(server.cwd(), path))
                 for row in tmux.run("list-panes", "-a", "-F", "#{pane_id} " + _TTY).splitlines():
                     pane, _, tty = row.partition(" ")
-                    if tty == agent.terminal():
+                    if tty == terminals.of(agent.pid):
                         return tmux._replace(id=pane)
     return None
 
