@@ -1,4 +1,4 @@
-"""A message runs once, whatever becomes of the real Codex's rollout, queue and server."""
+"""A message runs once, whatever becomes of the real Codex's folder, rollout, queue and server."""
 
 import asyncio
 import os
@@ -40,6 +40,7 @@ def test_a_replaced_rollout_is_read_where_codex_writes_it_or_else_proves_nothing
     session = codex.start(world, "--no-daemon")
     session.prompt()
     replace_rollout(session)
+    node.wait_status(session.id, "idle")
     assert answer(node, session, "after the sync") == "after the sync"
 
     os.kill(session.pid, signal.SIGSTOP)
@@ -52,6 +53,7 @@ def test_a_replaced_rollout_is_read_where_codex_writes_it_or_else_proves_nothing
 
     assert node.start().wait_state(unread)["confirmed"] is False
     session = session.resume("--no-daemon")
+    node.wait_status(session.id, "idle")
     assert answer(node, session, "the queue moves on") == "the queue moves on"
     assert len(session.requests("runs while nobody reads")) == 1
 
@@ -80,6 +82,7 @@ def test_an_overloaded_server_and_a_long_queue_with_other_clients_items(world, n
 def test_an_archived_thread_keeps_its_item_so_it_is_not_reported_cancelled(world, node):
     session = codex.start(world, "--no-daemon")
     session.prompt()
+    node.wait_status(session.id, "idle")
     os.kill(session.pid, signal.SIGSTOP)
     message = node.send(session.id, "in the archive")
     wait(session.queue)

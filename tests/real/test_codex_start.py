@@ -26,7 +26,7 @@ def node(cold_node):
 def no_tmux(world):
     folder = world.root / "few"
     folder.mkdir()
-    for program in ("xmsg", "codex", "node", "sh", "bash", "git", "ps", "sleep", "rm"):
+    for program in ("xmsg", "codex", "node", "sh", "bash", "git", "ps"):
         (folder / program).symlink_to(shutil.which(program, path=world.env["PATH"]))
     return {"PATH": str(folder)}
 

@@ -29,7 +29,7 @@ from xmsg.harnesses.antigravity.callers import Stamp
 from xmsg.harnesses.antigravity.conversations import Conversation, Conversations, Stop
 from xmsg.harnesses.antigravity.service import REMEDY, TIMEOUT, Service, Stale, Uncertain
 from xmsg.harnesses.antigravity.transcript import TranscriptFollower, has_finished, transcript
-from xmsg.harnesses.records import end_of
+from xmsg.harnesses.records import UNCONFIRMED, end_of
 from xmsg.harnesses.start import in_tmux
 from xmsg.system import families, processes
 
@@ -60,7 +60,7 @@ class OfferFollower(TranscriptFollower):
         if self.offer.via is not Via.TURN or trace.ended:
             return trace
         if has_run and not trace.seen and end_of(self.locate()) <= self._mark.offset:  # that turn left no row at all
-            return Trace(seen=True, confirmed=False, ended=True)
+            return UNCONFIRMED._replace(ended=True)
         if stop.offset <= self._mark.offset:
             return trace
         if not trace.seen and self._mark.by_hook:  # a whole turn later. It is never idle for long enough to be asked

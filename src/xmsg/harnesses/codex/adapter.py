@@ -27,7 +27,7 @@ from xmsg.harnesses.codex.follower import Mark, RolloutFollower
 from xmsg.harnesses.codex.home import THREAD_ID, Home, Mode, nearest_one_shot
 from xmsg.harnesses.codex.thread import CODEX
 from xmsg.harnesses.codex.threads import LoadedThreads
-from xmsg.harnesses.records import end_of, string
+from xmsg.harnesses.records import UNCONFIRMED, end_of, string
 from xmsg.system import files
 
 _TURN_SHOWS_WITHIN = 1.0  # seconds between Codex reading an item from its queue and recording the turn, with a margin
@@ -40,9 +40,7 @@ class _Follower(NamedTuple):
 
     async def read(self) -> Trace:
         trace = await self.record.read()
-        return (
-            Trace(seen=True, confirmed=False) if not trace.seen and self.record.message_id in self.unrecorded else trace
-        )
+        return UNCONFIRMED if not trace.seen and self.record.message_id in self.unrecorded else trace
 
 
 class CodexAdapter(Adapter):
@@ -68,6 +66,8 @@ class CodexAdapter(Adapter):
         named = stamped or evidence.env.get("CODEX_THREAD_ID", "")
         if not THREAD_ID.fullmatch(named):
             return None
+        if self._loaded.folders.add(evidence.env, evidence.cwd):
+            self._loaded.find_homes()
         await self._loaded.refresh(named)
         if named not in self._loaded.threads and (run := nearest_one_shot(evidence.ancestry)):
             self._loaded.adopt(named, run)
@@ -158,10 +158,10 @@ class CodexAdapter(Adapter):
         await close.close(started, self._loaded)
 
     def _home_for(self, launch: Launch) -> Home:
-        return self._loaded.home_of(launch.resume) if launch.resume else self._loaded.homes()[0]
+        return self._loaded.home_of(launch.resume) if launch.resume else self._loaded.homes[0]
 
     def _home_of(self, mark: Mark) -> Home:
-        return self._loaded.home_at(mark.home) if mark.home else self._loaded.homes()[0]
+        return self._loaded.home_at(mark.home) if mark.home else self._loaded.homes[0]
 
     def _server_for(self, key: str, home: Home, program: str) -> AbstractAsyncContextManager[rpc.Server]:
         """Any server can reach any thread's queue, but only the one that holds the thread acts on it at once."""

@@ -24,7 +24,7 @@ from xmsg.harnesses.codex.home import THREAD_ID, Home
 from xmsg.harnesses.codex.thread import CODEX
 from xmsg.harnesses.codex.threads import LoadedThreads
 from xmsg.harnesses.records import dig, string
-from xmsg.harnesses.start import in_tmux
+from xmsg.harnesses.start import check_model, in_tmux
 from xmsg.system import processes
 from xmsg.system.git import checkout
 from xmsg.system.launch import POLL_INTERVAL, TIMEOUT, failure
@@ -39,14 +39,15 @@ _DIALOGS = {
 _SERVE = """\
 {server} </dev/null >/dev/null 2>&1 &
 socket={socket}
-trap 'kill $! 2>/dev/null; rm -f "$socket"' EXIT
+trap 'kill $! 2>/dev/null; command -p rm -f "$socket"' EXIT
 trap exit HUP TERM
-until [ -e "$socket" ]; do kill -0 $! || exit; sleep 0.1; done
+until [ -e "$socket" ]; do kill -0 $! || exit; command -p sleep 0.1; done
 {user}"""
-_WHILE_LOADED = "sleep {timeout:.0f}; while [ -e {lock} ] && kill -0 $!; do sleep 5; done"
+_WHILE_LOADED = "command -p sleep {timeout:.0f}; while [ -e {lock} ] && kill -0 $!; do command -p sleep 5; done"
 
 
 def check(launch: Launch, home: Home) -> None:
+    check_model(launch)
     launch.launcher.resolve(launch.command or ["codex"])
     if (options := _options(launch.command)) and not launch.launcher.has_tmux:
         raise Refusal(
@@ -138,8 +139,8 @@ async def _load_unattended(launch: Launch, home: Home, command: list[str], threa
 
 async def _serve_unattended(launch: Launch, home: Home, command: list[str], thread: str, socket: Path) -> Process:
     user = _WHILE_LOADED.format(timeout=TIMEOUT, lock=shlex.quote(str(home.locks_folder / f"{thread}.lock")))
-    script = f"export CODEX_HOME={shlex.quote(str(home.path))}\n{_serving(command, socket, user)}"
-    output = await launch.launcher.run(["/bin/sh", "-c", '/bin/sh -c "$0" >/dev/null 2>&1 & echo $!', script])
+    in_background = ["/bin/sh", "-c", '/bin/sh -c "$0" >/dev/null 2>&1 & echo $!', _serving(command, socket, user)]
+    output = await launch.launcher.run(in_background, {"CODEX_HOME": str(home.path)})
     process = processes.find(int(output.text)) if output.text.strip().isdigit() else None
     deadline = processes.uptime() + TIMEOUT
     while process and processes.is_alive(process) and processes.uptime() < deadline:

@@ -1,7 +1,6 @@
 """The threads that Codex has loaded, in all of its folders."""
 
 import asyncio
-import os
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -10,7 +9,8 @@ from xmsg.bus.ports import Host
 from xmsg.core.harness import SessionInfo
 from xmsg.harnesses.codex.home import Holder, Home, Lock, holder_of
 from xmsg.harnesses.codex.shared import SharedServer
-from xmsg.harnesses.codex.thread import SETTLING, Thread
+from xmsg.harnesses.codex.thread import CODEX, SETTLING, Thread
+from xmsg.harnesses.folders import Folders
 from xmsg.system import processes
 
 
@@ -22,14 +22,19 @@ class LoadedThreads:
         self.sessions: dict[str, SessionInfo] = {}
         self.reopening: set[str] = set()  # the threads that `start` is about to load again
         self._host = host
-        self._homes: dict[Path, Home] = {}
+        self.folders = Folders(CODEX.name)
+        self.homes: list[Home] = []  # the first is the daemon's own
+        self._by_path: dict[Path, Home] = {}
         self._servers: dict[Path, SharedServer] = {}  # by socket. One that holds no thread is left alone
         self._outdated = asyncio.Event()
         self._unlocked: dict[str, Lock] = {}
         self._reading = asyncio.Lock()
+        self.find_homes()
 
     async def run(self) -> None:
         running: dict[SharedServer, asyncio.Task[None]] = {}
+        self.folders.watch(self._host, self.find_homes)
+        self.find_homes()
         try:
             async with asyncio.TaskGroup() as tasks:
                 while True:
@@ -57,21 +62,21 @@ class LoadedThreads:
         await asyncio.gather(*(server.refresh(wanted) for server in self._servers.values()))
         self._report()
 
-    def homes(self) -> list[Home]:
-        """The first is the daemon's own."""
-        return [self.home_at(Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser().absolute())]
+    def find_homes(self) -> None:
+        self.homes = [self.home_at(path) for path in self.folders.all()]
+        self._outdated.set()
 
     def home_at(self, path: Path) -> Home:
-        if path not in self._homes:
-            self._homes[path] = Home(path)
-        return self._homes[path]
+        if path not in self._by_path:
+            self._by_path[path] = Home(path)
+        return self._by_path[path]
 
     def home_of(self, thread: str) -> Home:
         """The folder that has this thread, or else the daemon's own."""
         if thread in self.threads:
             return self.threads[thread].home
-        homes = self.homes()
-        return next((one for one in homes if one.rollouts(thread) or one.archived_rollouts(thread)), homes[0])
+        keeping = (home for home in self.homes if home.rollouts(thread) or home.archived_rollouts(thread))
+        return next(keeping, self.homes[0])
 
     def adopt(self, thread: str, holder: Holder) -> None:
         """Count a thread as loaded although it has no lock, as under `codex exec --ephemeral`."""
@@ -88,7 +93,7 @@ class LoadedThreads:
 
     async def _read_files(self) -> None:
         async with self._reading:
-            homes = self.homes()
+            homes = self.homes
             self._unlocked = {key: lock for key, lock in self._unlocked.items() if processes.is_alive(lock.holder)}
             locks = {key: (homes[0], lock) for key, lock in self._unlocked.items()}
             for home in homes:
