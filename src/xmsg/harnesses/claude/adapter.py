@@ -3,24 +3,34 @@
 import asyncio
 import logging
 import re
-import time
 import uuid
 from collections.abc import Collection
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
-from xmsg.bus.ports import UNCLEAR, Adapter, Evidence, Host, Identity, Launch, Rendered, Started, Unreachable
+from xmsg.bus.ports import (
+    UNCLEAR,
+    Adapter,
+    Evidence,
+    Host,
+    Identity,
+    Launch,
+    OfferStatus,
+    Rendered,
+    Started,
+    Unreachable,
+)
 from xmsg.core.addresses import NAME
 from xmsg.core.errors import Json, Refusal
 from xmsg.core.escaping import well_formed
 from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Offer, Process
-from xmsg.harnesses.claude import inbox, start
+from xmsg.harnesses.claude import inbox, start, transcript
 from xmsg.harnesses.claude.facts import CLAUDE
 from xmsg.harnesses.claude.hooks import Hooks
 from xmsg.harnesses.claude.inbox import Inboxes, Incoming
 from xmsg.harnesses.claude.registry import Window, Windows
-from xmsg.harnesses.claude.transcript import Mark, TranscriptFollower
+from xmsg.harnesses.claude.transcript import Holder, Mark, TranscriptFollower
 from xmsg.harnesses.records import dig, end_of
 from xmsg.system import processes
 
@@ -29,7 +39,6 @@ log = logging.getLogger(__name__)
 _SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _PROBE_TIMEOUT = 3.0  # seconds; an idle session answers in under one
 _LONGEST_PROBE_INTERVAL = 600.0
-_TRANSCRIPT_TIMEOUT = 3.0  # seconds after a turn by which a transcript exists, if the session keeps one
 
 
 @dataclass(slots=True)
@@ -54,6 +63,7 @@ class ClaudeAdapter(Adapter):
         self._jobs: asyncio.Queue[Incoming | str] = asyncio.Queue()  # native replies, and inboxes to listen beside
         self._probes: dict[Process, _Probe] = {}
         self._may_be_told: set[Process] = set()
+        self._held: set[str] = set()  # the messages that wait for a person's approval, as far as receipts have told
 
     async def run(self) -> None:
         with closing(self._inboxes):
@@ -85,45 +95,53 @@ class ClaudeAdapter(Adapter):
 
     async def mark(self, info: SessionInfo, child: str = "") -> Json:
         window = self._window(info)
-        return Mark(end_of(window.transcript(child)), window.entry.status_updated_at or 0, str(window.home))._asdict()
+        return Mark.of(window.transcript(child), window.entry.status_updated_at or 0, window.home)._asdict()
 
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         self._may_be_told = {info.process, *self._may_be_told & self._windows.by_process.keys()}
         try:
-            await self._inboxes.deliver(self._inbox(info), info.conversation, rendered)
+            await self._inboxes.deliver(_inbox(self._window(info)), info.conversation, rendered)
         except Unreachable:
             self._windows.recheck_socket(info.process)
             raise
 
     def follow(self, message_id: str, offer: Offer) -> TranscriptFollower:
-        def has_run_a_turn(mark: Mark) -> bool:
-            window = self._windows.by_process.get(offer.process) if offer.process else None
-            if not window or window.entry.session_id != offer.holder.name or window.entry.status != "idle":
-                return False
-            return mark.status_at < (window.entry.status_updated_at or 0) < (time.time() - _TRANSCRIPT_TIMEOUT) * 1000
+        def holder(process: Process) -> Holder | None:
+            if not (window := self._windows.by_process.get(process)):
+                return None
+            entry = window.entry
+            idle_since = entry.status_updated_at if entry.is_idle and message_id not in self._held else None
+            return Holder(idle_since or 0, window.transcript() if entry.session_id != offer.holder.name else None)
 
-        return TranscriptFollower(message_id, offer, has_run_a_turn)
+        return TranscriptFollower(message_id, offer, holder)
 
     async def withdraw(self, message_id: str, offer: Offer, info: SessionInfo | None) -> bool:
         """Nothing can be taken out of its queue, but that dies with the process, and is empty when it is idle.
 
-        The registry also says `idle` of a suspended process, so only its own answer to a frame proves it.
+        The registry also says `idle` of a suspended process, and of one that holds a message for approval, which it
+        does across `/clear` too. So only its own answer to a frame proves it.
         """
-        if not info:
+        if not (process := offer.process) or not processes.is_alive(process):
+            self._held.discard(message_id)
             return True
-        if self._window(info).entry.status not in ("idle", "shell"):
+        window = self._windows.by_process.get(process)
+        if not (window and window.entry.is_idle) or message_id in self._held:
             return False
-        probe = self._probes.get(info.process)
+        probe = self._probes.get(process)
         if not probe or processes.uptime() >= probe.sent_at + probe.interval:
             # A probe or its answer can be lost. Each shows on the person's screen, so repeats get rarer.
             probe = _Probe(min(probe.interval * 2, _LONGEST_PROBE_INTERVAL) if probe else _PROBE_TIMEOUT)
             self._probes = {key: one for key, one in self._probes.items() if key in self._windows.by_process}
-            self._probes[info.process] = probe
-            await self._inboxes.control(self._inbox(info), "notify_when_idle", msg_id=probe.id)
+            self._probes[process] = probe
+            await self._inboxes.control(_inbox(window), "notify_when_idle", msg_id=probe.id)
         with suppress(TimeoutError):
             async with asyncio.timeout(_PROBE_TIMEOUT):
                 await probe.answered.wait()
         return probe.answered.is_set()
+
+    async def continuation(self, conversation: str, cwd: str) -> str:
+        record = self._windows.find_transcript(conversation, cwd)
+        return transcript.continued_in(record) if record else ""
 
     async def hook(self, evidence: Evidence, event: str, payload: Json) -> Json:
         await self._windows.look([process.pid for process in evidence.ancestry])
@@ -133,6 +151,9 @@ class ClaudeAdapter(Adapter):
         return await self._hooks.handle(
             window.info if window else None, window.transcript() if window else None, payload
         )
+
+    async def check_start(self, launch: Launch) -> None:
+        start.check(launch, self._windows)
 
     async def start(self, launch: Launch) -> Started:
         return await start.start(launch, self._windows)
@@ -152,11 +173,6 @@ class ClaudeAdapter(Adapter):
             raise Unreachable("the session has ended")
         return window
 
-    def _inbox(self, info: SessionInfo) -> str:
-        if not (path := self._window(info).entry.messaging_socket_path):
-            raise Unreachable("it has no inbox socket")
-        return path
-
     def _window_changed(self, window: Window) -> None:
         if path := window.entry.messaging_socket_path:  # at once: receipts may be due for the last daemon's offers
             self._jobs.put_nowait(path)
@@ -168,8 +184,9 @@ class ClaudeAdapter(Adapter):
         if frame.get("type") == "user":
             self._jobs.put_nowait(incoming)
         elif frame.get("action") == "peer_message_status":
-            for receipt in inbox.receipts(frame):
-                self._host.offer_status(*receipt)
+            for message_id, status, reason, attempt in inbox.receipts(frame):
+                (self._held.add if status is OfferStatus.HELD else self._held.discard)(message_id)
+                self._host.offer_status(message_id, status, reason, attempt)
         elif frame.get("action") == "peer_idle_notice":
             for process, probe in list(self._probes.items()):
                 if probe.id == frame.get("orig_msg_id"):
@@ -193,7 +210,13 @@ class ClaudeAdapter(Adapter):
             self._may_be_told.remove(window.info.process)
             refused = {"status": "expired", "status_detail": "refused", "orig_msg_id": msg_id}
             with suppress(Unreachable):
-                await self._inboxes.control(self._inbox(window.info), "peer_message_status", **refused)
+                await self._inboxes.control(_inbox(window), "peer_message_status", **refused)
+
+
+def _inbox(window: Window) -> str:
+    if not (path := window.entry.messaging_socket_path):
+        raise Unreachable("it has no inbox socket")
+    return path
 
 
 def _is_from(incoming: Incoming, window: Window) -> bool:

@@ -1,7 +1,15 @@
 """What the bus needs to know of Claude Code. Observed at 2.1.358."""
 
+import json
+
 from xmsg.core.harness import Harness
 from xmsg.core.pacing import Pace
+
+
+def _escaped_length(text: str) -> int:
+    """Its limit is on the line of JSON, in JavaScript's 16-bit characters."""
+    return len(json.dumps(text, ensure_ascii=False).encode("utf-16-le", "replace")) // 2
+
 
 CLAUDE = Harness(
     name="claude",
@@ -19,6 +27,7 @@ CLAUDE = Harness(
         "<function_results",
     ),
     max_chars=1_000_000,  # at about 1,048,576 it closes the connection and says nothing
+    count_chars=_escaped_length,
     result_chars=120_000,  # 150,000 pass, given the tools' `anthropic/maxResultSizeChars`
     pace=Pace(burst=28, per_second=1 / 2.1),  # it drops what goes beyond 30, and then beyond one every two seconds
 )

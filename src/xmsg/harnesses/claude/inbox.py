@@ -18,12 +18,16 @@ from typing import NamedTuple
 from xmsg import paths
 from xmsg.bus.ports import OfferStatus, Rendered, Unreachable
 from xmsg.client import sockets
+from xmsg.core import envelope
 from xmsg.core.errors import Json
-from xmsg.core.escaping import well_formed
+from xmsg.core.escaping import plain_title, well_formed
+from xmsg.harnesses.claude.facts import CLAUDE
 from xmsg.harnesses.records import parse_row
 from xmsg.system import credentials
 
 _LONGEST_FRAME = 8 * 1024 * 1024
+_LONGEST_NAME = 32  # one of over 64 16-bit characters spoils the envelope
+_PREVIEW = 100
 _ENVELOPE = re.compile(r"<cross-session-message[^>]*>\n?(.*?)\n?</cross-session-message>\s*", re.DOTALL)
 _OURS = re.compile(r"786d7367-([0-9a-f]{4})-4000-8000-([0-9a-f]{12})")  # 786d7367 is "xmsg"
 _SETTING = 'Claude Code\'s setting `"crossSessionInbound": "accept"` lets messages in without asking'
@@ -53,6 +57,17 @@ def fault(path: str) -> str:
     return ""
 
 
+def _wrap(rendered: Rendered, address: str) -> str:
+    """Until the person expands it, they see 20 characters of `from-name` and 120 of the first line.
+
+    So that line previews the text, as a title would stand in a frame: with nothing in it that a frame uses.
+    """
+    name = rendered.sender.replace('"', "'").replace(f"{CLAUDE.label}/", f"{CLAUDE.name}/", 1)[:_LONGEST_NAME]
+    preview = f"{envelope.OPENER} · “{plain_title(envelope.unframe(rendered.text), _PREVIEW)}”]"
+    opening = f'<cross-session-message from="{address}" from-name="{name}">'
+    return f"{opening}\n{preview}\n{rendered.text}\n</cross-session-message>"
+
+
 def unwrap(content: str) -> str:
     """The words of a native SendMessage."""
     return match[1] if (match := _ENVELOPE.fullmatch(content)) else content
@@ -67,14 +82,11 @@ class Inboxes:
 
     async def deliver(self, inbox: str, conversation: str, rendered: Rendered) -> None:
         """No `from-mode` is claimed, so the receiver's own rule on holding messages applies."""
-        sender, name = await self.listen_beside(inbox), rendered.sender.replace('"', "'")
-        content = (
-            f'<cross-session-message from="{sender}" from-name="{name}">\n{rendered.text}\n</cross-session-message>'
-        )
+        content = _wrap(rendered, await self.listen_beside(inbox))
         frame = {
             "type": "user",
             "msg_id": to_uuid(rendered.message_id, rendered.attempt),
-            "priority": "later",  # should a turn have begun just now, wait for its end
+            "priority": "next" if rendered.is_urgent else "later",  # `later` waits for a turn begun just now
             "session_id": conversation,  # and after a `/clear` just now, drop it
             "message": {"role": "user", "content": content},
         }

@@ -35,6 +35,7 @@ class Entry(BaseModel):
     cwd: str | None = None
     name: str | None = None
     entrypoint: str | None = None
+    job_id: str | None = None  # of a background session
     messaging_socket_path: str | None = None
     status: str | None = None  # missing for its first moments
     waiting_for: str | None = None
@@ -48,6 +49,10 @@ class Entry(BaseModel):
     @property
     def is_one_shot(self) -> bool:
         return (self.entrypoint or "").startswith("sdk-")
+
+    @property
+    def is_idle(self) -> bool:
+        return self.status in ("idle", "shell")  # `shell`: the turn is over, and a background command runs
 
     @property
     def is_live(self) -> bool:
@@ -136,7 +141,7 @@ class Window(NamedTuple):
         return Path(self.file).parent.parent
 
     def transcript(self, child: str = "") -> Path | None:
-        return transcript.find(self.home, self.entry.session_id, child, self.entry.cwd or "")
+        return _transcript_of(self.file, self.entry, child)
 
 
 class Windows:
@@ -185,6 +190,11 @@ class Windows:
         self._configured = None
         self.scan()
 
+    def find_transcript(self, conversation: str, cwd: str) -> Path | None:
+        """That of a conversation which need not be open."""
+        found = (transcript.find(folder.parent, conversation, cwd=cwd) for folder in self._folders)
+        return next(filter(None, found), None)
+
     def unread(self) -> list[Process]:
         return list(filter(None, map(_process_of, self._registry.unread())))
 
@@ -223,21 +233,30 @@ class Windows:
             reason=reason,
             title=entry.name or "",
             cwd=entry.cwd or "",
-            prompted=str(entry.prompted_at or ""),
+            prompted=str(entry.prompted_at or self._host_prompt(file, entry)),
+            takes_urgent=True,
             is_one_shot=entry.is_one_shot,
         )
         return Window(file, entry, info)
 
+    def _host_prompt(self, file: str, entry: Entry) -> str:
+        """What a hosting program sends is the person's prompt, unless an agent runs that program."""
+        if entry.entrypoint == "cli":
+            return ""
+        agents = {one.process for one in self._registry.entries.values()} | {one.process for one in self._host.others()}
+        record = agents.isdisjoint(processes.ancestry(entry.pid)[1:]) and _transcript_of(file, entry)
+        return transcript.host_prompt(record) if record else ""
+
     def _status(self, file: str, entry: Entry, *, is_alone: bool) -> tuple[Status, str]:
         if reason := self._why_unreachable(file, entry):
             return Status.UNREACHABLE, reason
+        if entry.is_idle or entry.status is None:
+            return Status.IDLE, ""
         match entry.status:
-            case "idle" | "shell" | None:  # `shell`: the turn is over, and a background command runs
-                return Status.IDLE, ""
             case "waiting":
                 return Status.WAITING, well_formed(entry.waiting_for or "")
             case "busy" if is_alone:  # with two windows, the turn that ended may be the other one's
-                record = transcript.find(Path(file).parent.parent, entry.session_id, cwd=entry.cwd or "")
+                record = _transcript_of(file, entry)
                 began = max(entry.status_updated_at or 0, entry.prompted_at or 0)
                 return Status.IDLE if record and transcript.turn_ended_since(record, began) else Status.BUSY, ""
             case "busy":
@@ -265,6 +284,10 @@ class Windows:
 
     def _folder_changed(self) -> None:
         self.scan()  # whoever is still writing will cause another change
+
+
+def _transcript_of(file: str, entry: Entry, child: str = "") -> Path | None:
+    return transcript.find(Path(file).parent.parent, entry.session_id, child, entry.cwd or "")
 
 
 def _is_session(entry: Entry) -> bool:

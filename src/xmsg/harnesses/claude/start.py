@@ -1,18 +1,19 @@
-"""Opening a new Claude Code session: in tmux, or else with `--bg`."""
+"""Opening a Claude Code session, in tmux or else with `--bg`."""
 
 import asyncio
-import os
 import re
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
 
 from xmsg.bus.ports import Launch, Started
 from xmsg.core.errors import Code, Refusal
 from xmsg.core.harness import SessionInfo
 from xmsg.harnesses.claude.registry import Windows
-from xmsg.harnesses.start import in_tmux
-from xmsg.system.launch import POLL_INTERVAL, TIMEOUT, Launcher, failure
+from xmsg.harnesses.start import check_model, in_tmux
+from xmsg.system.launch import POLL_INTERVAL, TIMEOUT, Env, Launcher, failure
 
 # While one of these is up, the session has no registry entry.
 _DIALOGS = {
@@ -22,21 +23,60 @@ _DIALOGS = {
 }
 
 
+def check(launch: Launch, windows: Windows) -> None:
+    check_model(launch)
+    launch.launcher.resolve(launch.command or ["claude"])
+    _home(launch, windows)
+
+
 async def start(launch: Launch, windows: Windows) -> Started:
-    command = [*(launch.command or ["claude"]), *([f"--name={launch.title}"] if launch.title else [])]
+    options = {"name": launch.title, "model": launch.model, "resume": launch.resume}
+    command = [*(launch.command or ["claude"]), *(f"--{name}={value}" for name, value in options.items() if value)]
+    env = windows.homes.environment(_home(launch, windows))
     if not launch.launcher.has_tmux:
-        return await _in_background(launch.launcher, command, windows)
-    conversation = str(uuid.uuid4())
+        return await _in_background(launch, command, env, windows)
+    conversation = launch.resume or str(uuid.uuid4())
 
     async def find(_: object) -> str | None:
         return conversation if await _find(windows, conversation) else None
 
-    env = {name: os.environ[name] for name in ("CLAUDE_CONFIG_DIR",) if name in os.environ}
-    return await in_tmux(launch, [*command, "--session-id", conversation], find, _DIALOGS, env, conversation)
+    command += [] if launch.resume else ["--session-id", conversation]
+    return await in_tmux(launch, command, find, _DIALOGS, env, conversation)
 
 
-async def _in_background(launcher: Launcher, command: Sequence[str], windows: Windows) -> Started:
-    output = await launcher.run([*command, "--bg"])
+def _home(launch: Launch, windows: Windows) -> Path:
+    """A resumed session stays on its own account. Raises Refusal."""
+    if not launch.resume:
+        return windows.homes.own
+    if found := windows.find_transcript(launch.resume, str(launch.cwd)):
+        return found.parents[2]
+    raise Refusal(
+        Code.NOT_FOUND,
+        "Claude Code has no transcript of that conversation. It keeps none before the first turn.",
+        "Start a new session instead.",
+    )
+
+
+async def _in_background(launch: Launch, command: Sequence[str], env: Env, windows: Windows) -> Started:
+    program = list(takewhile(lambda word: not word.startswith("-"), command))
+    tries = 2 if launch.resume else 1  # soon after a `claude stop`, the first says that it worked and does nothing
+    for _ in range(tries):
+        job = await _run_job(launch.launcher, command, env)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(TIMEOUT / tries):
+                while not (session := await _find(windows, launch.resume or job)):  # noqa: ASYNC110 (no event tells)
+                    await asyncio.sleep(POLL_INTERVAL)
+                handle = {"job": job, "program": program, "path": launch.path, "env": env}
+                return Started(session.conversation, f"claude attach {job}", "", session.process, handle)
+    raise Refusal(
+        Code.UNAVAILABLE,
+        "Claude Code went into the background, but its session did not come up.",
+        f"See what it needs with `claude attach {job}`, or end it with `claude stop {job}`.",
+    )
+
+
+async def _run_job(launcher: Launcher, command: Sequence[str], env: Env) -> str:
+    output = await launcher.run([*command, "--bg"], env)
     if output.status and "not trusted" in output.text:
         raise Refusal(
             Code.DENIED,
@@ -46,16 +86,7 @@ async def _in_background(launcher: Launcher, command: Sequence[str], windows: Wi
     # `--bg` ignores `--session-id`, and prints only the start of the id that it chose.
     if output.status or not (job := re.search(r"claude attach ([0-9a-f]{8})", output.text)):
         raise failure(command[0], output.text)
-    with suppress(TimeoutError):
-        async with asyncio.timeout(TIMEOUT):
-            while not (session := await _find(windows, job[1])):  # noqa: ASYNC110 (there is no event to wait on)
-                await asyncio.sleep(POLL_INTERVAL)
-            return Started(session.conversation, job[0], process=session.process)
-    raise Refusal(
-        Code.UNAVAILABLE,
-        "Claude Code went into the background, but its session did not come up.",
-        f"See what it needs with `{job[0]}`, or end it with `claude stop {job[1]}`.",
-    )
+    return job[1]
 
 
 async def _find(windows: Windows, prefix: str) -> SessionInfo | None:

@@ -1,24 +1,22 @@
-"""Claude Code's transcripts: `projects/<folder>/<session id>.jsonl`, with one row for each block of content."""
+"""Claude Code's transcripts, `projects/<folder>/<session id>.jsonl`: finding them, and what they can prove."""
 
 import re
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from xmsg.bus.ports import Trace
+from xmsg.bus.ports import Trace, Unreachable
 from xmsg.core.errors import Json
-from xmsg.core.messages import Offer, Via
-from xmsg.harnesses.claude import inbox
-from xmsg.harnesses.records import RecordFollower, Tail, dig, parse_row, text_of, time_of
+from xmsg.core.messages import Offer, Process
+from xmsg.harnesses.claude import turn
+from xmsg.harnesses.records import UNCONFIRMED, Copies, Tail, end_of, parse_row, string, time_of
+from xmsg.system import files, processes
 
-
-class Mark(NamedTuple):
-    offset: int
-    status_at: float  # the registry's `statusUpdatedAt` then
-    home: str  # Claude Code's config folder
+_WRITTEN_WITHIN = 3.0  # seconds after a turn, by which its rows are on disk if they ever will be
 
 
 def find(home: Path, conversation: str, child: str = "", cwd: str = "") -> Path | None:
@@ -31,13 +29,32 @@ def find(home: Path, conversation: str, child: str = "", cwd: str = "") -> Path 
             return None
         if not found.exists():
             _search.cache_clear()
-    return found.with_suffix("") / "subagents" / f"agent-{child}.jsonl" if child else found
+    return _of_child(found, child)
 
 
 @lru_cache(maxsize=1024)
 def _search(home: Path, conversation: str) -> Path:
     """Raises for a miss, so that only hits are cached."""
-    return [*home.glob(f"projects/*/{conversation}.jsonl")][0]  # noqa: RUF015
+    return _copies(home, conversation)[0]
+
+
+def _copies(home: Path, conversation: str) -> list[Path]:
+    """The last written first. People who rename a project copy its transcripts."""
+    return sorted(home.glob(f"projects/*/{conversation}.jsonl"), key=_written_at, reverse=True)
+
+
+def _of_child(transcript: Path, child: str) -> Path:
+    return transcript.with_suffix("") / "subagents" / f"agent-{child}.jsonl" if child else transcript
+
+
+def _written_at(file: Path) -> float:
+    with suppress(OSError):
+        return file.stat().st_mtime
+    return 0
+
+
+def _inode(file: Path) -> int:
+    return found[1] if (found := files.identity(file)) else 0
 
 
 def subagent_notes(transcript: Path | None, agent_id: str = "*") -> dict[str, tuple[Json, float]]:
@@ -51,99 +68,117 @@ def subagent_notes(transcript: Path | None, agent_id: str = "*") -> dict[str, tu
 
 
 @dataclass
-class _TurnEnd(Tail):
-    at: float = 0  # 0 while a turn runs
+class _Latest(Tail):
+    turn_ended_at: float = 0  # 0 while a turn runs
+    continued_in: str = ""
 
     def fields_of(self, row: Json) -> Json:
-        if row.get("subtype") == "turn_duration":
-            return {"at": time_of(row)}
-        return {"at": 0} if row.get("type") in ("user", "assistant") and not row.get("isSidechain") else {}
+        if row.get("type") == "continued-in":
+            return {"continued_in": string(row, "continuedInSessionId")}
+        if row.get("isSidechain") or not (turn.ends_turn(row) or turn.is_message(row)):
+            return {}
+        return {"turn_ended_at": time_of(row) if turn.ends_turn(row) else 0, "continued_in": ""}
+
+
+@dataclass
+class _HostPrompt(Tail):
+    id: str = ""
+
+    def fields_of(self, row: Json) -> Json:
+        return {"id": string(row, "uuid")} if row.get("promptSource") == "sdk" else {}
 
 
 @lru_cache(maxsize=256)
-def _turn_end(_transcript: Path) -> _TurnEnd:
-    return _TurnEnd()
+def _tails(_transcript: Path) -> tuple[_Latest, _HostPrompt]:
+    return _Latest(), _HostPrompt()
 
 
 def turn_ended_since(transcript: Path, moment_ms: float) -> bool:
     """Whether the main turn is over, which the registry does not tell while a background subagent runs."""
-    (end := _turn_end(transcript)).catch_up(transcript)
-    return end.at * 1000 >= moment_ms > 0
+    (latest := _tails(transcript)[0]).catch_up(transcript)
+    return latest.turn_ended_at * 1000 >= moment_ms > 0
 
 
-class TranscriptFollower(RecordFollower):
-    def __init__(self, message_id: str, offer: Offer, has_run_a_turn: Callable[[Mark], bool]) -> None:
+def continued_in(transcript: Path) -> str:
+    """The id under which `/background` took the conversation on, unless it has had a turn here since."""
+    (latest := _tails(transcript)[0]).catch_up(transcript)
+    return latest.continued_in
+
+
+def host_prompt(transcript: Path) -> str:
+    """The id of the last prompt from a program that hosts the session, such as an editor."""
+    (prompt := _tails(transcript)[1]).catch_up(transcript)
+    return prompt.id
+
+
+class Mark(NamedTuple):
+    offset: int
+    status_at: float  # the registry's `statusUpdatedAt` then
+    home: str  # Claude Code's config folder
+    file: str = ""  # empty if there was no transcript yet, and in the marks of 0.1.0
+    inode: int = 0
+
+    @classmethod
+    def of(cls, file: Path | None, status_at: float, home: Path) -> "Mark":
+        return cls(end_of(file), status_at, str(home), str(file or ""), _inode(file) if file else 0)
+
+
+class Holder(NamedTuple):
+    """The process that was offered a message, as it is now."""
+
+    idle_since: float  # in milliseconds; 0 if it is not idle, or holds the message for its person
+    moved_to: Path | None  # the transcript of the other conversation that it has open
+
+
+class TranscriptFollower:
+    """Finds the transcript that shows a message, and tells when the lack of one proves nothing."""
+
+    def __init__(self, message_id: str, offer: Offer, holder: Callable[[Process], Holder | None]) -> None:
+        self._message_id, self._offer, self._holder = message_id, offer, holder
         self._mark = Mark(**offer.mark)
-        super().__init__(message_id, offer, self._mark.offset)
-        self._has_run_a_turn = has_run_a_turn
-        self._own_rows: set[object] = set()
-        self._reply_id: object = None
-        self._blocks: list[str] = []
-        self._is_final = False
-
-    def locate(self) -> Path | None:
-        return find(Path(self._mark.home), self.offer.holder.name, self.offer.holder.child)
+        self._copies = Copies(self._begin_reading)
+        self._readers: list[turn.TurnReader] = []
+        self._visited: set[Path] = set()
+        self._is_unconfirmed = False
 
     async def read(self) -> Trace:
-        trace = await super().read()
-        if not trace.seen and not self.locate() and self._has_run_a_turn(self._mark):
-            return Trace(seen=True, confirmed=False)  # this session keeps no transcript
-        # No row ends a turn that was cut short, and a setting can turn that row off for the others too.
-        return trace if trace.ended else trace._replace(answer=self.answer_so_far if self._is_final else None)
+        process = self._offer.process
+        holder = self._holder(process) if process else None  # before the read, so that the record is the later word
+        has_exited = bool(process and not processes.is_alive(process))
+        if holder and holder.moved_to:  # a message that it held runs in whichever conversation is open by then
+            self._visited.add(holder.moved_to)
+        if (trace := await self._copies.read(self._candidates())).seen:
+            return trace
+        if has_exited:  # what never reached its transcript is no part of the conversation when that is resumed
+            self._is_unconfirmed |= not self._is_intact()
+        elif holder and holder.idle_since > self._mark.status_at and not (self._shows_a_turn() and self._is_intact()):
+            if time.time() < holder.idle_since / 1000 + _WRITTEN_WITHIN and not self._is_unconfirmed:
+                raise Unreachable("its last turn is not in its transcript yet")
+            self._is_unconfirmed = True
+        return UNCONFIRMED if self._is_unconfirmed else trace
 
-    def see(self, row: Json) -> None:
-        if self.offer.via is not Via.TURN:
-            self._see_tool_results(row)
-        elif not self.trace.seen:
-            self._look_for_arrival(row)
-        elif self._is_in_own_turn(row):
-            self._see_turn(row)
+    def _candidates(self) -> Iterator[Path]:
+        if self._mark.file:
+            yield Path(self._mark.file)
+        for copy in _copies(Path(self._mark.home), self._offer.holder.name):
+            file = _of_child(copy, self._offer.holder.child)
+            if self._is_marked(file) or _written_at(file) + 1 >= self._mark.status_at / 1000:  # its clock is coarser
+                yield file
+        yield from self._visited
 
-    def _see_tool_results(self, row: Json) -> None:
-        content = dig(row, "message", "content")
-        for block in content if row.get("type") == "user" and isinstance(content, list) else ():
-            if dig(block, "type") == "tool_result":
-                self.tool_returned(text_of(block.get("content")))
+    def _begin_reading(self, file: Path) -> turn.TurnReader:
+        offset = self._mark.offset if self._is_marked(file) else 0
+        self._readers.append(reader := turn.TurnReader(self._message_id, self._offer, file, offset))
+        return reader
 
-    def _look_for_arrival(self, row: Json) -> None:
-        # By id, never by its words: `queue-operation` rows repeat those before anything is delivered.
-        ours = inbox.from_uuid(dig(_origin(row), "msg_id"))
-        if ours and ours[0] == self.message_id:
-            self.arrived(text_of(dig(row, "message", "content") or dig(row, "attachment", "prompt")))
-            self._own_rows.add(str(row.get("uuid")))
+    def _is_marked(self, file: Path) -> bool:
+        """Whether this is the file that was marked, under whatever name, and has not been cut short."""
+        return 0 < _inode(file) == self._mark.inode and end_of(file) >= self._mark.offset
 
-    def _is_in_own_turn(self, row: Json) -> bool:
-        """Two windows on one conversation write to one file. Each row names the one before it in its own window."""
-        parent = row.get("parentUuid") or row.get("logicalParentUuid")
-        if row.get("isSidechain") or (parent and str(parent) not in self._own_rows):
-            return False
-        self._own_rows.add(str(row.get("uuid")))
-        return True
+    def _is_intact(self) -> bool:
+        return not self._mark.inode or any(map(self._is_marked, self._candidates()))
 
-    def _see_turn(self, row: Json) -> None:
-        origin = dig(_origin(row), "kind")
-        if row.get("type") == "assistant":
-            self._see_reply(row)
-        elif row.get("subtype") == "turn_duration":
-            self.turn_ended()
-        elif origin and row.get("type") == "user" and self._reply_id:  # the next turn; before a reply, they merge
-            self.said(self.answer_so_far if self._is_final else None)
-            self.turn_ended()
-        elif origin == "human":
-            self.typed()
-
-    def _see_reply(self, row: Json) -> None:
-        message = row.get("message")
-        if (reply_id := dig(message, "id") or True) != self._reply_id:
-            self._reply_id, self._blocks = reply_id, []
-        self._blocks.append(text_of(dig(message, "content")))
-        # Claude Code writes rows of its own for an API error, and on resuming a turn that was killed.
-        is_models = not row.get("isApiErrorMessage") and dig(message, "model") != "<synthetic>"
-        self._is_final = is_models and dig(message, "stop_reason") == "end_turn"
-        is_answer = is_models and dig(message, "stop_reason") != "tool_use"
-        self.said("\n\n".join(filter(None, self._blocks)) if is_answer else None)
-
-
-def _origin(row: Json) -> object:
-    """A message that joins a running turn is an attachment, not a `user` row."""
-    return row.get("origin") if row.get("type") == "user" else dig(row, "attachment", "origin")
+    def _shows_a_turn(self) -> bool:
+        if self._offer.holder.child:  # the turn may have been its parent's alone
+            return bool(self._readers)
+        return any(reader.last_message_at * 1000 > self._mark.status_at for reader in self._readers)
