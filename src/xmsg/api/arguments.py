@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
@@ -119,10 +119,34 @@ class Inbox(Arguments):
 
 
 class Start(Arguments):
-    harness: Short = Field(description=", ".join(shipped.names()))
-    text: Text
+    harness: Short = Field("", description=", ".join(shipped.names()))
+    text: Text = ""
     cwd: Short = Field("", description='Default: your folder. "new" makes an empty one')
     title: Short = ""
+    worktree: Short = Field("", description="A new branch, to run in a new git worktree")
+    model: Short = ""
+    resume: Short = Field("", description="A parked session to reopen instead")
+    wait: Wait = 0
+
+    @model_validator(mode="after")
+    def _names_what_to_open(self) -> Self:
+        if not (self.harness or self.resume):
+            raise ValueError("give `harness` and `text`, or `resume`")
+        return self
+
+
+class Close(Arguments):
+    target: Short
+
+
+class Name(Arguments):
+    target: Short
+    name: Short
+
+
+class Allow(Arguments):
+    target: Short
+    passes: int | None = Field(None, ge=1, le=1_000_000)
 
 
 class Listen(Arguments):

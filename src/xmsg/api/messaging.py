@@ -1,4 +1,4 @@
-"""The operations that are also MCP tools."""
+"""The operations that send and take messages."""
 
 from contextlib import suppress
 
@@ -26,7 +26,8 @@ async def list_recipients(call: Call, wanted: arguments.List) -> Json:
     recipients = [
         one
         for one in (*found, *elsewhere)
-        if _matches(one, wanted, here) and not (caller and one.address == caller.address)
+        if _matches(one, views.name_of(bus, one) if wanted.query else "", wanted, here)
+        and not (caller and one.address == caller.address)
     ]
     recipients.sort(key=lambda one: (bool(one.address.node), not home or one.repository != home))
     view = views.watched_recipient if caller and caller.is_user else views.recipient
@@ -47,32 +48,25 @@ async def send(call: Call, wanted: arguments.Send) -> Json:
         return {"messages": [], "replies": [], "stopped": True, **views.optional(skipped=skipped)}
     purpose = Purpose.FYI if wanted.fyi else Purpose.REQUEST
     submission = Submission(caller, wanted.text, purpose, call.key, is_urgent=wanted.urgent)
-    return await _result(call, caller, await bus.send(submission, targets), wanted.wait)
+    return await with_answers(call, caller, await bus.send(submission, targets), wanted.wait)
 
 
 async def reply(call: Call, wanted: arguments.Reply) -> Json:
     caller = await call.caller()
     submission = Submission(caller, wanted.text, key=call.key, asks=bool(wanted.wait), is_urgent=wanted.urgent)
-    return await _result(call, caller, await call.bus.reply(submission, wanted.message_id), wanted.wait)
+    return await with_answers(call, caller, await call.bus.reply(submission, wanted.message_id), wanted.wait)
 
 
 async def replies(call: Call, wanted: arguments.Replies) -> Json:
     bus, caller = call.bus, await call.caller()
     ids = wanted.message_id.split(",") if isinstance(wanted.message_id, str) else wanted.message_id
     requests = await bus.own_requests(caller, [one for one in ids if one.strip()])
-    result = await _answers(call, caller, requests, wanted.wait)
+    result = await answers(call, caller, requests, wanted.wait)
     return {"state": result["messages"][0]["state"], **result} if len(requests) == 1 else result
 
 
 async def inbox(call: Call, wanted: arguments.Inbox) -> Json:
     return await take_mail(call, await call.open_lease(await call.caller()), wanted.wait)
-
-
-async def start(call: Call, wanted: arguments.Start) -> Json:
-    submission = Submission(await call.caller(), wanted.text, key=call.key)
-    path = call.evidence.env.get("PATH", "")
-    sent = await call.bus.start(submission, wanted.harness, wanted.cwd, wanted.title, path)
-    return {**views.sent(call.bus, sent), "attach": sent.attach, **views.optional(blocked=sent.blocked)}
 
 
 async def take_mail(call: Call, lease: Lease, wait: float) -> Json:
@@ -86,14 +80,14 @@ async def take_mail(call: Call, lease: Lease, wait: float) -> Json:
     }
 
 
-async def _result(call: Call, caller: Caller, sent: Sent, wait: float) -> Json:
+async def with_answers(call: Call, caller: Caller, sent: Sent, wait: float) -> Json:
     result = views.sent(call.bus, sent)
     if not (wait and sent.messages):
         return result
-    return result | await _answers(call, caller, [message for message, _ in sent.messages], wait)
+    return result | await answers(call, caller, [message for message, _ in sent.messages], wait)
 
 
-async def _answers(call: Call, caller: Caller, requests: list[Message], wait: float) -> Json:
+async def answers(call: Call, caller: Caller, requests: list[Message], wait: float) -> Json:
     found = await call.bus.wait_for_answers(await call.open_lease(caller), requests, call.seconds(wait))
     result = views.answers(call.bus, found, call.note_on(wait))
     if wait and len(requests) > 1:
@@ -102,8 +96,8 @@ async def _answers(call: Call, caller: Caller, requests: list[Message], wait: fl
     return result | views.optional(ended=wait and requests and most_telling(found.endings.values()))
 
 
-def _matches(one: Recipient, wanted: arguments.List, here: str) -> bool:
-    words = "\n".join((one.address.at(here), one.party.title, one.party.harness, one.cwd, one.branch))
+def _matches(one: Recipient, name: str, wanted: arguments.List, here: str) -> bool:
+    words = "\n".join((one.address.at(here), name, one.party.title, one.party.harness, one.cwd, one.branch))
     return wanted.query.strip().casefold() in words.casefold() and wanted.harness.strip().lower() in (
         "",
         one.party.harness,

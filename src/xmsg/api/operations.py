@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
-from xmsg.api import arguments, events, messaging, oversight, plumbing, tools
+from xmsg.api import arguments, events, messaging, oversight, plumbing, tools, workers
 from xmsg.api.calls import Call
 from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
 
@@ -22,7 +22,10 @@ OPERATIONS: dict[str, Operation] = {
     "reply": Operation(arguments.Reply, messaging.reply),
     "replies": Operation(arguments.Replies, messaging.replies),
     "inbox": Operation(arguments.Inbox, messaging.inbox),
-    "start": Operation(arguments.Start, messaging.start),
+    "start": Operation(arguments.Start, workers.start),
+    "close": Operation(arguments.Close, workers.close),
+    "name": Operation(arguments.Name, workers.name),
+    "allow": Operation(arguments.Allow, workers.allow),
     "whoami": Operation(arguments.Nothing, oversight.whoami),
     "show": Operation(arguments.OneMessage, oversight.show),
     "log": Operation(arguments.Log, oversight.log),

@@ -1,4 +1,4 @@
-"""The six tools, as models read them. Every session pays for these words, so they must fit in 4,000 characters."""
+"""The seven tools, as models read them. Every session pays for these words, so they must fit in 4,000 characters."""
 
 from functools import cache
 from typing import NamedTuple
@@ -39,7 +39,8 @@ TOOLS = {
     ),
     "replies": Tool(arguments.Replies, "Read or wait for the answers and outcomes of your xmsg requests."),
     "inbox": Tool(arguments.Inbox, "Take your waiting xmsg mail now. Subagents get mail only this way; do not poll."),
-    "start": Tool(arguments.Start, "Open a new agent session with `text` as its task. Get its answer with `replies`."),
+    "start": Tool(arguments.Start, "Open a new `harness` session with `text` as its task, a request as from `send`."),
+    "close": Tool(arguments.Close, "End a session that you started, mid-turn too. Its files stay; it can be resumed."),
 }
 
 

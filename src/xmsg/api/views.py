@@ -1,7 +1,7 @@
 """The JSON shapes of results. docs/protocol.md lists them, and client/shapes.py types them."""
 
 from xmsg.bus.bus import Answers, Bus, Mail, Sent
-from xmsg.core.addresses import Recipient
+from xmsg.core.addresses import Address, Kind, Recipient
 from xmsg.core.envelope import utc
 from xmsg.core.errors import Json
 from xmsg.core.messages import Message, Purpose
@@ -21,8 +21,25 @@ def recipient(bus: Bus, one: Recipient) -> Json:
         "cwd": one.cwd or None,
         "branch": one.branch or None,
         "status": one.status,
-        **optional(reason=one.reason),
+        **optional(reason=one.reason, name=name_of(bus, one)),
+        **_start_of(bus, one),
     }
+
+
+def name_of(bus: Bus, one: Recipient) -> str:
+    known = bus.context.store.names.get(one.address.name) if _is_local_session(one) else None
+    return known.alias if known else ""
+
+
+def _start_of(bus: Bus, one: Recipient) -> Json:
+    start = bus.context.store.names.start(one.address.name) if _is_local_session(one) else None
+    return (
+        {"started_by": bus.context.show(start.starter), "attach": start.attach} if start and not start.is_closed else {}
+    )
+
+
+def _is_local_session(one: Recipient) -> bool:
+    return one.address == Address(one.address.name) and one.party.kind is Kind.SESSION
 
 
 def watched_recipient(bus: Bus, one: Recipient) -> Json:

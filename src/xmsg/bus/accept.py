@@ -1,20 +1,14 @@
-"""Accepting messages: `send`, `reply` and `start`. All checks come before the first message is written."""
+"""Accepting messages: `send` and `reply`. All checks come before the first message is written."""
 
 import asyncio
-import os
-import tempfile
-import uuid
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.passes import Passes
-from xmsg.bus.ports import Launch, Unreachable
 from xmsg.bus.sessions import Adapters, Sessions
 from xmsg.core import envelope, escaping
 from xmsg.core.addresses import ALL, USER, Address, Kind, Party, Recipient, Status
@@ -22,10 +16,8 @@ from xmsg.core.errors import Code, Refusal, StorageError, quoted
 from xmsg.core.messages import Message, Purpose
 from xmsg.core.pacing import Bucket, Pace
 from xmsg.core.targets import Target
-from xmsg.system import processes
 from xmsg.system.git import checkout
 
-NEW_FOLDER = "new"
 _FRAME_ROOM = 2000  # characters
 _WORST_GROWTH = 6  # an escape, ours or a harness's, is at most this many times as long as the bytes it stands for
 # These rest on what xmsg knows of the sessions, which may be a moment old: they stand only after a fresh look.
@@ -49,8 +41,6 @@ class Submission(NamedTuple):
 class Sent:
     messages: list[tuple[Message, Recipient]] = field(default_factory=list)
     skipped: list[tuple[Recipient, str]] = field(default_factory=list)  # left out of `all`, and why
-    attach: str = ""  # from `start`: the command that opens the new session
-    blocked: str = ""  # and what keeps it from taking mail
 
 
 @dataclass(slots=True)
@@ -138,13 +128,12 @@ class Acceptor:
     _guards: Guards
     _passes: Passes
     _on_refusal: Callable[[Party, Sequence[Party], Refusal], None]
-    _launching: int = 0
 
     async def send(self, submission: Submission, to: Sequence[Target | Party]) -> Sent:
         """Returns once the messages are on disk. Raises Refusal."""
         recipients: list[Recipient] = []
         try:
-            if sent := await self._repeated(submission):
+            if sent := await self.repeated(submission):
                 return sent
             self._guards.check_switch()
             if to_all := _ALL in to:
@@ -175,49 +164,7 @@ class Acceptor:
         other = sender if _is_recipient(submission.caller.address, sender.address, recipient.address) else recipient
         return await self.send(submission._replace(purpose=Purpose.REPLY, about=original.id), [other])
 
-    async def start(self, submission: Submission, harness: str, cwd: str, title: str, path: str) -> Sent:
-        """Open a new session, with the text as its first message."""
-        store, sender = self._context.store, submission.caller.party
-        if sent := await self._repeated(submission):
-            return replace(sent, attach=store.names.attach_command(sent.messages[0][1].address.name))
-        if not (found := self._adapters.serving(harness := harness.strip().lower())):
-            known = ", ".join(one.name for one in self._adapters.harnesses())
-            raise Refusal(Code.NOT_FOUND, f"xmsg knows no harness called {quoted(harness)}.", f"Use one of: {known}.")
-        self._check_start(sender, harness, submission.text)
-        folder, title = self._folder(cwd, submission.caller.cwd), escaping.plain_title(title)
-        command = self._context.settings.start.command_for(harness)
-        async with self._launch_once(submission, folder):
-            try:
-                started = await found[0].start(Launch(harness, folder, title, path, command))
-            except Unreachable as error:
-                detail = f"{found[1].label} did not start: {error}"
-                raise Refusal(Code.UNAVAILABLE, detail, "Run `xmsg doctor`.") from error
-            party = Party(Address(started.conversation), Kind.SESSION, harness, title)
-            if not self._sessions.forks(started.conversation):
-                store.names.remember(party, str(folder), self._context.calendar())
-            store.names.add_start(started.conversation, started.attach, started.process)
-        return replace(await self.send(submission, [party]), attach=started.attach, blocked=started.blocked)
-
-    @asynccontextmanager
-    async def _launch_once(self, submission: Submission, folder: Path) -> AsyncIterator[None]:
-        """Stores the call's key before the launch, so that a repeat after a restart launches no second session."""
-        store, fact = self._context.store, f"launching {submission.caller.address} {submission.key or uuid.uuid4()}"
-        if earlier := store.fact(fact):
-            detail = f"This start was cut off while it opened a session in {earlier}, and the task was not sent."
-            raise Refusal(Code.CONFLICT, detail, "If `list` shows that session, send it the task. If not, start anew.")
-        store.set_fact(fact, str(folder))
-        self._launching += 1
-        try:
-            await store.batch.stored()
-            yield
-        except Refusal:  # nothing is left running
-            store.set_fact(fact, "")
-            raise
-        finally:
-            self._launching -= 1
-        store.set_fact(fact, "")  # in the message's batch
-
-    async def _repeated(self, submission: Submission) -> Sent | None:
+    async def repeated(self, submission: Submission) -> Sent | None:
         """The result of the earlier send with this key, if there was one."""
         store, key = self._context.store, submission.key
         if not key or not (earlier := store.messages.with_key(submission.caller.address, key)):
@@ -242,7 +189,7 @@ class Acceptor:
         return found
 
     async def _accept(self, submission: Submission, named: list[Recipient], *, to_all: bool) -> Sent:
-        if twin := await self._repeated(submission):  # it may have come in while the targets were looked up
+        if twin := await self.repeated(submission):  # it may have come in while the targets were looked up
             return twin
         sender, text, sent = submission.caller.party, submission.text, Sent()
         self._guards.check_text(text)
@@ -296,32 +243,6 @@ class Acceptor:
             and not recipient.address.node
             and self._adapters.harness(recipient.harness).speaks_as_user
         )
-
-    def _check_start(self, sender: Party, harness: str, text: str) -> None:
-        """Whatever would refuse the message must do so before there is a session with nothing to do."""
-        self._guards.check_switch()
-        self._guards.check_running(sender)
-        self._guards.check_text(text)
-        self._guards.check_harness(harness, text)
-        self._passes.number(sender, Party(Address(NEW_FOLDER), Kind.SESSION, harness))
-        running = self._launching + sum(
-            bool(self._sessions.forks(conversation) or (process and processes.is_alive(process)))
-            for conversation, process in self._context.store.names.starts().items()
-        )
-        if running >= (limit := self._context.settings.start.limit):
-            detail = f"{running} sessions that xmsg started are still running, and `start.limit` is {limit}."
-            raise Refusal(Code.DENIED, detail, "Send the task to one of them, or ask your user to close one.")
-
-    def _folder(self, wanted: str, own: str) -> Path:
-        if wanted == NEW_FOLDER or not (wanted or own):
-            tasks = self._context.store.database.file.with_name("tasks")
-            tasks.mkdir(exist_ok=True)
-            return Path(tempfile.mkdtemp(prefix="task-", dir=tasks))
-        folder = Path(own, os.path.expanduser(wanted))
-        if not (folder.is_absolute() and os.path.isdir(folder)):
-            remedy = f'Give the full path of a folder that exists, or "{NEW_FOLDER}" for a fresh one.'
-            raise Refusal(Code.BAD_REQUEST, f"{quoted(str(folder), 300)} is no folder.", remedy)
-        return folder.resolve()
 
 
 def _is_recipient(me: Address, sender: Address, recipient: Address) -> bool:

@@ -33,13 +33,25 @@ from xmsg.bus.ports import AdapterFactory, Observer
 from xmsg.bus.sessions import Adapters, McpConnection, McpConnections, SessionChange, Sessions
 from xmsg.bus.upkeep import Upkeep
 from xmsg.bus.waits import Waits
-from xmsg.core.addresses import Party, Recipient
+from xmsg.bus.workers import StartOptions, Workers
+from xmsg.core.addresses import Address, Party, Recipient
 from xmsg.core.errors import Code, Refusal
 from xmsg.core.messages import Message, State, Via
 from xmsg.core.passes import Pass
 from xmsg.system.watching import Watcher
 
-__all__ = ["Answers", "Bus", "Caller", "Lease", "Mail", "McpConnection", "Sent", "Submission", "located"]
+__all__ = [
+    "Answers",
+    "Bus",
+    "Caller",
+    "Lease",
+    "Mail",
+    "McpConnection",
+    "Sent",
+    "StartOptions",
+    "Submission",
+    "located",
+]
 
 
 class SessionStatus(NamedTuple):
@@ -72,6 +84,10 @@ class Bus:
         self._dispatcher = dispatcher = Dispatcher(context, adapters, sessions, mcp, directory, ledger, confirmer)
         self._upkeep = upkeep = Upkeep(context, adapters, sessions, ledger, guards, dispatcher, directory, blocks)
         answers = AnswerReader(context, directory, ledger, leases, self._waits, notices, confirmer, dispatcher)
+        self._workers = workers = Workers(
+            *(context, adapters, sessions, directory, ledger, guards, passes, acceptor, confirmer, dispatcher, upkeep),
+            *(self._send_refused, session_changed),
+        )
         for factory in factories:
             host = BusHost(context, self.watcher, adapters, sessions, directory, acceptor, confirmer, dispatcher)
             host.adapter = factory(host)
@@ -82,11 +98,11 @@ class Bus:
         self.listing, self.resolve, self.lookup = directory.listing, directory.resolve, directory.lookup
         self.describe, self.taker, self.queued = directory.describe, directory.taker, directory.queued
         self.refresh, self.adapter, self.faults = adapters.refresh, adapters.named, adapters.faults
-        self.send, self.reply, self.start = acceptor.send, acceptor.reply, acceptor.start
+        self.send, self.reply, self.start, self.close = acceptor.send, acceptor.reply, workers.start, workers.close
         self.wait_for_mail, self.mcp_connected = self._waits.for_mail, mcp.connected
         self.written, self.ack, self.abandon = leases.written, leases.ack, leases.abandon
         self.text, self.answer, self.cancel = confirmer.text, confirmer.answer, upkeep.cancel
-        self.mailboxes_in_use = directory.mailboxes_in_use
+        self.give_name, self.mailboxes_in_use = directory.give_name, directory.mailboxes_in_use
         self.own_requests, self.wait_for_answers = answers.own_requests, answers.wait_for
         # And those for mail from other nodes, and for their reports on mail from here.
         self.check_switch, self.check_text = guards.check_switch, guards.check_text
@@ -114,6 +130,7 @@ class Bus:
         self._dispatcher.wake(address.queue)  # first, since it alone cannot fail
         if change.has_arrived:
             self._dispatcher.wake_all()  # it may continue a parked conversation
+            self._workers.session_arrived(address)
         was_prompted = self._passes.prompted(address, change.prompted)
         self._blocks.session_changed(change, was_prompted=was_prompted)
         if change.is_new_fork:
@@ -135,6 +152,8 @@ class Bus:
             observer.chain_reset(reset)
 
     def _send_refused(self, sender: Party, recipients: Sequence[Party], refusal: Refusal) -> None:
+        if refusal.code is Code.TOO_MANY_PASSES and (chain := self._passes.refuse(sender.address)):
+            self._notices.at_pass_limit(sender, chain)
         for observer in self._observers:
             observer.send_refused(sender, recipients, refusal)
 
@@ -244,6 +263,24 @@ class Bus:
         self._ledger.stopped_by = ""
         self._react(self._switches_changed)
         await self.stored()
+
+    async def allow(self, caller: Caller, member: Address, passes: int) -> list[Address]:
+        """Give more passes to a chain at its limit, and tell the agents that it has refused. Returns those."""
+        if not caller.is_user:
+            remedy = "Tell your user where things stand. They can run `xmsg allow` in a terminal of their own."
+            raise Refusal(Code.DENIED, "Only the person can allow more passes.", remedy)
+        if not (refused := self._passes.allow(member, passes)):
+            detail = f"No chain of {self.context.show(member)} is stopped at the limit of passes."
+            raise Refusal(Code.CONFLICT, detail, "Name the session that xmsg's notice names; `xmsg inbox` has it.")
+        for agent in filter(None, map(self.lookup, refused)):
+            self._notices.may_go_on(agent.party, passes)
+        await self.stored()
+        return refused
+
+    def refused(self) -> list[tuple[str, Party]]:
+        """Each chain that is at its limit of passes now, with each agent that it has refused."""
+        found = ((chain, self.lookup(address)) for chain, address in self.context.store.chains.refused())
+        return [(chain, agent.party) for chain, agent in found if agent]
 
     async def stored(self) -> None:
         """Returns once all that has been written is on disk. Raises StorageError."""

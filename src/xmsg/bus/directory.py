@@ -138,22 +138,38 @@ class Directory:
         found = self.describe(party)
         return found if found.cwd else found._replace(cwd=known.cwd)
 
-    def resolve(self, word: str, sender: Address, cwd: str) -> Recipient:
+    def resolve(self, word: str, sender: Address, cwd: str, *, with_folders: bool = True) -> Recipient:
         """The one local recipient that `word` names for a sender in `cwd`. Raises Refusal."""
-        here = self._context.settings.node
+        here, named = self._context.settings.node, None
         with suppress(ValueError):
-            address = parse(word.lower())
-            if not address.node and (found := self.lookup(address)):
-                if found.address == sender != USER.address:
-                    raise Refusal(Code.NOT_FOUND, f"{quoted(word)} is you.", "Name someone else; `list` shows them.")
+            if not (address := parse(word.lower())).node:
+                named = self.lookup(address)
+        if not named and (known := self._names.with_alias(word)):
+            named = self.lookup(known.party.address)
+        if named:
+            if named.address == sender != USER.address:
+                raise Refusal(Code.NOT_FOUND, f"{quoted(word)} is you.", "Name someone else; `list` shows them.")
+            return named
+        repository, _, worktree = checkout(cwd)
+        near: list[Recipient] = []
+        for listed in (self.live, self.parked):
+            sessions = [one if with_folders else one._replace(cwd="", branch="") for one in listed()]
+            if found := targets.match(word, sessions, sender, here, repository, worktree):
                 return found
-        repository = checkout(cwd).repository
-        if found := targets.match(word, live := self.live(), sender, repository, here):
-            return found
-        if found := targets.match(word, parked := self.parked(), sender, repository, here):
-            return found
-        known = [one for one in (*live, *self.mailboxes(), *parked[:200]) if one.address != sender]
-        raise targets.not_found(word, known, here)
+            near += sessions[:200]
+        raise targets.not_found(word, [one for one in (*near, *self.mailboxes()) if one.address != sender], here)
+
+    def give_name(self, session: Party, name: str) -> None:
+        """It moves from whichever session had it. An empty one takes this session's away."""
+        if session.kind is not Kind.SESSION:
+            raise Refusal(Code.BAD_REQUEST, "Only a session can be given a name.", "`xmsg list` shows the sessions.")
+        if name and (not NAME.fullmatch(name) or name.lower() in RESERVED_NAMES or self._names.get(name)):
+            remedy = "Use letters, digits, dots and dashes, and no name that a mailbox has or that xmsg reserves."
+            raise Refusal(Code.BAD_REQUEST, f"{quoted(name)} cannot be a session's name.", remedy)
+        earlier = self._names.with_alias(name)
+        self._names.set_alias(session.address.name, name)
+        for party in (session, earlier.party) if earlier else (session,):
+            self._on_change(SessionChange(party.address))
 
     def live(self) -> list[Recipient]:
         return located([self._of_session(session) for session in self._sessions])

@@ -34,7 +34,7 @@ _LATE = 60  # seconds after which a message says when it was sent
 
 
 @dataclass(slots=True)
-class _Worker:
+class _Task:
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # an offer and its withdrawal must not overlap
     offers: int = 0
@@ -49,7 +49,7 @@ class Dispatcher:
     _directory: Directory
     _ledger: Ledger
     _confirmer: Confirmer
-    _workers: dict[str, _Worker] = field(default_factory=dict)  # by queue
+    _tasks: dict[str, _Task] = field(default_factory=dict)  # by queue
     _new: asyncio.Queue[str] = field(default_factory=asyncio.Queue)
 
     async def run(self) -> None:
@@ -58,21 +58,24 @@ class Dispatcher:
                 tasks.create_task(self._serve(await self._new.get()))
 
     def wake(self, queue: str) -> None:
-        if queue not in self._workers:
-            self._workers[queue] = _Worker()
+        if queue not in self._tasks:
+            self._tasks[queue] = _Task()
             self._new.put_nowait(queue)
-        self._workers[queue].wake.set()
+        self._tasks[queue].wake.set()
 
     def wake_all(self) -> None:
         for queue in self._context.store.messages.active_queues():
             if not queue.startswith("@"):
                 self.wake(queue)
 
+    def paused(self, queue: str) -> asyncio.Lock:
+        """While this is held, nothing is offered from that queue, or read for it."""
+        self.wake(queue)
+        return self._tasks[queue].lock
+
     async def recall(self, message: Message) -> bool:
         """Take back the offer of an open message, if it has one. False if it is too late for that."""
-        queue = message.recipient.address.queue
-        self.wake(queue)
-        async with self._workers[queue].lock:
+        async with self.paused(message.recipient.address.queue):
             fresh = self._context.store.messages.get(message.id)
             if fresh and fresh.is_open and fresh.offer and fresh.offer.lead:
                 fresh = self._context.store.messages.get(fresh.offer.lead)
@@ -83,13 +86,13 @@ class Dispatcher:
 
     async def catch_up(self, message: Message) -> None:
         """Read the receiver's record now rather than at the next look, unless a look is under way."""
-        worker = self._workers.get(message.recipient.address.queue)
-        if worker and not worker.lock.locked() and message.turn is Turn.RUNNING:
-            async with worker.lock:
+        task = self._tasks.get(message.recipient.address.queue)
+        if task and not task.lock.locked() and message.turn is Turn.RUNNING:
+            async with task.lock:
                 await self._confirmer.check(message)
 
     async def _serve(self, queue: str) -> None:
-        worker, interval = self._workers[queue], _SOONEST
+        task, interval = self._tasks[queue], _SOONEST
         database = self._context.store.database
         rollbacks = database.rollbacks
         while True:
@@ -97,25 +100,25 @@ class Dispatcher:
                 await asyncio.sleep(_AFTER_FAILURE)
                 rollbacks = database.rollbacks
             try:
-                async with worker.lock:
-                    if worker.wake.is_set():
+                async with task.lock:
+                    if task.wake.is_set():
                         interval = _SOONEST
-                    worker.wake.clear()
-                    offers = worker.offers
+                    task.wake.clear()
+                    offers = task.offers
                     has_work = await self._look(queue)
             except Exception as error:
                 is_foreseen = isinstance(error, Refusal | StorageError | Unreachable | OSError)
                 log.warning("delivery to %s is put off: %r", queue, error, exc_info=not is_foreseen)
                 await asyncio.sleep(_AFTER_FAILURE)
                 continue
-            if not has_work and not worker.wake.is_set():
-                del self._workers[queue]
+            if not has_work and not task.wake.is_set():
+                del self._tasks[queue]
                 return
-            if worker.offers != offers:  # the harness is starting its turn, and a look now would only slow it down
+            if task.offers != offers:  # the harness is starting its turn, and a look now would only slow it down
                 await asyncio.sleep(_AFTER_OFFER)
             with suppress(TimeoutError):
                 async with asyncio.timeout(interval):
-                    await worker.wake.wait()
+                    await task.wake.wait()
             interval = min(interval * 1.5, _LATEST if self._sessions.forks(queue) else _LATEST_IF_PARKED)
 
     async def _look(self, queue: str) -> bool:
@@ -197,7 +200,7 @@ class Dispatcher:
             return
         if session.bucket:
             session.bucket.spend()
-        self._workers[session.address.queue].offers += 1
+        self._tasks[session.address.queue].offers += 1
         try:
             await session.adapter.offer(info, rendered)
         except Unreachable as error:

@@ -12,6 +12,7 @@ from xmsg.core.errors import Refusal
 from xmsg.core.escaping import plain_title
 from xmsg.core.messages import FINAL, Message, Purpose, State, Turn
 from xmsg.core.outcomes import Outcome
+from xmsg.core.passes import Pass
 from xmsg.system import desktop
 
 _QUIET = 1.0  # seconds after a desktop notification, in which further mail is gathered into the next
@@ -47,6 +48,14 @@ class Notices:
 
     def blocked(self, session: Party, why: str) -> None:
         self._tell(USER, f"{self._name(session)} has a request to answer, but {why}. Open it to let it go on.")
+
+    def at_pass_limit(self, sender: Party, chain: Pass) -> None:
+        address = self._context.show(sender.address)
+        text = f"{self._name(sender)} was stopped at the limit of passes. To let the agents go on: xmsg allow {address}"
+        self._ledger.add(self._ledger.draft(Purpose.NOTICE, XMSG, USER, text, chain=chain), text)
+
+    def may_go_on(self, agent: Party, passes: int) -> None:
+        self._tell(agent, f"Your user has allowed {passes} more passes. Send again what xmsg refused, and go on.")
 
     def plain_answer(self, request: Message, words: str | None) -> None:
         """Pass on the answer of the turn that a request began. Comes just before that request gets its outcome."""

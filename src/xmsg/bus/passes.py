@@ -24,7 +24,24 @@ class Passes:
         turn = cause.chain
         between = self._chains.between(turn.chain, sender.address, recipient.address)
         epoch = max(turn.epoch, (self._chains.standing(turn.chain) or turn).epoch)
-        return next_pass(turn, between, epoch, self._context.settings.passes)
+        limit = self._context.settings.passes
+        return next_pass(turn, between, epoch, limit and limit + self._chains.allowance(turn.chain, epoch))
+
+    def refuse(self, sender: Address) -> Pass | None:
+        """Note that the limit has stopped this agent. Returns its chain, if it is the first in that."""
+        if not (cause := self._chains.cause(sender.parent)):
+            return None
+        is_first = all(chain != cause.chain.chain for chain, _ in self._chains.refused())
+        self._chains.refuse(cause.chain.chain, sender)
+        return cause.chain if is_first else None
+
+    def allow(self, member: Address, passes: int) -> list[Address]:
+        """Add passes to the chains at their limit in which `member` takes part. Returns whom they had refused."""
+        refused = self._chains.refused()
+        chains = {chain for chain, who in refused if who == member or self._chains.has_member(chain, member.name)}
+        for chain in chains:
+            self._chains.allow(chain, passes)
+        return [who for chain, who in refused if chain in chains]
 
     def reset(self, member: str | None = None) -> None:
         for chain in self._chains.reset(member):

@@ -103,6 +103,7 @@ class Launch(NamedTuple):
     command: Sequence[str]  # `start.command.<harness>`; empty for the default
     model: str = ""
     resume: str = ""  # the parked conversation to reopen, whose folder is `cwd`
+    env: Mapping[str, str] = MappingProxyType({})  # the caller's, as in `Evidence`
 
     @property
     def launcher(self) -> Launcher:

@@ -48,7 +48,7 @@ class SessionChange(NamedTuple):
     address: Address
     prompted: str = ""  # set if the person may have typed a new prompt
     is_new_fork: bool = False  # it has just joined other processes on its conversation
-    has_arrived: bool = False
+    has_arrived: bool = False  # it is new, and not merely found again after a restart
     began_turn: bool = False
 
 
@@ -178,7 +178,7 @@ class Sessions:
             if not claimed:
                 self._names.claim(Claim(session.address, adapter.name, info.process))
             self._remember(session)
-        self._tell(SessionChange(session.address, info.prompted, bool(others and not claimed), has_arrived=True))
+        self._tell(SessionChange(session.address, info.prompted, bool(others and not claimed), has_arrived=not claimed))
 
     def _update(self, session: Session, info: SessionInfo) -> None:
         if (before := session.info) == info:

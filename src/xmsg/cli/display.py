@@ -105,13 +105,6 @@ def asked(result: shapes.Asked, name: str) -> None:
         print((escape(answer) if sys.stdout.isatty() else answer).removesuffix("\n"))
 
 
-def started(result: shapes.Started) -> None:
-    sent(result)
-    if blocked := result.get("blocked"):
-        print(line(f"It cannot take the message yet: {blocked}"))
-    print(f"Open it with: {line(result['attach'])}")
-
-
 def replies(result: shapes.Replies) -> None:
     for one in result["messages"]:
         print(_standing(one))

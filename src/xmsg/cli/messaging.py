@@ -1,14 +1,12 @@
 """The commands that send and read messages."""
 
-import os
 from typing import Annotated
 
 import typer
 
 from xmsg.cli import display, shortcuts
-from xmsg.cli.options import AsJson, File, From, Key, MessageId, MessageIds, Text, To, Urgent, Wait
+from xmsg.cli.options import AsJson, File, From, Key, MessageId, MessageIds, Target, Text, To, Urgent, Wait
 from xmsg.cli.running import ask, print_json, read_text, refusals, warn_of_unread_input
-from xmsg.client import shipped
 from xmsg.client.calls import ASK_WAIT, Client
 
 app = typer.Typer()
@@ -51,7 +49,7 @@ def send(
 
 @app.command("ask")
 def ask_(
-    to: Annotated[str, typer.Argument(metavar="TO", help="An address, name, title, id prefix or harness.")],
+    to: Target,
     text: Text = None,
     file: File = None,
     wait: Wait = ASK_WAIT,
@@ -105,24 +103,3 @@ def listen(
     with refusals(as_json), Client() as client:
         for message in client.listen(name):
             print_json(message)
-
-
-@app.command()
-def start(
-    harness: Annotated[str, typer.Argument(metavar="HARNESS", help=f"One of: {', '.join(shipped.names())}.")],
-    text: Text = None,
-    file: File = None,
-    cwd: Annotated[str, typer.Option(help='Its folder. Default: this one. "new" makes an empty one.')] = "",
-    title: Annotated[str, typer.Option(help="Its title.")] = "",
-    name: From = "",
-    key: Key = "",
-    as_json: AsJson = False,
-) -> None:
-    """Open a new session, with the text as its first message."""
-    folder = cwd if cwd == "new" else os.path.abspath(os.path.expanduser(cwd))
-    ask(
-        lambda client: client.start(harness, read_text(text, file), cwd=folder, title=title, key=key),
-        display.started,
-        as_json,
-        name,
-    )

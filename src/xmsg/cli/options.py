@@ -15,7 +15,9 @@ def _complete_target(incomplete: str) -> list[str]:
             recipients = client.list()["recipients"]
     except Refused:
         recipients = []
-    words = (word for one in recipients for word in (one["title"], one["harness"], one["address"]) if word)
+    words = (
+        word for one in recipients for word in (one.get("name"), one["title"], one["harness"], one["address"]) if word
+    )
     known = dict.fromkeys([*map(escape, words), "all", "user"])
     return [word for word in known if word.lower().startswith(incomplete.lower())]
 
@@ -33,8 +35,14 @@ To = Annotated[
     str,
     typer.Argument(
         metavar="TO",
-        help="An address, title, id prefix or harness; or all, user or stop. Separate several with commas.",
+        help="An address, name, title, id prefix, harness or branch; or all, user or stop. Several take commas.",
         autocompletion=_complete_target,
+    ),
+]
+Target = Annotated[
+    str,
+    typer.Argument(
+        metavar="TARGET", help="An address, name, title, id prefix, harness or branch.", autocompletion=_complete_target
     ),
 ]
 MessageIds = Annotated[

@@ -105,8 +105,35 @@ class Client:
         result: shapes.Inbox = self._take("inbox", "messages", wait=wait)
         return result
 
-    def start(self, harness: str, text: str, *, cwd: str = "", title: str = "", key: str = "") -> shapes.Started:
-        result: shapes.Started = self._take("start", "replies", key, harness=harness, text=text, cwd=cwd, title=title)
+    def start(
+        self,
+        harness: str = "",
+        text: str = "",
+        *,
+        cwd: str = "",
+        title: str = "",
+        worktree: str = "",
+        model: str = "",
+        resume: str = "",
+        wait: float = 0,
+        key: str = "",
+    ) -> shapes.Started:
+        """Open a session with `text` as its task; or reopen the parked one that `resume` names."""
+        fields = _given(cwd=cwd, title=title, worktree=worktree, model=model, resume=resume, wait=wait)
+        result: shapes.Started = self._take("start", "replies", key, harness=harness, text=text, **fields)
+        return result
+
+    def close_session(self, target: str) -> shapes.Worker:
+        """The `close` operation. `close()` ends this client's connection."""
+        result: shapes.Worker = self._take("close", "replies", target=target)
+        return result
+
+    def name(self, target: str, name: str) -> shapes.Named:
+        result: shapes.Named = self.call("name", target=target, name=name)
+        return result
+
+    def allow(self, target: str, passes: int | None = None) -> shapes.Allowed:
+        result: shapes.Allowed = self.call("allow", target=target, passes=passes)
         return result
 
     def show(self, message_id: str) -> shapes.Record:

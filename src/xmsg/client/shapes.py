@@ -15,6 +15,9 @@ class Identity(TypedDict):
 class Recipient(Identity):
     status: str
     reason: NotRequired[str]
+    name: NotRequired[str]
+    started_by: NotRequired[str]
+    attach: NotRequired[str]
     repository: NotRequired[str | None]
     queued: NotRequired[int]
 
@@ -58,7 +61,23 @@ class Sent(TypedDict):
     note: NotRequired[str]
 
 
-class Started(Sent):
+class Worker(Sent):
+    address: str
+    cwd: str | None
+    branch: str | None
+
+
+class Named(TypedDict):
+    address: str
+    name: str
+
+
+class Allowed(TypedDict):
+    passes: int
+    told: list[str]
+
+
+class Started(Worker):
     attach: str
     blocked: NotRequired[str]
 

@@ -88,6 +88,7 @@ class Recipient(NamedTuple):
     repository: str = ""
     branch: str = ""
     takes_urgent: bool = False
+    worktree: str = ""
 
     @property
     def address(self) -> Address:

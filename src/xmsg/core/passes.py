@@ -29,6 +29,6 @@ def next_pass(turn: Pass, between: Pass | None, epoch: int, limit: int) -> Pass:
         raise Refusal(
             Code.TOO_MANY_PASSES,
             f"Agents have passed {limit} messages in a row with no prompt from the person.",
-            "Do not retry. Tell your user where things stand; a prompt from them lets the exchange go on.",
+            "Do not retry. Tell your user where things stand; their next prompt, or `xmsg allow`, lets it go on.",
         )
     return Pass(turn.chain, epoch, number)

@@ -33,16 +33,24 @@ def read_target(text: str, here: str, is_peer: Callable[[str], bool]) -> Target:
     return Target(word.lower() if word.lower() in RESERVED_NAMES else word, node)
 
 
-def match(word: str, sessions: Iterable[Recipient], sender: Address, repository: str, here: str) -> Recipient | None:
-    """The one session with this title, else this id prefix, else this harness (narrowed to `repository`)."""
+def match(
+    word: str, sessions: Iterable[Recipient], sender: Address, here: str, repository: str = "", worktree: str = ""
+) -> Recipient | None:
+    """The one session with this title, else this id prefix, else this harness, else on this branch.
+
+    The last two prefer the sender's own worktree, and then its repository.
+    """
     word = word.casefold()
     others = [one for one in sessions if one.party.kind is Kind.SESSION and one.address != sender]
-    of_harness = [one for one in others if one.party.harness == word]
+    alike = [one for one in others if one.party.harness == word] or [
+        one for one in others if one.branch.casefold() == word
+    ]
     found = (
         [one for one in others if one.party.title.strip().casefold() == word]
         or [one for one in others if len(word) >= SHORTEST_PREFIX and one.address.name.casefold().startswith(word)]
-        or [one for one in of_harness if repository and one.repository == repository]
-        or of_harness
+        or [one for one in alike if worktree and one.worktree == worktree]
+        or [one for one in alike if repository and one.repository == repository]
+        or alike
     )
     if len(found) > 1:
         shown = found[:_MOST_CANDIDATES]
@@ -73,7 +81,12 @@ def not_found(word: str, known: Sequence[Recipient], here: str) -> Refusal:
 
 
 def _named(recipients: Iterable[Recipient], here: str) -> str:
-    return ", ".join(
-        f"{one.address.at(here)} ({quoted(one.party.title)})" if one.party.title else one.address.at(here)
-        for one in recipients
-    )
+    def named(one: Recipient) -> str:
+        facts = (
+            one.party.title and quoted(one.party.title),
+            one.cwd and f"in {one.cwd}",
+            one.branch and f"on {one.branch}",
+        )
+        return one.address.at(here) + f" ({' '.join(filter(None, facts))})" * any(facts)
+
+    return ", ".join(map(named, recipients))

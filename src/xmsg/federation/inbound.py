@@ -44,7 +44,7 @@ class Inbound:
     def find(self, peer: Peer, word: str, repository: str = "") -> Recipient:
         """Whom `word` names here. A peer that may not list gets no hints, and must give the whole address."""
         if Permission.LIST in peer.allow:
-            return self._bus.resolve(word, _NOBODY, repository if peer.own else "")
+            return self._bus.resolve(word, _NOBODY, repository if peer.own else "", with_folders=peer.own)
         try:
             return self._exactly(parse(word.lower()))
         except ValueError:

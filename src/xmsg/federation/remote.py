@@ -117,7 +117,7 @@ class PeerQueries(Remote):
         if exact := next((one for one in known if str(one.address).lower() == f"{word.lower()}@{peer.name}"), None):
             return exact
         recipients = [Recipient(party, Status.UNREACHABLE) for party in known]
-        if found := targets.match(word, recipients, USER.address, "", self._context.settings.node):
+        if found := targets.match(word, recipients, USER.address, self._context.settings.node):
             return found.party
         with suppress(ValueError):
             if not (address := parse(word)).node:

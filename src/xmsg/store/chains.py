@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from xmsg.core.addresses import Address
+from xmsg.core.addresses import Address, parse
 from xmsg.core.passes import Pass
 from xmsg.store.database import Database
 
@@ -55,6 +55,29 @@ class Chains:
         among = "" if member is None else "AND id IN (SELECT chain FROM chain_members WHERE name = ?)"
         sql = f"UPDATE chains SET epoch = epoch + 1, passes = 0 WHERE passes > 0 {among} RETURNING id, epoch"
         return [Pass(*row) for row in self._db.write(sql, *filter(None, [member])).fetchall()]
+
+    def refuse(self, chain: str, address: Address) -> None:
+        sql = "INSERT OR IGNORE INTO refusals SELECT id, epoch, ? FROM chains WHERE id = ?"
+        self._db.write(sql, str(address), chain)
+
+    def refused(self) -> list[tuple[str, Address]]:
+        """Each chain that is at its limit now, with each agent that it has refused."""
+        sql = "SELECT chain, address FROM refusals JOIN chains ON (id, chains.epoch) = (chain, refusals.epoch)"
+        return [(chain, parse(address)) for chain, address in self._db.rows(sql)]
+
+    def has_member(self, chain: str, name: str) -> bool:
+        return bool(self._db.row("SELECT 1 FROM chain_members WHERE chain = ? AND name = ?", chain, name))
+
+    def allowance(self, chain: str, epoch: int) -> int:
+        return int(self._db.value("SELECT passes FROM allowances WHERE chain = ? AND epoch = ?", chain, epoch) or 0)
+
+    def allow(self, chain: str, passes: int) -> None:
+        self._db.write("DELETE FROM refusals WHERE chain = ?", chain)
+        self._db.write(
+            """INSERT INTO allowances SELECT id, epoch, ?2 FROM chains WHERE id = ?1
+               ON CONFLICT DO UPDATE SET passes = passes + ?2""",
+            *(chain, passes),
+        )
 
     def shift_times(self, seconds: float) -> None:
         self._db.write("UPDATE chains SET used_at = used_at + ?", seconds)

@@ -1,12 +1,14 @@
 """Who can be written to: conversations and mailboxes, with their claims, subagents and starts."""
 
-from typing import NamedTuple
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from xmsg.core.addresses import Address, Kind, Party
+from xmsg.core.addresses import Address, Kind, Party, parse
 from xmsg.core.messages import Process
 from xmsg.store.database import Database, Row
 
-_SELECT = "SELECT name, kind, harness, title, cwd, seen_at, highest_fork, cleared FROM names"
+_SELECT = "SELECT name, kind, harness, title, cwd, seen_at, highest_fork, cleared, alias FROM names"
 
 
 class Known(NamedTuple):
@@ -15,6 +17,18 @@ class Known(NamedTuple):
     seen_at: float
     highest_fork: int
     is_cleared: bool  # it is parked because its process went on with another conversation
+    alias: str
+
+
+class Start(NamedTuple):
+    """A session that xmsg opened."""
+
+    conversation: str
+    starter: Address
+    attach: str
+    handle: Mapping[str, Any]
+    process: Process | None
+    is_closed: bool = False  # or opened again by someone else, and so theirs
 
 
 class Limit(NamedTuple):
@@ -47,12 +61,20 @@ class Names:
         """Ignores case."""
         return _known(row) if (row := self._db.row(f"{_SELECT} WHERE name = ?", name)) else None
 
+    def with_alias(self, alias: str) -> Known | None:
+        return _known(row) if (row := self._db.row(f"{_SELECT} WHERE alias = ?", alias)) else None
+
+    def set_alias(self, conversation: str, alias: str) -> None:
+        """It moves from whoever had it. An empty one takes this conversation's away."""
+        self._db.write("UPDATE names SET alias = NULL WHERE alias = ?", alias)
+        self._db.write("UPDATE names SET alias = ? WHERE name = ?", alias or None, conversation)
+
     def of_kind(self, kind: Kind) -> list[Known]:
         return [_known(row) for row in self._db.rows(f"{_SELECT} WHERE kind = ? ORDER BY seen_at DESC", kind)]
 
     def remember(self, party: Party, cwd: str, now: float) -> None:
         self._db.write(
-            """INSERT INTO names VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 0) ON CONFLICT DO UPDATE SET cleared = 0,
+            """INSERT INTO names VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 0, NULL) ON CONFLICT DO UPDATE SET cleared = 0,
                (kind, harness, title, cwd, seen_at, highest_fork) = (?2, ?3, ?4, ?5, ?6, max(highest_fork, ?7))""",
             *(party.address.name, party.kind, party.harness, party.title, cwd, now, party.address.fork),
         )
@@ -112,22 +134,33 @@ class Names:
             self._db.write(sql, name, child.name)
         self._db.write("INSERT OR REPLACE INTO subagents VALUES (?, ?, ?, ?, ?, ?)", name, agent_id, fork, *child[1:])
 
-    def add_start(self, conversation: str, attach: str, process: Process | None) -> None:
-        sql = "INSERT OR REPLACE INTO starts VALUES (?, ?, ?, ?)"
-        self._db.write(sql, conversation, attach, *(process or (None, None)))
+    def save_start(self, start: Start) -> None:
+        self._db.write(
+            "INSERT OR REPLACE INTO starts VALUES (?, ?, ?, ?, ?, ?, ?)",
+            *(start.conversation, start.attach, *(start.process or (None, None))),
+            *(str(start.starter), json.dumps(dict(start.handle)), start.is_closed),
+        )
 
-    def starts(self) -> dict[str, Process | None]:
-        rows = self._db.rows("SELECT conversation, pid, start FROM starts")
-        return {conversation: Process(pid, start) if pid else None for conversation, pid, start in rows}
+    def start(self, conversation: str) -> Start | None:
+        row = self._db.row("SELECT * FROM starts WHERE conversation = ?", conversation)
+        return _start(row) if row else None
 
-    def attach_command(self, conversation: str) -> str:
-        return self._db.value("SELECT attach FROM starts WHERE conversation = ?", conversation) or ""
+    def open_starts(self) -> list[Start]:
+        return [_start(row) for row in self._db.rows("SELECT * FROM starts WHERE NOT closed")]
 
     def _children(self, where: str, *values: object) -> list[Child]:
         sql = f"SELECT conversation, fork, id, name, agent_type, active FROM subagents WHERE {where}"
         return [Child(Address(*row[:3]), row[3], row[4], bool(row[5])) for row in self._db.rows(sql, *values)]
 
 
+def _start(row: Row) -> Start:
+    conversation, attach, pid, start, starter, handle, closed = row
+    process = Process(pid, start) if pid else None
+    return Start(conversation, parse(starter), attach, json.loads(handle), process, bool(closed))
+
+
 def _known(row: Row) -> Known:
-    name, kind, harness, title, cwd, seen_at, highest_fork, cleared = row
-    return Known(Party(Address(name), Kind(kind), harness, title), cwd, seen_at, highest_fork, bool(cleared))
+    name, kind, harness, title, cwd, seen_at, highest_fork, cleared, alias = row
+    return Known(
+        Party(Address(name), Kind(kind), harness, title), cwd, seen_at, highest_fork, bool(cleared), alias or ""
+    )

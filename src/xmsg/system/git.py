@@ -11,6 +11,7 @@ _LONGEST_READ = 0.2  # seconds
 class Checkout(NamedTuple):
     repository: str = ""  # the same for all of its worktrees; outside git, the folder itself
     branch: str = ""
+    worktree: str = ""  # the top folder of this checkout
 
 
 _readers: dict[str, threading.Thread] = {}
@@ -47,7 +48,7 @@ def _read(cwd: str) -> Checkout:
     common = os.path.normpath(os.path.join(git, _first_line(os.path.join(git, "commondir"))))
     head = _first_line(os.path.join(git, "HEAD"))
     branch = head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else head[:8]
-    return Checkout(common.removesuffix(f"{os.sep}.git"), branch)
+    return Checkout(common.removesuffix(f"{os.sep}.git"), branch, folder)
 
 
 def _first_line(file: str) -> str:

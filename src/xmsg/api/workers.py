@@ -1,0 +1,61 @@
+"""The operations with which a lead, or the person, runs other sessions."""
+
+from xmsg.api import arguments, messaging, views
+from xmsg.api.calls import Call
+from xmsg.bus.bus import Caller, StartOptions, Submission
+from xmsg.core.addresses import Address, Recipient
+from xmsg.core.errors import Code, Json, Refusal, quoted
+from xmsg.core.targets import read_target
+
+_NOBODY = Address("")
+
+
+async def start(call: Call, wanted: arguments.Start) -> Json:
+    bus, caller = call.bus, await call.caller()
+    parked = await _local(call, caller, wanted.resume) if wanted.resume else None
+    options = StartOptions(
+        wanted.harness, wanted.cwd, wanted.title, wanted.worktree.strip(), wanted.model, parked, call.evidence.env
+    )
+    opened = await bus.start(Submission(caller, wanted.text, key=call.key), options)
+    result = await messaging.with_answers(call, caller, opened.sent, wanted.wait)
+    return {**result, **_place(call, opened.session), "attach": opened.attach, **views.optional(blocked=opened.blocked)}
+
+
+async def close(call: Call, wanted: arguments.Close) -> Json:
+    caller = await call.caller()
+    closed, requests = await call.bus.close(caller, (await _local(call, caller, wanted.target)).party)
+    own = [one for one in requests if one.sender.address == caller.address]
+    result = await messaging.answers(call, caller, own, 0) if own else {"messages": [], "replies": []}
+    return {**result, **_place(call, closed)}
+
+
+async def name(call: Call, wanted: arguments.Name) -> Json:
+    session = await _local(call, await call.caller(), wanted.target)
+    call.bus.give_name(session.party, wanted.name.strip())
+    await call.bus.stored()
+    return {"address": call.bus.context.show(session.address), "name": views.name_of(call.bus, session)}
+
+
+async def allow(call: Call, wanted: arguments.Allow) -> Json:
+    bus, caller = call.bus, await call.caller()
+    passes = wanted.passes or bus.context.settings.passes
+    told = await bus.allow(caller, (await _local(call, caller, wanted.target)).address, passes)
+    return {"passes": passes, "told": [bus.context.show(one) for one in told]}
+
+
+async def _local(call: Call, caller: Caller, text: str) -> Recipient:
+    bus = call.bus
+    target = read_target(text, bus.context.settings.node, bus.context.remote.knows)
+    if target.node:
+        raise Refusal(Code.DENIED, f"{quoted(text)} is on another node.", f"Do that on {target.node}.")
+    await bus.refresh()
+    is_self = target.word == str(caller.address)  # a session may name itself
+    return bus.resolve(target.word, _NOBODY if is_self else caller.address, caller.cwd)
+
+
+def _place(call: Call, session: Recipient) -> Json:
+    return {
+        "address": call.bus.context.show(session.address),
+        "cwd": session.cwd or None,
+        "branch": session.branch or None,
+    }
