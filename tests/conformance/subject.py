@@ -154,3 +154,10 @@ class ScriptedAgent:
 
     def resume(self) -> None:
         self.session = self.session.resume()
+
+
+class PluginAgent(ScriptedAgent):
+    """Its tools come from a plugin, and so have no MCP prefix."""
+
+    def step(self, tool: str, arguments: Json) -> Step:
+        return call(f"xmsg_{tool}", arguments)

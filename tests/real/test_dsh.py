@@ -1,14 +1,15 @@
 """What is peculiar to DeepSeek Harness, on the real one. The promises it shares with the others are in conformance/."""
 
-import json
 import re
 import shutil
 
 import pytest
 
+from tests.real import plugin_scenes as scenes
+from tests.real.plugin_scenes import ask, noting
 from tests.rig import dsh
 from tests.rig.model import Gate, call, fail, say
-from tests.rig.node import message_id, only
+from tests.rig.node import message_id, only, refused
 from tests.rig.steps import framed_id
 from tests.rig.world import PATIENCE, wait
 
@@ -24,19 +25,6 @@ def open_session(node, web=None):
     session = dsh.start(node.world, web=web)
     node.wait_status(session.id, "idle")
     return session
-
-
-def ask(node, session, text):
-    return node.call("send", to=session.id, text=text, wait=PATIENCE, from_="script")
-
-
-def noting(results, then=None):
-    def step(request):
-        text = request.tool_result
-        results.append(json.loads(text[text.index("{") :]))
-        return then or say("ok")
-
-    return step
 
 
 def tool_names(request):
@@ -55,7 +43,7 @@ def test_sessions_and_subagents_of_one_process_are_told_apart(node, world):
     reply = only(only(wait(lambda: results))["replies"])
     assert (reply["from"], reply["text"]) == (node.address(two.id), "pong")
     assert node.address(one.id) in two.saw(answering).new_text
-    assert len(tool_names(one.requests()[0])) == 6
+    assert len(tool_names(one.requests()[0])) == len(node.call("tools")["tools"])
 
     # A subagent has its own address and mail, and its parent is idle meanwhile.
     gate, results = Gate(call("xmsg_inbox")), []
@@ -88,17 +76,9 @@ def test_turns_that_do_not_run_their_course(node, world):
     install(node)
     session = open_session(node)
 
-    failed = ask(node, session, world.script(fail()))
-    assert (failed["ended"], failed["replies"]) == ("turn_ended", [])
-
-    # The person steers the turn, which makes its answer theirs.
-    gate = Gate(call("xmsg_list"))
-    steered = node.send(session.id, world.script(gate, say("private")), from_="script")
-    session.wait(gate.reached.is_set)
-    session.type("and one more thing", mode="steer")
-    gate.open()
-    answer = node.call("replies", message_id=steered, wait=PATIENCE, from_="script")
-    assert (answer["ended"], answer["replies"]) == ("turn_ended", [])
+    scenes.turns_end_with_their_outcomes(node, session, lambda text: session.type(text, mode="steer"))
+    limit = fail(status=429, headers={"retry-after": 7200})
+    assert "RATE_LIMIT" in scenes.a_limit_holds_later_mail(node, session, limit)
 
     # A question to the person shows as waiting. Prompts left queued by a cancel are not set running by mail.
     session.type(world.script(call("ask_user_question", {"questions": [{"id": "q", "question": "Which?"}]})))
@@ -110,6 +90,52 @@ def test_turns_that_do_not_run_their_course(node, world):
     assert not session.requests("left in the queue")
     session.type("carry on")
     node.wait_state(held)
+
+    scenes.a_kill_is_an_exit(node, session)
+
+
+def test_urgent_mail_and_a_log_that_is_replaced(node, world):
+    install(node)
+    session = open_session(node)
+    scenes.urgent_mail_joins_the_turn_once(node, session)
+
+    # As a sync tool does it.
+    shutil.copy(session.log_file, copy := world.root / "copy")
+    copy.replace(session.log_file)
+    for text in ("after the copy", "and another"):
+        assert scenes.outcome(node, node.send(session.id, text, from_="script")) == "answered"
+    assert scenes.times_seen(session, "after the copy") == 1
+
+
+def test_a_worker_is_started_closed_and_resumed(node, world):
+    install(node)
+    usual = open_session(node)
+    with refused("bad_request") as caught:
+        node.cli("start", "dsh", "never", "--model", "no-such-model")
+    ask(node, usual, "before")
+    default = usual.saw("before").body["model"]
+    model = next(name for name in re.findall(r"deepseek[\w.-]+", caught.value.remedy) if name != default)
+
+    scenes.a_worker_is_started_closed_and_resumed(node, "dsh", model)
+    later = open_session(node, usual.web)
+    ask(node, later, "afterwards")
+    assert later.saw("afterwards").body["model"] == default
+
+
+def test_a_session_of_another_folder_takes_part_and_is_resumed_there(node, world):
+    install(node)
+    (folder := world.home / ".dsh-job").mkdir()
+    assert node.run("install", "dsh", env={"DSH_HOME": str(folder)}).returncode == 0
+    open_session(node)
+    session = dsh.start(world, env={"DSH_HOME": str(folder)})
+    node.wait_status(session.id, "idle")
+    assert only(ask(node, session, world.script(say("from the job")))["replies"])["text"] == "from the job"
+
+    session.stop()
+    node.wait_status(session.id, "parked")
+    node.cli("start", "dsh", "back again", "--resume", session.id)
+    session.saw("back again")
+    assert "RUN:" in "".join(item.text for item in session.requests()[-1].items)
 
 
 @pytest.mark.settings(send_as_me=True, passes=2)

@@ -1,13 +1,11 @@
-// xmsg's plugin for DeepSeek Harness, on the protocol of docs/plugins.md.
-// config: {command: ["/abs/xmsg"], replyOnly: false}
+// xmsg's plugin for DeepSeek Harness. config: {command: ["/abs/xmsg"], replyOnly: false}
 //
-// One file and Node builtins only: a plugin loaded by path cannot resolve dsh's own packages. It keeps nothing that the
-// session's log cannot give back, so dsh, the plugin and the daemon may each restart at any time.
-import { execFile } from 'node:child_process'
-import { randomUUID } from 'node:crypto'
-import { mkdtempSync, rmSync, symlinkSync } from 'node:fs'
-import net from 'node:net'
+// It keeps nothing that the session's log cannot give back, so dsh, the plugin and the daemon may each restart at any time.
+import { homedir } from 'node:os'
+import { resolve } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
+import { Client } from '../plugin/client.mjs'
+import { textOf, traceRows, UNCONFIRMED } from '../plugin/trace.mjs'
 
 export const name = 'xmsg'
 export const inject = ['agents', 'tools']
@@ -17,258 +15,52 @@ const HARNESS = {
   label: 'DeepSeek Harness',
   frames: ['<system-reminder'],
   speaks_as_user: true,
-  result_chars: 40_000, // dsh moves a result of more than 50,000 characters to a file
+  result_chars: 25_000, // dsh moves a result of more than 50,000 UTF-16 units to a file, and a character may be two
   session_variable: 'DSH_SESSION_ID',
 }
-const TOOL_PREFIX = 'xmsg_' // dsh has a `send_message` and a `list_agents` of its own
-const FIRST_TOOLS_MS = 5_000 // how long dsh's start may wait, so that the first prompt has the tools
-const CALL_RETRY_MS = 15_000 // how long a tool call waits for a daemon that is restarting
-const RECONNECT_MS = 500 // a failed connect costs microseconds
-const LOCATE_MS = 30_000 // running `xmsg status` costs far more
+const SERVICES_MS = 15_000 // how long a dsh that is starting may take to load its other plugins
 
 export async function apply(ctx, config) {
-  const daemon = new Daemon(config?.command ?? ['xmsg'])
-  const tools = new Tools(ctx, daemon, config?.replyOnly === true)
   const sessions = new Sessions(ctx)
-  const link = new Link(daemon, {
-    features: ['stored', ...(isInteractive(ctx) ? ['start'] : [])],
-    sessions: () => sessions.describe(tools.registered),
-    requests: { deliver: (it) => deliver(ctx, it), trace: (it) => trace(ctx, it), start: (it) => start(ctx, it) },
-    attached: () => tools.update().then(() => link.announce()),
-  })
-  sessions.onChange(() => link.announce())
-  ctx.on('agent/created', () => void (tools.registered || link.refresh())) // xmsg may have been enabled since
-  ctx.effect(() => () => link.close())
-
-  const timeout = new AbortController()
-  await Promise.race([link.open(), sleep(FIRST_TOOLS_MS, null, { signal: timeout.signal })])
-  timeout.abort()
-}
-
-// The daemon
-
-class Daemon {
-  socket = ''
-  trouble = ''
-
-  constructor(command) {
-    this.command = command
-  }
-
-  /** Learns where the socket is, which also starts the daemon if the settings allow that. */
-  locate() {
-    const [program, ...args] = this.command
-    return new Promise((resolve) => {
-      execFile(program, [...args, 'status', '--json'], { timeout: LOCATE_MS }, (error, output) => {
-        const status = parsed(output)
-        this.socket = status?.socket ?? this.socket
-        this.trouble = error ? (status?.detail ?? error.message) : ''
-        resolve()
-      })
-    })
-  }
-
-  /** Not `readline`, which also breaks lines at U+2028. */
-  connect(onFrame, signal) {
-    let rest = ''
-    return byShortPath(this.socket, (path) => net.connect({ path, signal }))
-      .setEncoding('utf8')
-      .on('error', () => {}) // `close` follows
-      .on('data', (chunk) => {
-        const lines = (rest + chunk).split('\n')
-        rest = lines.pop()
-        for (const frame of lines.map(parsed)) if (frame) onFrame(frame)
-      })
-  }
-
-  /** The answer, or undefined if none came. Closing the connection is what cancels a call. */
-  ask(frame, signal) {
-    if (!this.socket) return Promise.resolve()
-    return new Promise((resolve) => {
-      const connection = this.connect((answer) => {
-        resolve(answer)
-        connection.end()
-      }, signal)
-      connection.on('close', () => resolve())
-      write(connection, frame)
-    })
-  }
-
-  /** Like `ask`, but outlives a restart: the key makes a repeat safe. */
-  async call(frame, signal) {
-    const keyed = { ...frame, idempotency_key: randomUUID() }
-    let answer = await this.ask(keyed, signal)
-    for (const deadline = Date.now() + CALL_RETRY_MS; !answer && Date.now() < deadline; ) {
-      signal?.throwIfAborted()
-      await this.locate()
-      if (!(answer = await this.ask(keyed, signal))) await sleep(RECONNECT_MS, null, { signal })
-    }
-    const detail = `The xmsg daemon does not answer. ${this.trouble}`.trim()
-    return answer ?? { status: 'error', error: 'unavailable', detail, remedy: 'Ask your user to run `xmsg doctor`.' }
-  }
-}
-
-/** The attached connection. It comes back when the daemon does, but never restarts one that was stopped. */
-class Link {
-  #connection
-  #timer
-  #due = false
-  #closed = false
-
-  constructor(daemon, plugin) {
-    Object.assign(this, { daemon, plugin })
-  }
-
-  /** Resolves once the first try is over. */
-  async open() {
-    if (!this.daemon.socket) await this.daemon.locate()
-    if (this.#closed) return
-    if (!this.daemon.socket) {
-      warn(`cannot find the daemon: ${this.daemon.trouble}`)
-      return this.#retry(LOCATE_MS)
-    }
-    await new Promise((resolve) => {
-      let refused = false
-      const connection = this.daemon.connect((frame) => {
-        if (frame.request) this.#answer(connection, frame)
-        else if (frame.status === 'ok') this.refresh().then(resolve)
-        else {
-          refused = true
-          warn(`${frame.detail} ${frame.remedy}`)
-        }
-      })
-      connection.unref().on('connect', () => {
-        this.#connection = connection
-        const hello = { harness: HARNESS, features: this.plugin.features, sessions: this.#sessions() }
-        write(connection, { action: 'attach', adapter: 'plugin', ...hello })
-      })
-      connection.on('close', () => {
-        this.#connection = undefined
-        this.#retry(refused ? LOCATE_MS : RECONNECT_MS)
-        resolve()
-      })
-    })
-  }
-
-  async refresh() {
-    if (this.#connection) await this.plugin.attached().catch(warn)
-  }
-
-  /** Tells the daemon of all that has changed in this tick. */
-  announce() {
-    if (!this.#due) setImmediate(() => this.#flush())
-    this.#due = true
-  }
-
-  close() {
-    this.#closed = true
-    clearTimeout(this.#timer)
-    this.#connection?.destroy()
-    this.#connection = undefined
-  }
-
-  #flush() {
-    if (this.#due && this.#connection) write(this.#connection, { event: 'sessions', sessions: this.#sessions() })
-    this.#due = false
-  }
-
-  /** Called from timers and sockets, where an exception would end dsh. */
-  #sessions() {
-    try {
-      return this.plugin.sessions()
-    } catch (error) {
-      warn(error)
-      return []
-    }
-  }
-
-  #retry(delay) {
-    if (!this.#closed) this.#timer = setTimeout(() => this.open().catch(warn), delay).unref()
-  }
-
-  async #answer(connection, { request, id, ...fields }) {
-    let answer
-    try {
-      answer = await this.plugin.requests[request](fields)
-    } catch (error) {
-      answer = { error: String(error?.message ?? error) }
-    }
-    this.#flush() // an answer must not overtake the change that explains it
-    write(connection, { id, ...answer })
-  }
-}
-
-/** A socket's address holds about 100 bytes. Node has made the system call by the time `connect` returns. */
-function byShortPath(path, connect) {
-  if (Buffer.byteLength(path) < 100) return connect(path)
-  const folder = mkdtempSync('/tmp/xmsg-')
-  try {
-    symlinkSync(path, `${folder}/socket`)
-    return connect(`${folder}/socket`)
-  } finally {
-    rmSync(folder, { recursive: true })
-  }
-}
-
-function write(connection, frame) {
-  connection.write(JSON.stringify(frame) + '\n')
-}
-
-function warn(trouble) {
-  console.warn(`xmsg: ${trouble}`)
-}
-
-function parsed(text) {
-  try {
-    return JSON.parse(text)
-  } catch {
-    return undefined
-  }
-}
-
-// Tools
-
-class Tools {
-  #listing = ''
-  #disposers = []
-  #instructions = ''
-
-  constructor(ctx, daemon, replyOnly) {
-    Object.assign(this, { ctx, daemon, replyOnly })
-    ctx.inject(['systemPrompt'], ({ systemPrompt }) => {
-      const order = systemPrompt.getSectionOrder('MCP_SERVERS')
-      systemPrompt.section({ name: 'xmsg', order, interpolate: false, text: () => this.#instructions })
-    })
-  }
-
-  get registered() {
-    return this.#disposers.length > 0
-  }
-
-  /** Registers again only what has changed, since new tools cost the model its prompt cache. */
-  async update() {
-    const answer = await this.daemon.ask({ action: 'tools', reply_only: this.replyOnly })
-    if (!answer?.tools || JSON.stringify(answer) === this.#listing) return
-    this.#listing = JSON.stringify(answer)
-    for (const dispose of this.#disposers.splice(0)) dispose()
-    for (const tool of answer.tools) this.#disposers.push(this.#register(tool))
-    this.#instructions = this.registered ? `${answer.instructions}\nThe xmsg tools are named ${TOOL_PREFIX}<tool>.` : ''
-  }
-
-  #register({ name: action, description, inputSchema }) {
-    return this.ctx.tools.register({
-      name: TOOL_PREFIX + action,
+  const disposers = []
+  let instructions = ''
+  const register = ({ name, description, inputSchema }) =>
+    ctx.tools.register({
+      name,
       description,
       parameters: inputSchema,
       output: { schema: { type: 'string' }, render: (_args, text) => [{ type: 'text', text }] },
-      execute: async (args, { agent, signal }) => {
-        const caller = { meta: { 'xmsg/session': agent?.id }, context: { env: { PATH: process.env.PATH } } }
-        const { status, ...result } = await this.daemon.call({ ...args, ...caller, action, confirm: 'record' }, signal)
-        if (status !== 'ok') throw new Error(JSON.stringify(result))
-        return JSON.stringify(result)
-      },
+      execute: (args, { agent, signal }) => client.call(name, args, agent?.id, signal),
     })
-  }
+  const client = new Client(
+    {
+      hello: {
+        harness: HARNESS,
+        features: ['stored', ...(isInteractive(ctx) ? ['urgent', 'start', 'model', 'resume', 'close'] : [])],
+        folder: resolve(process.env.DSH_HOME || `${homedir()}/.dsh`),
+      },
+      sessions: () => sessions.describe(),
+      deliver: (request) => deliver(ctx, request),
+      trace: (request) => trace(ctx, request),
+      start: (request) => start(ctx, request),
+      models: async () => ({ models: [...(await modelsByName(ctx)).keys()] }),
+      close: (request) => close(ctx, request).finally(() => client.announce()),
+      tools(tools, text) {
+        for (const dispose of disposers.splice(0)) dispose()
+        disposers.push(...tools.map(register))
+        instructions = text
+      },
+    },
+    config,
+  )
+  ctx.inject(['systemPrompt'], ({ systemPrompt }) => {
+    const order = systemPrompt.getSectionOrder('MCP_SERVERS')
+    systemPrompt.section({ name: 'xmsg', order, interpolate: false, text: () => instructions })
+  })
+  sessions.onChange(() => client.announce())
+  ctx.on('agent/created', () => void (client.hasTools || client.refreshTools())) // xmsg may have been enabled since
+  ctx.effect(() => () => client.close())
+  await client.ready
 }
 
 // Sessions
@@ -286,35 +78,45 @@ const isTyped = ({ type, data }) => type === 'user/message' && data.source.kind 
 const isQuestion = ({ type, data }) => type === 'tool/call' && QUESTION_TOOLS.includes(data.name)
 const isSubagent = (agent) => agent.session.header.origin === 'subagent'
 const isInteractive = (ctx) => !DRIVEN_PROFILES.includes(ctx.get('profileContext')?.name)
-const textOf = (message) => message.content.flatMap((block) => (block.type === 'text' ? [block.text] : [])).join('\n')
+// An archived session stays loaded, but loses what it is sent.
+const isArchived = (ctx, id) => ctx.get('workspaceRegistry')?.archivedSessionIds.includes(id)
+const waitingIn = (agent) => [...agent.inbox.nextStep, ...agent.inbox.nextTurn]
 
 class Sessions {
   #notes = new WeakMap() // what each session's log has said so far
+  #flushed = new WeakMap() // a place between turns, up to which each log is on disk
 
   constructor(ctx) {
     this.ctx = ctx
   }
 
   onChange(changed) {
-    this.ctx.on('agent/created', ({ agent }) => {
-      // A follow-up outlives a crash, but then waits to run ahead of the next prompt. The daemon will offer it again.
-      for (const message of agent.inbox.nextTurn.filter(isOurs)) agent.inbox.remove(message.id)
+    const flushIfIdle = async ({ session, status }) => {
+      const { seq } = session
+      if (status === 'idle' && (await flush(this.ctx, session))) this.#flushed.set(session, seq)
       changed()
+    }
+    this.ctx.on('agent/created', ({ agent }) => {
+      // Mail outlives a crash, but then waits to run ahead of the next prompt. The daemon will offer it again.
+      for (const message of waitingIn(agent).filter(isOurs)) agent.inbox.remove(message.id)
+      flushIfIdle(agent)
     })
     this.ctx.on('agent/disposed', changed)
     this.ctx.on('agent/status', changed)
+    this.ctx.on('agent/status', ({ agent }) => void flushIfIdle(agent))
+    this.ctx.on('domain/changed', changed) // such as an archiving
     this.ctx.on('session/event', (_session, { type }) => void (TELLING_EVENTS.test(type) && changed()))
   }
 
-  describe(hasTools) {
+  describe() {
     const agents = this.ctx.agents.list()
     const running = agents.filter((agent) => isSubagent(agent) && agent.status === 'running')
     return agents
-      .filter((agent) => !isSubagent(agent))
+      .filter((agent) => !isSubagent(agent) && !isArchived(this.ctx, agent.id))
       .map((agent) => {
         try {
           const children = running.filter((child) => this.#rootOf(child) === agent)
-          return { ...this.#session(agent), has_tools: hasTools, subagents: children.map((it) => this.#subagent(it)) }
+          return { ...this.#session(agent), subagents: children.map((it) => this.#subagent(it)) }
         } catch (error) {
           return { id: agent.id, status: 'unreachable', reason: `xmsg cannot read this version of dsh: ${error}` }
         }
@@ -328,7 +130,7 @@ class Sessions {
       id: agent.id,
       title: this.ctx.get('sessionTitle')?.get(session)?.title,
       cwd: this.ctx.get('workingDirectory')?.get(session) ?? session.header.cwd,
-      mark: String(session.seq),
+      mark: `${this.#flushed.get(session) ?? 0} ${session.seq}`, // the second number only makes it new
       prompted,
       hold: holdOn(agent),
       ...this.#status(agent, questions),
@@ -344,7 +146,7 @@ class Sessions {
   #subagent(agent) {
     const label = this.#read(this.#parentOf(agent).session).labels.get(agent.id) ?? ''
     const name = (label.toLowerCase().match(/[a-z0-9_]+/g) ?? []).join('-').slice(0, 64)
-    return { id: agent.id, name, mark: String(agent.session.seq) }
+    return { id: agent.id, name, mark: `0 ${agent.session.seq}` }
   }
 
   #parentOf(agent) {
@@ -378,66 +180,105 @@ function holdOn(agent) {
   return parked ? 'prompts are still queued from an interrupted turn; send or remove them there' : ''
 }
 
-// The daemon's requests
+/** Whether the log is now on disk. */
+async function flush(ctx, session) {
+  try {
+    await ctx.get('sessions').flush(session)
+    return true
+  } catch {
+    return false
+  }
+}
 
-function deliver(ctx, { session, message_id: messageId, text, as_user: asUser }) {
+// Mail
+
+function deliver(ctx, { session, message_id: messageId, text, as_user: asUser, urgent }) {
   const agent = ctx.agents.get(session)
-  if (agent?.status !== 'idle' || holdOn(agent)) throw new Error('it is no longer idle')
+  if (!agent || isArchived(ctx, session)) throw new Error('it is no longer open')
+  if ((agent.status !== 'idle' && !urgent) || holdOn(agent)) throw new Error('it is no longer idle')
   // Never the kind 'plugin', which fails every later turn until dsh restarts. `source` is sent to the model's provider.
   const source = asUser ? { kind: 'user' } : { kind: 'xmsg', messageId }
-  agent.followup({ id: idFor(messageId), role: 'user', content: [{ type: 'text', text }], source })
+  const message = { id: idFor(messageId), role: 'user', content: [{ type: 'text', text }], source }
+  if (agent.status === 'idle') agent.followup(message)
+  else agent.steer(message)
   return { state: 'pending' }
 }
 
-async function trace(ctx, { session, subagent, message_id: messageId, via, mark, withdraw }) {
-  const agent = ctx.agents.get(subagent || session)
-  const id = idFor(messageId)
-  if (withdraw) agent?.inbox.remove(id)
-  const events = agent
-    ? agent.session.snapshotEvents(Math.min(Number(mark), agent.session.seq))
-    : (await ctx.get('sessionQuery').readSession(subagent || session)).events.slice(Number(mark))
-  const found = via === 'turn' ? traceTurn(events, id, agent) : traceResult(events, messageId)
-  if (agent) await ctx.get('sessions').flush(agent.session) // what the daemon is told must outlive a crash
-  return found
+async function trace(ctx, request) {
+  const session = request.subagent || request.session
+  const agent = ctx.agents.get(session)
+  const id = idFor(request.message_id)
+  const from = parseInt(request.mark) || 0
+  if (request.withdraw) agent?.inbox.remove(id)
+  const stored = agent ? [] : (await ctx.get('sessionQuery').readSession(session)).events
+  if (from > (agent ? agent.session.seq : stored.length)) return UNCONFIRMED // an older copy has replaced the log
+  const events = agent ? agent.session.snapshotEvents(from) : stored.slice(from)
+  const found = traceRows(events.flatMap(rowsOf), request, Boolean(agent) && holds(agent, events, id))
+  // What the daemon is told must outlive a crash.
+  return !agent || (await flush(ctx, agent.session)) ? found : { ...found, confirmed: false }
 }
 
-function traceResult(events, messageId) {
-  const texts = events.filter(({ type }) => type === 'tool/result').map(({ data }) => textOf(data.message))
-  const text = texts.find((result) => result.includes(messageId))
-  return text ? { state: 'ended', text } : { state: 'absent' }
+/** A turn takes a message out of the inbox a little before it logs it, and drops it if it is cancelled in between. */
+function holds(agent, events, id) {
+  const inserted = events.findLastIndex(({ data }) => data?.inserted?.some((message) => message.id === id))
+  const isClaimed = agent.status === 'running' && inserted > events.findLastIndex(({ type }) => type === 'turn/end')
+  return isClaimed || waitingIn(agent).some((message) => message.id === id)
 }
 
-function traceTurn(events, id, agent) {
-  const running = agent?.status === 'running'
-  const at = events.findIndex(({ type, data }) => type === 'user/message' && data.id === id)
-  if (at < 0) {
-    // A turn takes a message out of the inbox a little before it logs it, and drops it if it is cancelled in between.
-    const inserted = events.findLastIndex(({ data }) => data?.inserted?.some((message) => message.id === id))
-    const claimed = running && inserted > events.findLastIndex(({ type }) => type === 'turn/end')
-    return { state: claimed || agent?.inbox.nextTurn.some((message) => message.id === id) ? 'pending' : 'absent' }
-  }
-  const text = textOf(events[at].data)
-  const end = events.findIndex(({ type }, index) => index > at && (type === 'turn/end' || type === 'turn/start'))
-  if (end < 0) return { state: running ? 'seen' : 'ended', text }
-  const turn = events.slice(at, end)
-  const personSpoke = turn.some((event) => isTyped(event) || isQuestion(event))
-  const last = turn.findLast(({ type }) => type === 'assistant/message')
-  const answered = last && !personSpoke && events[end].data.reason?.kind === 'completed'
-  return { state: 'ended', text, answer: answered ? textOf(last.data.message) : undefined }
+function rowsOf(event) {
+  const { type, data } = event
+  if (isTyped(event) || isQuestion(event)) return [{ kind: 'typed' }]
+  if (type === 'user/message' && isOurs(data)) return [{ kind: 'mail', id: `m-${data.id.slice(-12)}`, text: textOf(data.content) }]
+  if (type === 'assistant/message') return [{ kind: 'answer', text: textOf(data.message.content) }]
+  if (type === 'tool/result') return [{ kind: 'result', text: textOf(data.message.content) }]
+  return type === 'turn/end' ? [{ kind: 'end', failure: failureOf(data.reason, event.time) }] : []
 }
 
-async function start(ctx, { cwd, title }) {
-  // Plugins load side by side, so a dsh that was started for this request may not have these yet.
-  const { sessionController, workspaceRegistry } = await services(ctx, ['sessionController', 'workspaceRegistry'])
-  const workspace = await workspaceRegistry.create(cwd)
-  const { sessionId } = await sessionController.create({ workspaceId: workspace.id })
+function failureOf({ kind, reason, error }, time) {
+  if (kind === 'completed') return undefined
+  if (kind === 'interrupted' || reason?.kind === 'disposed') return { outcome: 'exited' }
+  if (kind === 'aborted') return { outcome: 'interrupted' }
+  const detail = error ? error.code + (error.status ? `, HTTP ${error.status}` : '') : kind
+  if (!['RATE_LIMIT', 'QUOTA'].includes(error?.code)) return { outcome: 'error', detail }
+  return { outcome: 'limit', detail, resets_at: error.providerRetryAfterMs && (time + error.providerRetryAfterMs) / 1000 }
+}
+
+// Starting and closing
+
+async function start(ctx, { cwd, title, model, resume }) {
+  const { sessionController, workspaceRegistry } = await services(ctx)
+  const selection = model && (await modelsByName(ctx)).get(model)
+  if (model && !selection) throw new Error(`it has no model ${model}`)
+  const sessionId = resume || (await sessionController.create({ workspaceId: (await workspaceRegistry.create(cwd)).id })).sessionId
+  const { agent, error } = await sessionController.resolveAgent(sessionId)
+  if (error) throw error
+  await workspaceRegistry.unarchiveSession(sessionId)
+  // The public `selectModel` would also change the person's default.
+  if (selection) sessionController.agents.selectForNextRequest(agent, selection)
   if (title) await sessionController.rename({ sessionId, title })
   const url = ctx.get('webApp')?.getAdvertisedUrl()
   return { session: sessionId, attach: url && `${process.platform === 'darwin' ? 'open' : 'xdg-open'} ${url}` }
 }
 
-async function services(ctx, names) {
-  for (const deadline = Date.now() + CALL_RETRY_MS; !names.every((it) => ctx.get(it)); await sleep(100)) {
+/** dsh cannot unload one session. Archiving stops its turn, its jobs and its subagents. */
+async function close(ctx, { session }) {
+  await (await services(ctx)).workspaceRegistry.archiveSession(session, { stopActivity: true })
+  await ctx.agents.get(session)?.whenIdle()
+  return {}
+}
+
+/** A bare name means the default provider's model. */
+async function modelsByName(ctx) {
+  const catalog = await (await services(ctx)).sessionController.modelCatalog()
+  const prefix = (provider) => (provider === catalog.default.provider ? '' : `${provider}/`)
+  const named = ({ id: provider, models }) => models.map(({ id }) => [prefix(provider) + id, { provider, model: id }])
+  return new Map(catalog.groups.flatMap(named))
+}
+
+/** Plugins load side by side, so a dsh that was started for a request may not have these yet. */
+async function services(ctx) {
+  const names = ['sessionController', 'workspaceRegistry']
+  for (const deadline = Date.now() + SERVICES_MS; !names.every((it) => ctx.get(it)); await sleep(100)) {
     if (Date.now() > deadline) throw new Error('only `dsh web` can open sessions')
   }
   return Object.fromEntries(names.map((it) => [it, ctx.get(it)]))

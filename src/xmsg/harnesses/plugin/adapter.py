@@ -1,13 +1,14 @@
 """The adapter for every harness that has a plugin."""
 
-import asyncio
 from collections.abc import Collection, Sequence
 
 from xmsg.bus.ports import UNCLEAR, Adapter, Channel, Evidence, Host, Identity, Launch, Rendered, Started, Unreachable
+from xmsg.client import shipped
 from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.messages import Offer, Process
 from xmsg.harnesses import registry
+from xmsg.harnesses.folders import Folders
 from xmsg.harnesses.plugin import start
 from xmsg.harnesses.plugin.frames import PROTOCOL, REMEDY, Attach, Progress, Session, Traced, parse
 from xmsg.harnesses.plugin.plugins import Declined, Plugin, Plugins
@@ -26,7 +27,7 @@ class PluginAdapter(Adapter):
         self._plugins = Plugins()
         self._records = Records(self._plugins)
         self._reported: dict[tuple[str, Process], Session] = {}
-        self._starting = asyncio.Lock()  # two starts at once must share the process that the first one runs
+        self._starter = start.Starter(self._plugins, _SHIPPED)
         self.harnesses: Sequence[Harness] = [program.harness for program in _SHIPPED.values()]
 
     async def refresh(self, info: SessionInfo | None = None) -> None:
@@ -39,6 +40,8 @@ class PluginAdapter(Adapter):
             raise Refusal(Code.BAD_REQUEST, "The harness's process is not the plugin's own or an ancestor.", REMEDY)
         plugin = Plugin(hello, process, channel, self._report)
         await channel.send({"status": "ok", "protocol": PROTOCOL})
+        if plugin.harness.name in _SHIPPED:  # so that its sessions can be resumed once it has gone
+            Folders(plugin.harness.name).add({shipped.table(plugin.harness.name)["variable"]: plugin.folder})
         self._plugins.all.insert(0, plugin)
         try:
             self._report()
@@ -80,7 +83,8 @@ class PluginAdapter(Adapter):
     async def mark(self, info: SessionInfo, child: str = "") -> Json:
         session = self._reported.get((info.conversation, info.process))
         places = {"": session.mark} | {one.id: one.mark for one in session.subagents} if session else {}
-        return Mark(info.harness.name, child, places.get(child, ""))._asdict()
+        folder = next((plugin.folder for plugin in self._plugins.of(info.harness.name, info.process)), "")
+        return Mark(info.harness.name, child, places.get(child, ""), folder)._asdict()
 
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         holders = self._plugins.holding(info.harness.name, info.conversation)
@@ -95,12 +99,13 @@ class PluginAdapter(Adapter):
                 text=rendered.text,
                 sender=rendered.sender,
                 as_user=rendered.as_user,
+                urgent=rendered.is_urgent,
             )
         except Declined:
             raise
         except Unreachable:
             return  # it may have been taken, so the record decides
-        if ack.trace().seen:
+        if ack.trace().seen and ack.confirmed:
             self._records.acked.append(rendered.message_id)
 
     def follow(self, message_id: str, offer: Offer) -> PluginFollower:
@@ -112,9 +117,14 @@ class PluginAdapter(Adapter):
         except Unreachable:
             return False
 
+    async def check_start(self, launch: Launch) -> None:
+        await self._starter.check(launch)
+
     async def start(self, launch: Launch) -> Started:
-        async with self._starting:
-            return await start.start(self._plugins, launch, _SHIPPED.get(launch.harness))
+        return await self._starter.start(launch)
+
+    async def close(self, harness: str, started: Started, info: SessionInfo | None) -> None:
+        await self._starter.close(harness, started, info)
 
 
 ADAPTER = PluginAdapter

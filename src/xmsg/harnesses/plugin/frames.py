@@ -11,10 +11,13 @@ from xmsg.core import escaping
 from xmsg.core.addresses import NAME, RESERVED_NAMES, Status
 from xmsg.core.errors import Json
 from xmsg.core.harness import Harness
+from xmsg.core.outcomes import Failure, Outcome
 
 PROTOCOL = 1
 REMEDY = "Correct the plugin: docs/plugins.md describes its frames."
 _DEFAULTS = Harness(name="", label="")
+_CAUSES = (Outcome.EXITED, Outcome.INTERRUPTED, Outcome.ERROR, Outcome.LIMIT)
+_YEAR_3000 = 32_503_680_000  # a later time is in milliseconds by mistake
 
 
 def _unreserved(name: str) -> str:
@@ -44,6 +47,7 @@ class HarnessFacts(Frame):
     frames: tuple[Annotated[str, Field(min_length=2, max_length=64)], ...] = ()
     speaks_as_user: bool = False
     max_chars: Annotated[int, Field(ge=1000)] = _DEFAULTS.max_chars
+    max_bytes: Annotated[int, Field(ge=1000)] = _DEFAULTS.max_bytes
     result_chars: Annotated[int, Field(ge=1000)] = _DEFAULTS.result_chars
     session_variable: Annotated[str, Field(pattern="^([A-Z0-9_]+_SESSION_ID)?$")] = ""
 
@@ -54,6 +58,7 @@ class HarnessFacts(Frame):
             frames=self.frames,
             speaks_as_user=self.speaks_as_user,
             max_chars=self.max_chars,
+            max_bytes=self.max_bytes,
             result_chars=self.result_chars,
         )
 
@@ -74,13 +79,18 @@ class Session(Frame):
     cwd: Line = ""
     prompted: Line = ""
     has_tools: bool | None = None
+    one_shot: bool = False
     mark: Line = ""
     subagents: tuple[Child, ...] = ()
 
 
 class Feature(StrEnum):
-    START = "start"
     STORED = "stored"
+    URGENT = "urgent"
+    START = "start"
+    MODEL = "model"
+    RESUME = "resume"
+    CLOSE = "close"
 
 
 class Attach(Frame):
@@ -88,6 +98,7 @@ class Attach(Frame):
     harness: HarnessFacts
     features: frozenset[str] = frozenset()  # not Feature: a newer plugin may name more
     pid: int | None = None
+    folder: Line = ""
     sessions: tuple[Session, ...] = ()
 
 
@@ -108,15 +119,39 @@ class Progress(StrEnum):
     ENDED = "ended"
 
 
+class Failed(Frame):
+    outcome: Line
+    detail: Line = ""
+    resets_at: Annotated[float, Field(ge=0, le=_YEAR_3000)] | None = None
+
+    def failure(self) -> Failure:
+        """A newer plugin may name a cause that is unknown here, which is then an error like any other."""
+        outcome = Outcome(self.outcome) if self.outcome in _CAUSES else Outcome.ERROR
+        return Failure(outcome, escaping.plain_title(self.detail), self.resets_at)
+
+
 class Traced(Frame):
     state: Progress
     text: Text | None = None
     answer: Text | None = None
+    failure: Failed | None = None
+    typed: bool = False
+    joined: bool = False
+    confirmed: bool = True
 
     def trace(self) -> Trace:
-        if self.state is Progress.ENDED:
-            return Trace(seen=True, text=self.text, ended=True, answer=self.answer or None)
-        return Trace(seen=True, text=self.text) if self.state is Progress.SEEN else Trace()
+        if self.state in (Progress.ABSENT, Progress.PENDING):
+            return Trace()
+        seen = Trace(seen=True, confirmed=self.confirmed, text=self.text, typed=self.typed, joined=self.joined)
+        if self.state is Progress.SEEN:
+            return seen
+        if self.failure:
+            return seen._replace(ended=True, failure=self.failure.failure())
+        return seen._replace(ended=True, answer=None if self.typed else self.answer or None)
+
+
+class Models(Frame):
+    models: tuple[Line, ...]
 
 
 class Opened(Frame):

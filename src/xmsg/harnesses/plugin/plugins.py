@@ -29,7 +29,7 @@ class Plugin:
 
     def __init__(self, hello: Attach, process: Process, channel: Channel, on_change: Callable[[], None]) -> None:
         self.harness, self.features, self.process = hello.harness.harness(), hello.features, process
-        self.session_variable = hello.harness.session_variable
+        self.session_variable, self.folder = hello.harness.session_variable, hello.folder
         self.sessions = {session.id: session for session in hello.sessions}
         self.trouble = ""  # why its sessions are unreachable now
         self._channel, self._on_change = channel, on_change
@@ -48,6 +48,8 @@ class Plugin:
             cwd=session.cwd,
             prompted=session.prompted,
             has_tools=session.has_tools,
+            takes_urgent=Feature.URGENT in self.features,
+            is_one_shot=session.one_shot,
             subagents=tuple(Subagent(child.id, child.name, child.type) for child in session.subagents),
         )
 
@@ -141,10 +143,9 @@ class Plugins:
                     await self._changed.wait()
         return look()
 
-    def of(self, harness: str, process: Process | None) -> Plugin | None:
-        return next(
-            (plugin for plugin in self.all if (plugin.harness.name, plugin.process) == (harness, process)), None
-        )
+    def of(self, harness: str, process: Process | None) -> list[Plugin]:
+        """A harness may load its plugin once for each session or folder."""
+        return [plugin for plugin in self.all if (plugin.harness.name, plugin.process) == (harness, process)]
 
     def able(self, harness: str, feature: Feature) -> list[Plugin]:
         return [plugin for plugin in self.all if plugin.harness.name == harness and feature in plugin.features]

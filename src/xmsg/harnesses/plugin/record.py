@@ -2,7 +2,7 @@
 
 Delivering only once depends on asking the right plugin. One that never had the conversation would say `absent`,
 and the message would be delivered again. So while the process that took the offer lives, only its plugin is asked;
-afterwards, one that has resumed the conversation or says that it can read stored ones.
+afterwards, one that has resumed the conversation or says that it can read those stored in the same folder.
 """
 
 from collections import deque
@@ -21,6 +21,7 @@ class Mark(NamedTuple):
     harness: str
     subagent: str
     place: str  # the plugin's own mark
+    folder: str = ""  # the harness's, if its plugin named one
 
 
 class Records:
@@ -32,7 +33,7 @@ class Records:
         """Raises Unreachable."""
         mark = Mark(**offer.mark)
         trouble = Unreachable("its plugin is not attached")
-        for plugin in await self._who_can_tell(mark.harness, offer):
+        for plugin in await self._who_can_tell(mark, offer):
             try:
                 traced = await plugin.ask(
                     "trace",
@@ -47,19 +48,23 @@ class Records:
             except Unreachable as error:
                 trouble = error
             else:
-                if message_id in self.acked and traced.trace().seen:
+                if message_id in self.acked:
+                    if not traced.trace().seen:
+                        break  # a record that has forgotten it does not undo the ack
                     self.acked.remove(message_id)
                 return traced
         if message_id in self.acked:
             return Traced(state=Progress.SEEN)
         raise trouble
 
-    async def _who_can_tell(self, harness: str, offer: Offer) -> list[Plugin]:
-        plugins = self._plugins
+    async def _who_can_tell(self, mark: Mark, offer: Offer) -> list[Plugin]:
+        plugins, harness = self._plugins, mark.harness
         if offer.process and processes.is_alive(offer.process):
-            plugin = await plugins.until(lambda: plugins.of(harness, offer.process), plugins.return_time_left())
-            return [plugin] if plugin else []
-        return plugins.holding(harness, offer.holder.name) or plugins.able(harness, Feature.STORED)
+            await plugins.until(lambda: plugins.of(harness, offer.process) or None, plugins.return_time_left())
+            own = plugins.of(harness, offer.process)
+            return [plugin for plugin in own if offer.holder.name in plugin.sessions] or own
+        readers = [plugin for plugin in plugins.able(harness, Feature.STORED) if mark.folder in ("", plugin.folder)]
+        return plugins.holding(harness, offer.holder.name) or readers
 
 
 class PluginFollower(NamedTuple):

@@ -1,21 +1,33 @@
-"""Starting a session: its plugin opens it, in a process that xmsg may first have to start."""
+"""Starting and closing sessions: by a request to a plugin, in a process that xmsg may first have to start."""
 
+import asyncio
+import glob
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from xmsg import paths
 from xmsg.bus.ports import Launch, Started, Unreachable
-from xmsg.core.errors import Code, Refusal
-from xmsg.core.harness import Harness
-from xmsg.harnesses.plugin.frames import Feature, Opened
+from xmsg.core.errors import Code, Refusal, quoted
+from xmsg.core.harness import Harness, SessionInfo
+from xmsg.core.messages import Process
+from xmsg.harnesses.folders import Folders
+from xmsg.harnesses.plugin.frames import F, Feature, Frame, Models, Opened
 from xmsg.harnesses.plugin.plugins import TIMEOUT, Plugin, Plugins
-from xmsg.harnesses.start import in_tmux
+from xmsg.harnesses.start import check_model, in_tmux
+from xmsg.system import families, processes
 from xmsg.system import launch as launching
 
 # The log may hold a link that opens the harness, so it is the user's alone.
 _IN_BACKGROUND = '(umask 077; : >"$0"); "$@" >>"$0" 2>&1 &'
+_ABILITIES = {
+    Feature.START: "start sessions",
+    Feature.MODEL: "choose a model",
+    Feature.RESUME: "resume sessions",
+    Feature.CLOSE: "close sessions",
+}
 
 
 class Program(NamedTuple):
@@ -24,53 +36,155 @@ class Program(NamedTuple):
     harness: Harness
     session_variable: str
     command: tuple[str, ...]
-    env: Mapping[str, str]
+    dialogs: Mapping[str, str]  # as for `in_tmux`
+    record: str = ""  # a pattern for a conversation's record in the harness's folder, with {} for its id
+    folder_variable: str = ""  # for one that must always be told its folder
+    # For a harness with a terminal, and so a process, for each session: more arguments, and the conversation that
+    # they open. If they name none, the new process's plugin is asked to open it.
+    arguments: Callable[[Launch], tuple[Sequence[str], str]] | None = None
+
+    def has(self, folder: str | Path, conversation: str) -> bool:
+        return bool(self.record and glob.glob(self.record.format(conversation), root_dir=folder))
+
+    def folder(self, launch: Launch) -> Path:
+        """The one that holds the conversation to resume, or else the daemon's own."""
+        folders = Folders(self.harness.name).all()
+        return next((folder for folder in folders if launch.resume and self.has(folder, launch.resume)), folders[0])
+
+    def env(self, launch: Launch) -> launching.Env:
+        folder = self.folder(launch)
+        if self.folder_variable:
+            return {self.folder_variable: str(folder)}
+        return Folders(self.harness.name).environment(folder)
 
 
-async def start(plugins: Plugins, launch: Launch, program: Program | None) -> Started:
-    plugin, attach = _able(plugins, launch.harness), ""
-    if not plugin and program:
-        plugin, attach = await _run(plugins, launch, program)
-    if not plugin:
+class Starter:
+    def __init__(self, plugins: Plugins, programs: Mapping[str, Program]) -> None:
+        self._plugins, self._programs = plugins, programs
+        self._lock = asyncio.Lock()  # two starts at once must share the process that the first one runs
+
+    async def check(self, launch: Launch) -> None:
+        check_model(launch)
+        program = self._programs.get(launch.harness)
+        if program and program.arguments:
+            if not launch.launcher.has_tmux:
+                detail = f"{program.harness.label} needs a terminal, and there is no tmux on the caller's PATH."
+                raise Refusal(Code.UNAVAILABLE, detail, "Install tmux, or open the session yourself and send to it.")
+            launch.launcher.resolve(launch.command or program.command)
+        elif plugin := self._able(launch):
+            await _check(plugin, launch)
+        elif program:
+            launch.launcher.resolve(launch.command or program.command)
+        else:
+            raise _lacks(launch.harness, Feature.START)
+
+    async def start(self, launch: Launch) -> Started:
+        program = self._programs.get(launch.harness)
+        if program and program.arguments:
+            return await self._in_terminal(launch, program, *program.arguments(launch))
+        async with self._lock:
+            if plugin := self._able(launch):
+                return await self._open(plugin, launch)
+            if not program:
+                raise _lacks(launch.harness, Feature.START)
+            plugin, attach = await self._run(launch, program)
+            return (await self._open(plugin, launch))._replace(attach=attach)
+
+    async def close(self, harness: str, started: Started, info: SessionInfo | None) -> None:
+        plugins, conversation = self._plugins, started.conversation
+        if started.process:  # it has a process of its own, unless its person has since moved that to another session
+            if info or not any(plugin.sessions for plugin in self._under(started.process)):
+                await families.end(started.process)
+        elif plugin := next(iter(plugins.holding(harness, conversation)), None):
+            if Feature.CLOSE not in plugin.features:
+                raise _lacks(harness, Feature.CLOSE)
+            await _ask(plugin, "close", Frame, session=conversation)
+
+        def is_gone() -> bool | None:
+            holders = plugins.holding(harness, conversation)
+            return not info or all(plugin.process != info.process for plugin in holders) or None
+
+        if not await plugins.until(is_gone, TIMEOUT):
+            raise Refusal(Code.UNAVAILABLE, f"The {harness} session is still open.", "Try again, or close it yourself.")
+
+    def _able(self, launch: Launch) -> Plugin | None:
+        """One that has the conversation to resume; for a new one, by preference that of the usual folder."""
+        able = [plugin for plugin in self._plugins.able(launch.harness, Feature.START) if not plugin.trouble]
+        if program := self._programs.get(launch.harness):
+            folder = program.folder(launch)
+            own = [plugin for plugin in able if plugin.folder and Path(plugin.folder).resolve() == folder.resolve()]
+            able = own or [plugin for plugin in able if not (launch.resume and plugin.folder)]
+        return next(iter(able), None)
+
+    def _under(self, process: Process | None) -> list[Plugin]:
+        return [plugin for plugin in self._plugins.all if process in processes.ancestry(plugin.process.pid)]
+
+    async def _open(self, plugin: Plugin, launch: Launch) -> Started:
+        await _check(plugin, launch)
+        fields = {"cwd": str(launch.cwd), "title": launch.title, "model": launch.model, "resume": launch.resume}
+        opened = await _ask(plugin, "start", Opened, **fields)
+        announced = await self._plugins.until(lambda: plugin.sessions.get(opened.session), TIMEOUT)
+        return Started(opened.session, opened.attach, "" if announced else "its plugin has not announced it")
+
+    async def _in_terminal(
+        self, launch: Launch, program: Program, arguments: Sequence[str], conversation: str
+    ) -> Started:
+        async def find(pane: Process | None) -> str | None:
+            for plugin in self._under(pane):
+                if pane and not conversation:
+                    try:
+                        return (await self._open(plugin, launch)).conversation
+                    except Refusal:
+                        await families.end(pane)
+                        raise
+                if conversation in plugin.sessions:
+                    return conversation
+            return None
+
+        argv = [*(launch.command or program.command), *arguments]
+        return await in_tmux(launch, argv, find, program.dialogs, program.env(launch), conversation)
+
+    async def _run(self, launch: Launch, program: Program) -> tuple[Plugin, str]:
+        """Run the harness until its plugin attaches. Also returns the command that shows the harness's output."""
+        command, env = launch.command or program.command, program.env(launch)
+
+        async def find(_: object) -> str | None:
+            return "" if self._able(launch) else None  # it has no conversation until it is asked for one
+
+        if launch.launcher.has_tmux:
+            attach = (await in_tmux(launch, command, find, program.dialogs, env)).attach
+        else:
+            log = os.path.join(paths.state_dir(), f"{launch.harness}.log")
+            variables = [f"{name}={value}" for name, value in env.items() if value]
+            await launch.launcher.run(["/bin/sh", "-c", _IN_BACKGROUND, log, "env", *variables, *command])
+            await self._plugins.until(lambda: self._able(launch), launching.TIMEOUT)
+            attach = shlex.join(["cat", log])
+        if plugin := self._able(launch):
+            return plugin, attach
         raise Refusal(
             Code.UNAVAILABLE,
-            f"No attached {launch.harness} plugin can start sessions.",
-            "Open the session yourself, then send to it.",
+            f"{program.harness.label} was started, but its xmsg plugin did not attach.",
+            f"Run `xmsg install {launch.harness}`; `xmsg doctor` checks it.",
         )
+
+
+async def _check(plugin: Plugin, launch: Launch) -> None:
+    for feature, is_wanted in ((Feature.MODEL, launch.model), (Feature.RESUME, launch.resume)):
+        if is_wanted and feature not in plugin.features:
+            raise _lacks(launch.harness, feature)
+    if launch.model and launch.model not in (models := (await _ask(plugin, "models", Models)).models):
+        detail = f"{plugin.harness.label} has no model {quoted(launch.model)}."
+        raise Refusal(Code.BAD_REQUEST, detail, f"Leave it out, or use one such as {quoted(', '.join(models), 400)}.")
+
+
+async def _ask(plugin: Plugin, request: str, answer_kind: type[F], **fields: str) -> F:
     try:
-        opened = await plugin.ask("start", Opened, cwd=str(launch.cwd), title=launch.title)
+        return await plugin.ask(request, answer_kind, **fields)
     except Unreachable as error:
-        raise Refusal(
-            Code.UNAVAILABLE, f"{plugin.harness.label} opened no session: {error}.", "Try again, or open one yourself."
-        ) from None
-    announced = await plugins.until(lambda: plugin.sessions.get(opened.session), TIMEOUT)
-    blocked = "" if announced else "its plugin has not announced it"
-    return Started(opened.session, attach or opened.attach, blocked)
+        detail = f"{plugin.harness.label} did not carry out `{request}`: {error}."
+        raise Refusal(Code.UNAVAILABLE, detail, "Try again, or do it in the harness yourself.") from None
 
 
-def _able(plugins: Plugins, harness: str) -> Plugin | None:
-    return next((plugin for plugin in plugins.able(harness, Feature.START) if not plugin.trouble), None)
-
-
-async def _run(plugins: Plugins, launch: Launch, program: Program) -> tuple[Plugin, str]:
-    """Run the harness until its plugin attaches. Also returns the command that shows the harness's output."""
-    command = launch.command or program.command
-
-    async def find(_: object) -> str | None:
-        return "" if _able(plugins, launch.harness) else None  # it has no conversation until it is asked for one
-
-    if launch.launcher.has_tmux:
-        attach = (await in_tmux(launch, command, find, {}, program.env)).attach
-    else:
-        log = os.path.join(paths.state_dir(), f"{launch.harness}.log")
-        variables = [f"{name}={value}" for name, value in program.env.items()]
-        await launch.launcher.run(["/bin/sh", "-c", _IN_BACKGROUND, log, "env", *variables, *command])
-        await plugins.until(lambda: _able(plugins, launch.harness), launching.TIMEOUT)
-        attach = shlex.join(["cat", log])
-    if plugin := _able(plugins, launch.harness):
-        return plugin, attach
-    raise Refusal(
-        Code.UNAVAILABLE,
-        f"{program.harness.label} was started, but its xmsg plugin did not attach.",
-        f"Run `xmsg install {launch.harness}`; `xmsg doctor` checks it.",
-    )
+def _lacks(harness: str, feature: Feature) -> Refusal:
+    detail = f"No attached {harness} plugin can {_ABILITIES[feature]}."
+    return Refusal(Code.UNAVAILABLE, detail, "Do it in the harness yourself. If it has an older plugin, restart it.")

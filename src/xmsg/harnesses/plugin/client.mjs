@@ -1,0 +1,302 @@
+// The client for xmsg's plugin protocol. docs/plugins.md describes both.
+//
+// Node builtins only, since a plugin loaded by path can resolve no package. Nothing here throws into the harness but
+// `call`, and an attached client does not keep its process alive.
+import { execFile } from 'node:child_process'
+import { randomUUID } from 'node:crypto'
+import { existsSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from 'node:fs'
+import net from 'node:net'
+import { setTimeout as sleep } from 'node:timers/promises'
+
+export const TOOL_PREFIX = 'xmsg_' // harnesses have a `list` or a `send_message` of their own
+const REQUESTS = ['deliver', 'trace', 'start', 'models', 'close']
+const FIRST_TOOLS_MS = 5_000 // how long a first prompt may wait for the tools
+const CALL_RETRY_MS = 15_000 // how long a tool call waits for a daemon that is restarting
+const RECONNECT_MS = 500 // a failed connect costs microseconds
+const REVIVE_MS = 3_000 // how long a service manager gets to start a daemon that has died
+const LOCATE_MS = 30_000 // running `xmsg status` costs far more
+
+/** @typedef {{name: string, description: string, inputSchema: any}} Tool */
+
+/**
+ * @typedef {object} Plugin A harness's own part. Each function may be async, and a request's may throw to decline.
+ * @property {object} hello The fields of `attach`, but for `sessions`.
+ * @property {() => any} sessions
+ * @property {(request: any) => any} deliver
+ * @property {(request: any) => any} trace
+ * @property {(request: any) => any} [start]
+ * @property {(request: any) => any} [models]
+ * @property {(request: any) => any} [close]
+ * @property {(tools: Tool[], instructions: string) => any} [tools] Replaces the tools that the agent has.
+ * @property {(trouble: string) => any} [warn]
+ */
+
+/** What `xmsg install` wrote for this copy of the client. */
+export function installedConfig() {
+  return JSON.parse(readFileSync(new URL('../../config.json', import.meta.url), 'utf8')).xmsg
+}
+
+export class Client {
+  hasTools = false
+  #plugin
+  #daemon
+  #replyOnly
+  /** @type {net.Socket | undefined} */
+  #connection
+  #timer
+  #revival
+  #listing = ''
+  #warned = ''
+  #due = false
+  #closed = false
+  #announced = Promise.resolve()
+  /** @type {Map<string, Promise<void>>} the last request for each session */
+  #requests = new Map()
+
+  /**
+   * @param {Plugin} plugin
+   * @param {{command?: string[], replyOnly?: boolean}} [config]
+   */
+  constructor(plugin, { command = ['xmsg'], replyOnly = false } = {}) {
+    this.#plugin = plugin
+    this.#daemon = new Daemon(command)
+    this.#replyOnly = replyOnly
+    /** Resolves once the first try to attach is over, or has taken too long. */
+    this.ready = new Promise((resolve) => {
+      const timeout = setTimeout(resolve, FIRST_TOOLS_MS) // it keeps a harness alive that has nothing else to do yet
+      const opened = this.#open().catch((error) => this.#warn(error))
+      opened.then(() => resolve(clearTimeout(timeout)))
+    })
+  }
+
+  /** Tells the daemon of all that has changed in this tick. */
+  announce() {
+    if (!this.#due) setImmediate(() => this.#flush())
+    this.#due = true
+  }
+
+  /** Asks for the tools again. The plugin hears only of a change, since new tools cost the model its prompt cache. */
+  async refreshTools() {
+    const answer = await this.#daemon.ask({ action: 'tools', reply_only: this.#replyOnly })
+    if (!answer?.tools || !this.#plugin.tools || this.#closed || JSON.stringify(answer) === this.#listing) return
+    const tools = answer.tools.map((tool) => ({ ...tool, name: TOOL_PREFIX + tool.name }))
+    const instructions = tools.length ? `${answer.instructions}\nThe xmsg tools are named ${TOOL_PREFIX}<tool>.` : ''
+    try {
+      this.#listing = JSON.stringify(answer)
+      await this.#plugin.tools(tools, instructions)
+      this.hasTools = tools.length > 0
+      this.announce()
+    } catch (error) {
+      this.#warn(error)
+    }
+  }
+
+  /**
+   * Runs a tool as this session or subagent. Gives the result as text, or throws the refusal as text.
+   * @param {AbortSignal} [signal]
+   */
+  async call(tool, args, session, signal) {
+    await this.#flush() // the prompt or the subagent behind this call must be known first
+    const caller = { meta: { 'xmsg/session': session }, context: { env: { PATH: process.env.PATH } } }
+    const frame = { ...args, ...caller, action: tool.slice(TOOL_PREFIX.length), confirm: 'record' }
+    const { status, ...result } = await this.#daemon.call(frame, signal)
+    if (status !== 'ok') throw new Error(JSON.stringify(result))
+    return JSON.stringify(result)
+  }
+
+  close() {
+    this.#closed = true
+    clearTimeout(this.#timer)
+    clearTimeout(this.#revival)
+    this.#connection?.destroy()
+    this.#connection = undefined
+  }
+
+  /** One try to attach. The next follows by itself. */
+  async #open() {
+    const daemon = this.#daemon
+    if (!daemon.socket) await daemon.locate()
+    if (!daemon.socket) {
+      this.#warn(`cannot find the daemon: ${daemon.trouble}`)
+      return this.#retry(LOCATE_MS)
+    }
+    await this.refreshTools()
+    if (this.#closed) return
+    await new Promise((resolve) => {
+      let isRefused = false
+      const connection = daemon.connect((frame) => {
+        if (frame.request) return this.#take(connection, frame)
+        isRefused = frame.status !== 'ok'
+        if (isRefused) this.#warn(`${frame.detail} ${frame.remedy}`)
+        resolve(null)
+      })
+      connection.unref().on('connect', () => this.#attach(connection))
+      connection.on('close', () => {
+        if (this.#connection) this.#revival = setTimeout(() => daemon.revive(), REVIVE_MS).unref()
+        this.#connection = undefined
+        this.#retry(isRefused ? LOCATE_MS : RECONNECT_MS)
+        resolve(null)
+      })
+    })
+  }
+
+  #retry(delay) {
+    if (!this.#closed) this.#timer = setTimeout(() => this.#open().catch((error) => this.#warn(error)), delay).unref()
+  }
+
+  #attach(connection) {
+    if (this.#closed) return connection.destroy()
+    clearTimeout(this.#revival)
+    this.#connection = connection
+    this.#tell(connection, { action: 'attach', adapter: 'plugin', ...this.#plugin.hello })
+  }
+
+  #flush() {
+    if (this.#due && this.#connection) this.#tell(this.#connection, { event: 'sessions' })
+    this.#due = false
+    return this.#announced
+  }
+
+  /** Writes a frame with the sessions as they are now, after any earlier one. */
+  #tell(connection, frame) {
+    this.#announced = this.#announced.then(async () => {
+      let sessions = []
+      try {
+        sessions = (await this.#plugin.sessions()).map((session) => ({ has_tools: this.hasTools, ...session }))
+      } catch (error) {
+        this.#warn(error)
+      }
+      write(connection, { ...frame, sessions })
+    })
+  }
+
+  /** A session's requests run in order, so that a `trace` knows of every `deliver` before it. */
+  #take(connection, frame) {
+    const key = frame.session ?? frame.request
+    const answered = (this.#requests.get(key) ?? Promise.resolve()).then(() => this.#answer(connection, frame))
+    this.#requests.set(key, answered)
+    answered.then(() => this.#requests.get(key) === answered && this.#requests.delete(key))
+  }
+
+  async #answer(connection, { request, id, ...fields }) {
+    let answer
+    try {
+      if (!REQUESTS.includes(request) || !this.#plugin[request]) throw new Error(`it has no request \`${request}\``)
+      answer = await this.#plugin[request](fields)
+    } catch (error) {
+      answer = { error: String(error?.message ?? error) }
+    }
+    await this.#flush() // an answer must not overtake the change that explains it
+    write(connection, { id, ...answer })
+  }
+
+  async #warn(trouble) {
+    const text = `xmsg: ${trouble}`
+    if (text === this.#warned) return
+    this.#warned = text
+    await Promise.resolve(text).then(this.#plugin.warn ?? console.warn).catch(() => {})
+  }
+}
+
+class Daemon {
+  socket = ''
+  trouble = ''
+
+  constructor(command) {
+    this.command = command
+  }
+
+  /** Learns where the socket is, which also starts the daemon if the settings allow that. */
+  locate() {
+    const [program, ...args] = this.command
+    return new Promise((resolve) => {
+      execFile(program, [...args, 'status', '--json'], { timeout: LOCATE_MS }, (error, output) => {
+        const status = parsed(output)
+        this.socket = status?.socket ?? this.socket
+        this.trouble = error ? (status?.detail ?? error.message) : ''
+        resolve(null)
+      })
+    })
+  }
+
+  /** Starts a daemon that died, but not one that was ended on purpose, which removes this file. */
+  revive() {
+    if (existsSync(`${this.socket}.running`)) this.locate()
+  }
+
+  /**
+   * Not `readline`, which also breaks lines at U+2028.
+   * @returns {net.Socket}
+   */
+  connect(onFrame) {
+    let rest = ''
+    return byShortPath(this.socket, (path) => net.connect({ path }))
+      .setEncoding('utf8')
+      .on('error', () => {}) // `close` follows
+      .on('data', (chunk) => {
+        const lines = chunk.split('\n')
+        lines[0] = rest + lines[0]
+        rest = lines.pop()
+        for (const frame of lines.map(parsed)) if (frame) onFrame(frame)
+      })
+  }
+
+  /**
+   * The answer, or undefined if none came. Closing the connection is what cancels a call.
+   * @param {AbortSignal} [signal]
+   */
+  async ask(frame, signal) {
+    signal?.throwIfAborted()
+    if (!this.socket) return
+    return new Promise((resolve) => {
+      const connection = this.connect((answer) => {
+        resolve(answer)
+        connection.end()
+      })
+      const cancel = () => connection.destroy()
+      signal?.addEventListener('abort', cancel)
+      connection.on('close', () => {
+        signal?.removeEventListener('abort', cancel)
+        resolve(undefined)
+      })
+      write(connection, frame)
+    })
+  }
+
+  /** Like `ask`, but outlives a restart: the key makes a repeat safe. */
+  async call(frame, signal) {
+    const keyed = { ...frame, idempotency_key: randomUUID() }
+    let answer = await this.ask(keyed, signal)
+    for (const deadline = Date.now() + CALL_RETRY_MS; !answer && Date.now() < deadline; ) {
+      signal?.throwIfAborted()
+      await this.locate()
+      if (!(answer = await this.ask(keyed, signal))) await sleep(RECONNECT_MS, null, { signal })
+    }
+    const detail = `The xmsg daemon does not answer. ${this.trouble}`.trim()
+    return answer ?? { status: 'error', error: 'unavailable', detail, remedy: 'Ask your user to run `xmsg doctor`.' }
+  }
+}
+
+/** A socket's address holds about 100 bytes. Node has made the system call by the time `connect` returns. */
+function byShortPath(path, connect) {
+  if (Buffer.byteLength(path) < 100) return connect(path)
+  const folder = mkdtempSync('/tmp/xmsg-')
+  try {
+    symlinkSync(path, `${folder}/socket`)
+    return connect(`${folder}/socket`)
+  } finally {
+    rmSync(folder, { recursive: true })
+  }
+}
+
+function write(connection, frame) {
+  connection.write(JSON.stringify(frame) + '\n')
+}
+
+function parsed(text) {
+  try {
+    return JSON.parse(text)
+  } catch {
+    return undefined
+  }
+}

@@ -1,0 +1,60 @@
+"""The JavaScript client, through the example in docs/plugins.md."""
+
+import re
+import shutil
+import signal
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.rig.node import only
+from tests.rig.world import PATIENCE, alive, wait
+from xmsg.harnesses import plugin
+
+pytestmark = [pytest.mark.needs("node"), pytest.mark.settings(autostart=True)]
+
+
+@pytest.fixture
+def parrot(cold_node, world):
+    page = (Path(__file__).parents[2] / "docs/plugins.md").read_text()
+    (world.work / "parrot.mjs").write_text(re.search(r"```js\n(.*?)```", page, re.DOTALL)[1])
+    for name in ("client.mjs", "trace.mjs"):
+        shutil.copy(Path(plugin.__file__).parent / name, world.work)
+    process = world.spawn("node", "parrot.mjs")
+    wait(cold_node.answers, what="the plugin to start the daemon")
+    cold_node.wait_status("parrot", "idle")
+    return process
+
+
+def end_daemon(node, number):
+    pid = node.call("status")["pid"]
+    psutil.Process(pid).send_signal(number)
+    wait(lambda: not alive(pid))
+
+
+def test_it_answers_and_starts_a_daemon_again_that_died_with_mail_open(cold_node, parrot):
+    node = cold_node
+    asked = node.call("send", to="parrot", text="hello \u2028 there", wait=PATIENCE)
+    assert re.fullmatch(r"\d+ characters", only(asked["replies"])["text"])
+
+    parrot.send_signal(signal.SIGSTOP)
+    waiting = [node.send("parrot", text) for text in ("one", "two")]
+    end_daemon(node, signal.SIGKILL)
+    parrot.send_signal(signal.SIGCONT)
+    wait(node.answers, what="the plugin to start the daemon again")
+    for message in waiting:
+        node.wait_state(message, "answered")
+
+
+def test_a_deliberate_end_stays_ended(cold_node, world, parrot):
+    client = (world.work / "client.mjs").read_text()
+    (world.work / "revive.mjs").write_text(f"""{client}
+        const daemon = new Daemon(['xmsg'])
+        daemon.socket = process.argv[2]
+        daemon.revive()  // Node exits only after any command that this has run
+    """)
+    cold_node.send("user", "mail that stays open", from_="script")
+    end_daemon(cold_node, signal.SIGTERM)
+    world.run("node", "revive.mjs", str(cold_node.socket))
+    assert not cold_node.answers()
