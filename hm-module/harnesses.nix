@@ -79,14 +79,14 @@ in
     assertions = lib.concatMap (harness: harness.assertions) enabled;
     warnings = lib.concatMap (harness: harness.warnings) enabled;
 
-    home = {
-      # Each generation carries what undoes it, so the next can do without the package.
-      file = lib.mkMerge (map (it: { "${uninstallers}/${it.id}".source = it.uninstall; }) enabled);
+    # Each generation carries what undoes it, so the next can do without the package.
+    home.file = lib.mkMerge (map (it: { "${uninstallers}/${it.id}".source = it.uninstall; }) enabled);
 
+    home.activation = {
       # A file that only xmsg wrote must not stop the link that now takes its place, so this cannot wait for the checks.
-      activation.xmsgVacate = lib.hm.dag.entryBefore [ "checkLinkTargets" ] (runAll (lib.concatMap (it: it.vacate) enabled));
+      xmsgVacate = lib.hm.dag.entryBefore [ "checkLinkTargets" ] (runAll (lib.concatMap (it: it.vacate) enabled));
 
-      activation.xmsgUninstall = lib.hm.dag.entryBetween [ "linkGeneration" ] [ "writeBoundary" ] ''
+      xmsgUninstall = lib.hm.dag.entryBetween [ "linkGeneration" ] [ "writeBoundary" ] ''
         for xmsgScript in "$HOME"/${uninstallers}/*; do
           if [[ -x $xmsgScript && " ${toString (map (it: it.id) enabled)} " != *" ''${xmsgScript##*/} "* ]]; then
             run "$xmsgScript" ${orWarn}
@@ -95,7 +95,7 @@ in
       '';
 
       # After the service's restart, as these replace an old daemon that is still there.
-      activation.xmsgInstall = lib.mkIf cfg.enable (
+      xmsgInstall = lib.mkIf cfg.enable (
         lib.hm.dag.entryAfter [ "linkGeneration" "reloadSystemd" "setupLaunchAgents" ] (
           runAll (if enabled == [ ] then [ (script "refresh" [ ]) ] else map (it: it.install) enabled)
         )

@@ -96,7 +96,7 @@ def test_bad_calls_are_refused_and_the_session_goes_on(node, client):
         ("send", {"to": "user", "text": ""}),
         ("send", {"to": 5, "text": "hello"}),
         ("send", {"to": "user", "text": "hello", "wait": "soon"}),
-        ("replies", {"message_id": None}),
+        ("reply", {"message_id": None, "text": "hello"}),
     ]:
         with refused("bad_request"):
             client.call(name, **arguments)
