@@ -115,7 +115,7 @@ def test_any_json_can_be_rewritten_as_any_other(old, new, indent):
     ("name", "content", "reason"),
     [
         (SETTINGS, '{"a": 1,\n"b": }', "line 2"),
-        (SETTINGS, '{\n// mine\n"a": 1}', "not valid JSON"),
+        (SETTINGS, '{\n# mine\n"a": 1}', "not valid JSON"),
         (SETTINGS, "[1]", "its top level is not a table"),
         (SETTINGS, '{"hooks": {"PreToolUse": {"a": 1}}}', "hooks.PreToolUse is not a list"),
         (SETTINGS, "{}".encode("utf-16"), "UTF-16"),
