@@ -49,7 +49,7 @@ def test_a_stuck_receiver_delays_no_other(node, a, b):
 
 def test_a_burst_is_paced_to_the_harnesses_limit(node, b):
     for number in range(33):  # its inbox takes a burst of 30
-        node.send(b.id, f"burst {number}.", fyi=True)
+        node.send(b.id, f"burst {number}.")
     b.settle()
     assert [int(re.search(r"burst (\d+)", mail)[1]) for mail in b.mail("burst")] == list(range(33))
     assert len(b.frames()) == 34

@@ -94,6 +94,7 @@ def test_its_node_and_todays_exchange_mail_both_ways(pair):
         text = far.world.script(say("looks fine"))
         read = near.call("send", to=session.address, text=text, wait=PATIENCE, from_="script")
         assert only(read["replies"])["text"] == "looks fine"
+        assert read.get("outcome") == ("answered" if near is pair[1] else None)
 
         with session.busy():
             regretted = near.send(session.address, "never mind")

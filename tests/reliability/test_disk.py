@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 
 from tests.rig import standin_claude
+from tests.rig.mcp_client import Refused
 from tests.rig.node import only, refused
 from tests.rig.world import read_jsonl, wait
 
@@ -158,3 +159,12 @@ def test_a_damaged_database_is_named_and_kept(used, part):
 
     file.write_bytes(sound)
     assert len(used.start().call("inbox")["messages"]) == 60
+
+
+def test_a_deleted_wal_loses_nothing_that_was_accepted(node):
+    node.send("user", "before", from_="script")
+    (node.state / "xmsg.db-wal").unlink()
+    with pytest.raises((Refused, ConnectionError)):
+        node.send("user", "after", from_="script")
+    node.restart()
+    assert [one["text"] for one in node.call("inbox")["messages"]] == ["before"]

@@ -147,7 +147,7 @@ def follow(home, via, pieces):
 
 def test_transcripts(tmp_path):
     sound = [json.dumps(row).encode() + b"\n" for row in TURN]
-    assert follow(tmp_path, Via.TURN, sound) == (True, True, "the question", True, "the answer")
+    assert follow(tmp_path, Via.TURN, sound)[:5] == (True, True, "the question", True, "the answer")
 
     @seeded(400)
     @given(st.data(), st.integers(0, len(TURN) - 1), st.integers(0, 1500), st.sampled_from([Via.TURN, Via.TOOL]))
