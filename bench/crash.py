@@ -13,9 +13,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from bench.speed.kit import machine
 from tests.reliability import crash
-from tests.rig.node import Node
-from tests.rig.world import World
 
 _ROUND = 100  # kills on one machine; a stand-in slows down as its conversation grows
 
@@ -27,8 +26,7 @@ def main() -> int:
     options = parser.parse_args()
     totals, began = Counter[str](), time.monotonic()
     for done in range(0, options.kills, _ROUND):
-        with World() as world:
-            node = Node(world)
+        with machine() as node:
             try:
                 counts = crash.run(node, min(_ROUND, options.kills - done), options.seed + done)
             except Exception:
@@ -40,6 +38,7 @@ def main() -> int:
         totals.update(counts)
         print(f"{time.monotonic() - began:5.0f} s: {dict(+counts)}", file=sys.stderr, flush=True)
     faults = (*crash.FAULTS, "tracebacks")
+    totals.update({"failed, with a notice": 0})
     for name in (*sorted(totals.keys() - set(faults)), *faults):
         print(f"{totals[name]:8} {name}")
     return int(any(totals[name] for name in faults))

@@ -13,11 +13,12 @@ pytestmark = pytest.mark.mcp
 
 ARGUMENTS = {
     "list": {"query", "harness", "node", "parked"},
-    "send": {"to", "text", "wait", "fyi"},
-    "reply": {"message_id", "text", "wait"},
+    "send": {"to", "text", "wait", "fyi", "urgent"},
+    "reply": {"message_id", "text", "wait", "urgent"},
     "replies": {"message_id", "wait"},
     "inbox": {"wait"},
-    "start": {"harness", "text", "cwd", "title"},
+    "start": {"harness", "text", "cwd", "title", "worktree", "model", "resume", "wait"},
+    "close": {"target"},
 }
 
 
@@ -26,12 +27,13 @@ def client(node):
     return node.mcp("--name", "editor")
 
 
-def test_the_six_tools_are_small_and_need_no_search(client):
+def test_the_seven_tools_are_small_and_need_no_search(client):
     tools = client.tools()
     assert tools.keys() == ARGUMENTS.keys()
     for name, tool in tools.items():
         assert tool["inputSchema"]["properties"].keys() >= ARGUMENTS[name]
         assert tool["_meta"]["anthropic/alwaysLoad"] is True
+    assert [name for name, tool in tools.items() if tool.get("annotations", {}).get("readOnlyHint")] == ["list"]
     schemas = [json.dumps(tool["inputSchema"], separators=(",", ":")) for tool in tools.values()]
     assert len("".join(schemas) + "".join(tool["description"] for tool in tools.values())) <= 4000
 

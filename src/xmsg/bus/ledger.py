@@ -152,9 +152,12 @@ class Ledger:
 
     def _request_in_turn(self, message: Message, offer: Offer) -> str:
         """The id of the same sender's request that began the turn which this offer goes into."""
-        for other in self._messages.followed(offer.holder.queue) if message.is_request and offer.process else ():
+        if not (message.is_request and offer.process):
+            return ""
+        for other in self._messages.followed(offer.holder.queue):
             began_it = other.offer and (other.offer.via, other.offer.holder) == (Via.TURN, offer.holder)
-            if began_it and other.is_pending and not other.joins and other.sender.address == message.sender.address:
+            is_running = other.is_pending and not (other.is_open or other.joins)
+            if began_it and is_running and other.sender.address == message.sender.address:
                 return other.id
         return ""
 
