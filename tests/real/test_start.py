@@ -39,7 +39,7 @@ def no_tmux(world):
     """A caller's environment whose PATH lacks tmux."""
     folder = world.root / "few"
     folder.mkdir()
-    for program in ("xmsg", "claude", "codex", "node", "sh", "bash", "git", "ps", "sleep", "rm"):
+    for program in ("xmsg", "claude", "codex", "node", "sh", "bash", "git", "ps"):
         (folder / program).symlink_to(shutil.which(program, path=world.env["PATH"]))
     return {"PATH": str(folder)}
 

@@ -158,6 +158,9 @@ class ClaudeAdapter(Adapter):
     async def start(self, launch: Launch) -> Started:
         return await start.start(launch, self._windows)
 
+    async def close(self, harness: str, started: Started, info: SessionInfo | None) -> None:
+        await start.close(started, info, self._windows)
+
     def _identity(self, window: Window, as_agent: str) -> Identity:
         """Without the hook, `as_agent` is whatever the model wrote, so it counts only if it names a real subagent."""
         if as_agent in ("", window.entry.session_id) or _SESSION_ID.fullmatch(as_agent):

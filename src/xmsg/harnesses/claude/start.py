@@ -1,4 +1,4 @@
-"""Opening a Claude Code session, in tmux or else with `--bg`."""
+"""Opening a Claude Code session, in tmux or else with `--bg`, and closing it again."""
 
 import asyncio
 import re
@@ -13,6 +13,7 @@ from xmsg.core.errors import Code, Refusal
 from xmsg.core.harness import SessionInfo
 from xmsg.harnesses.claude.registry import Windows
 from xmsg.harnesses.start import check_model, in_tmux
+from xmsg.system import families
 from xmsg.system.launch import POLL_INTERVAL, TIMEOUT, Env, Launcher, failure
 
 # While one of these is up, the session has no registry entry.
@@ -44,10 +45,27 @@ async def start(launch: Launch, windows: Windows) -> Started:
     return await in_tmux(launch, command, find, _DIALOGS, env, conversation)
 
 
+async def close(started: Started, info: SessionInfo | None, windows: Windows) -> None:
+    window = windows.by_process.get(info.process) if info else None
+    if job := window.entry.job_id if window else started.handle.get("job"):  # after a signal it would be started again
+        launcher = Launcher(Path("/"), started.handle.get("path", ""))
+        env = windows.homes.environment(window.home) if window else started.handle["env"]
+        output = await launcher.run([*started.handle.get("program", ["claude"]), "stop", job], env)
+        if window and output.status:
+            raise Refusal(Code.UNAVAILABLE, "Claude Code did not stop it.", f"Ask the user to run `claude stop {job}`.")
+    if process := window.info.process if window and job else started.process:
+        await families.end(process)
+    await windows.look()
+    if window and window.info.process in windows.by_process:
+        raise Refusal(
+            Code.DENIED, "It is open in a terminal that xmsg did not start.", "Ask the user to exit it there."
+        )
+
+
 def _home(launch: Launch, windows: Windows) -> Path:
-    """A resumed session stays on its own account. Raises Refusal."""
+    """A new session uses its starter's account, and a resumed one its own. Raises Refusal."""
     if not launch.resume:
-        return windows.homes.own
+        return windows.homes.chosen(launch.env, launch.cwd) or windows.homes.own
     if found := windows.find_transcript(launch.resume, str(launch.cwd)):
         return found.parents[2]
     raise Refusal(
