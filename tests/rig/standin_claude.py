@@ -128,6 +128,10 @@ class StandIn(Session):
     def shell(self, command: str) -> CompletedProcess[str]:
         return CompletedProcess(command, *self._do("shell", command=command))
 
+    def begin_shell(self, command: str) -> None:
+        """The same, without waiting for it."""
+        self._control.begin("shell", command=command)
+
     def hook(self, event: str, **fields: Any) -> Json:
         """Run xmsg's hook as Claude Code would, and return its output."""
         return self._do("hook", event=event, fields=fields)

@@ -11,8 +11,8 @@ def node(cold_node):
 
 @pytest.fixture
 def start(node):
-    def start(name):
-        session = claude.start(node.world, "--name", name)
+    def start(name, *args, **options):
+        session = claude.start(node.world, "--name", name, *args, **options)
         session.wait_for_tools()
         return session
 

@@ -3,6 +3,7 @@
 import json
 
 from tests.rig.claude import frames_in, inbox_messages
+from tests.rig.world import wait
 
 
 def mail(session, text=""):
@@ -13,6 +14,12 @@ def mail(session, text=""):
 def settle(node, session):
     node.wait_state(node.send(session.id, "that is all", fyi=True))
     node.wait_status(session.id, "idle")
+
+
+def outcome(node, request):
+    """Wait until a request has one, and return it with its reason."""
+    shown = wait(lambda: (shown := node.show(request))["outcome"] and shown, what=lambda: str(node.show(request)))
+    return shown["outcome"], shown["reason"]
 
 
 def result_with(session, text):
