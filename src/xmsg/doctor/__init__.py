@@ -22,10 +22,12 @@ def examine() -> Iterator[Check]:
         chosen = settings.Settings()
         yield Check("settings", refusal.detail, refusal.remedy)
 
-    present = [harness for harness in descriptions().values() if harness.is_present(os.environ)]
-    for harness in present:
+    present = []
+    for harness in descriptions().values():
         installer = Installer(harness, os.environ, Path(paths.state_dir()), dry_run=True)
-        yield from wiring.examine(installer, is_wanted=chosen.receives(harness.name))
+        if harness.is_present(os.environ) or installer.receipt.pieces:
+            present.append(harness)
+            yield from wiring.examine(installer, is_wanted=chosen.receives(harness.name))
     if not present:
         yield Check("harnesses", f"none of {', '.join(descriptions())} was found")
 
