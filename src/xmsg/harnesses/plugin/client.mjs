@@ -10,7 +10,6 @@ import { setTimeout as sleep } from 'node:timers/promises'
 
 export const TOOL_PREFIX = 'xmsg_' // harnesses have a `list` or a `send_message` of their own
 const REQUESTS = ['deliver', 'trace', 'start', 'models', 'close']
-const FIRST_TOOLS_MS = 5_000 // how long a first prompt may wait for the tools
 const CALL_RETRY_MS = 15_000 // how long a tool call waits for a daemon that is restarting
 const RECONNECT_MS = 500 // a failed connect costs microseconds
 const REVIVE_MS = 3_000 // how long a service manager gets to start a daemon that has died
@@ -28,6 +27,7 @@ const LOCATE_MS = 30_000 // running `xmsg status` costs far more
  * @property {(request: any) => any} [models]
  * @property {(request: any) => any} [close]
  * @property {(tools: Tool[], instructions: string) => any} [tools] Replaces the tools that the agent has.
+ * @property {number} [readyMs] How long `ready` waits for a daemon that is slow to start.
  * @property {(trouble: string) => any} [warn]
  */
 
@@ -63,7 +63,7 @@ export class Client {
     this.#replyOnly = replyOnly
     /** Resolves once the first try to attach is over, or has taken too long. */
     this.ready = new Promise((resolve) => {
-      const timeout = setTimeout(resolve, FIRST_TOOLS_MS) // it keeps a harness alive that has nothing else to do yet
+      const timeout = setTimeout(resolve, plugin.readyMs ?? 5_000) // keeps alive a harness with nothing else to do
       const opened = this.#open().catch((error) => this.#warn(error))
       opened.then(() => resolve(clearTimeout(timeout)))
     })

@@ -1,0 +1,1 @@
+"""pi. Its way in is `plugin.mjs`, on the plugin protocol."""

@@ -1,0 +1,125 @@
+// xmsg's extension for pi. A process has one session at a time, and loads this anew for each.
+import { randomUUID } from 'node:crypto'
+import { existsSync } from 'node:fs'
+import { homedir } from 'node:os'
+import { resolve } from 'node:path'
+import { Client, installedConfig } from '../plugin/client.mjs'
+import { readJsonLines, textOf, traceRows, UNCONFIRMED } from '../plugin/trace.mjs'
+
+const HELLO = {
+  harness: { name: 'pi', label: 'pi', session_variable: 'PI_SESSION_ID' },
+  features: ['stored', 'urgent'],
+  folder: resolve(process.env.PI_CODING_AGENT_DIR || `${homedir()}/.pi/agent`),
+}
+const LIMIT = /\b(402|429)\b|rate.?limit|usage.?limit|quota/i // pi records only the provider's words
+
+export default function (pi) {
+  /** @type {Client | undefined} */
+  let client
+  const state = { prompted: '', dialog: '', isRunning: false, settledAt: 0 }
+  const on = (name, change) =>
+    pi.on(name, (event, ctx) => {
+      Object.assign(state, change(event, ctx))
+      client?.announce()
+    })
+
+  on('session_start', (_event, ctx) => {
+    const plugin = {
+      hello: HELLO,
+      sessions: () => [describe(pi, ctx, state)],
+      deliver: (request) => deliver(pi, ctx, state, request),
+      trace: (request) => trace(ctx, request),
+      tools: (tools, instructions) => tools.forEach((tool) => register(pi, client, tool, instructions)),
+      warn: (text) => ctx.ui.notify(text, 'warning'),
+    }
+    client = new Client(plugin, installedConfig())
+    return { settledAt: entriesOnDisk(ctx) }
+  })
+  pi.on('session_shutdown', () => client?.close())
+  pi.on('before_agent_start', async () => void (await client?.ready))
+  pi.on('input', ({ source }) => {
+    if (source === 'interactive') state.prompted = randomUUID()
+    if (state.isRunning) client?.announce() // or else once its turn begins, lest mail that this releases overtake it
+  })
+  on('agent_start', () => ({ isRunning: true }))
+  on('agent_settled', (_event, ctx) => ({ isRunning: false, settledAt: entriesOnDisk(ctx) }))
+  on('ui_prompt_start', ({ kind, title }) => ({ dialog: title || kind }))
+  on('ui_prompt_end', () => ({ dialog: '' }))
+  pi.on('session_info_changed', () => client?.announce())
+}
+
+function register(pi, client, { name, description, inputSchema }, instructions) {
+  pi.registerTool({
+    name,
+    label: name,
+    description,
+    parameters: inputSchema,
+    promptGuidelines: [instructions], // pi says it once
+    async execute(_id, args, signal, _onUpdate, ctx) {
+      const text = await client.call(name, args, ctx.sessionManager.getSessionId(), signal)
+      return { content: [{ type: 'text', text }], details: {} }
+    },
+  })
+}
+
+/** A new session's file is written only once the model has answered. */
+function isUnwritten({ sessionManager }) {
+  const file = sessionManager.getSessionFile()
+  return Boolean(file) && !existsSync(file)
+}
+
+const entriesOnDisk = (ctx) => (isUnwritten(ctx) ? 0 : ctx.sessionManager.getEntries().length)
+
+function describe(pi, ctx, { prompted, dialog, isRunning, settledAt }) {
+  const { sessionManager } = ctx
+  const mark = JSON.stringify([settledAt, sessionManager.getSessionFile()])
+  const session = { id: sessionManager.getSessionId(), title: pi.getSessionName(), cwd: ctx.cwd, prompted, mark }
+  if (ctx.mode !== 'tui') {
+    const reason = 'a program drives this run, not a person'
+    return { ...session, status: 'unreachable', reason, one_shot: ctx.mode !== 'rpc' }
+  }
+  if (dialog) return { ...session, status: 'waiting', reason: `a dialog is open: ${dialog}` }
+  return { ...session, status: isRunning ? 'busy' : 'idle' }
+}
+
+function deliver(pi, ctx, { dialog, isRunning }, { session, message_id: id, text, urgent }) {
+  const isReady = (ctx.isIdle() && !dialog) || (urgent && isRunning)
+  if (session !== ctx.sessionManager.getSessionId() || !isReady) throw new Error('it is no longer idle')
+  const message = { customType: 'xmsg', content: text, display: true, details: { id } }
+  pi.sendMessage(message, { deliverAs: 'steer', triggerTurn: true })
+  return { state: 'pending' }
+}
+
+async function trace(ctx, request) {
+  const [from, file] = JSON.parse(request.mark || '[0]')
+  const isOwn = request.session === ctx.sessionManager.getSessionId()
+  // Escape throws a waiting message away with no event, so only a running turn can still hold one.
+  const isRunning = isOwn && !ctx.isIdle()
+  const entries = isOwn ? ctx.sessionManager.getEntries() : (await readJsonLines(file)).slice(1)
+  if (from > entries.length) return UNCONFIRMED
+  const found = traceRows(rowsOf(entries.slice(from), isRunning), request, isRunning)
+  return isRunning && request.via === 'turn' && !from && isUnwritten(ctx) ? { state: 'pending' } : found
+}
+
+function rowsOf(entries, isRunning) {
+  const messages = entries.flatMap(({ type, message, customType, content, details }) => {
+    if (type === 'custom_message' && customType === 'xmsg') return [{ role: 'xmsg', content, id: details.id }]
+    return type === 'message' && message.role !== 'system' ? [message] : []
+  })
+  return messages.flatMap(({ role, content, id, stopReason, errorMessage }, index) => {
+    if (role === 'xmsg') return [{ kind: 'mail', id, text: textOf(content) }]
+    if (role === 'user') return [{ kind: 'typed' }]
+    if (role === 'toolResult') return [{ kind: 'result', text: textOf(content) }]
+    if (role !== 'assistant' || stopReason === 'toolUse') return []
+    const next = messages[index + 1]
+    if (stopReason === 'error' && (next ? next.role === 'assistant' : isRunning)) return [] // pi tries again
+    return [{ kind: 'answer', text: textOf(content) }, { kind: 'end', failure: failureOf(stopReason, errorMessage) }]
+  })
+}
+
+function failureOf(stopReason, words = '') {
+  if (stopReason === 'stop') return undefined
+  if (stopReason === 'aborted' || /operation was aborted/i.test(words)) return { outcome: 'interrupted' }
+  const status = words.match(/\b[45]\d\d\b/)
+  return { outcome: LIMIT.test(words) ? 'limit' : 'error', detail: status ? `HTTP ${status[0]}` : stopReason }
+}
