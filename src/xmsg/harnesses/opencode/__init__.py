@@ -1,0 +1,1 @@
+"""opencode. Its way in is `plugin.mjs`, on the plugin protocol."""

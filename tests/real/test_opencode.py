@@ -1,0 +1,73 @@
+"""What is peculiar to opencode, on the real one. The promises it shares with the others are in conformance/."""
+
+import pytest
+
+from tests.real import plugin_scenes as scenes
+from tests.rig import opencode
+from tests.rig.model import call, fail
+from tests.rig.node import only
+from tests.rig.world import wait
+
+pytestmark = [pytest.mark.real, pytest.mark.needs("opencode")]
+
+
+@pytest.fixture
+def node(cold_node, world):
+    opencode.prepare(world)
+    assert cold_node.run("install", "opencode").returncode == 0
+    return cold_node.start()
+
+
+@pytest.fixture
+def session(node, world):
+    session = opencode.start(world)
+    node.wait_status(session.id, "idle")
+    return session
+
+
+def test_it_exchanges_mail_with_claude_code_and_takes_urgent_mail(node, session):
+    scenes.it_exchanges_mail_with_claude_code(node, session)
+    scenes.urgent_mail_joins_the_turn_once(node, session)
+
+
+def test_outcomes_plan_mode_and_the_screen(node, world, session):
+    def steer(text):
+        session.type(text)
+        session.wait_for("QUEUED")
+
+    scenes.turns_end_with_their_outcomes(node, session, steer)
+    scenes.a_limit_holds_later_mail(node, session, fail(status=402))
+
+    # Its shell speaks as the session, and a subagent as itself.
+    child = world.script(call("xmsg_send", {"to": "user", "text": "hello"}))
+    task = call("task", {"description": "Helper", "prompt": child, "subagent_type": "general"})
+    scenes.ask(node, session, world.script(opencode.shell("xmsg send user hello"), task))
+    senders = [one["from"] for one in node.call("inbox")["messages"] if one["text"] == "hello"]
+    assert [sender.partition("/")[:2] for sender in senders] == [(node.address(session.id), ""), (session.id, "/")]
+
+    # A question shows as waiting.
+    question = {"question": "Which?", "header": "Which", "options": [{"label": "This", "description": "one"}]}
+    session.type(world.script(call("question", {"questions": [question]})))
+    node.wait_status(session.id, "waiting")
+    session.wait_for("Which?")
+    session.keys("Enter")
+    node.wait_status(session.id, "idle")
+
+    # Mail keeps plan mode.
+    session.keys("Tab")
+    session.wait_for("Plan")
+    session.type("only planning")
+    session.saw("only planning")
+    scenes.ask(node, session, "mail while planning")
+    assert "Plan Mode" in session.saw("mail while planning").new_text
+
+    # Mail waits for a session that the person has left.
+    session.type("/new")
+    node.wait_status(session.id, "parked")
+    session.type("another one")
+    session.first_id = only(wait(lambda: scenes.live(node, "opencode")))
+    scenes.a_kill_is_an_exit(node, session)
+
+
+def test_a_worker_is_started_closed_and_resumed(node):
+    scenes.a_worker_is_started_closed_and_resumed(node, "opencode", "mock/other-model", opencode.shell)
