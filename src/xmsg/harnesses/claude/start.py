@@ -27,13 +27,16 @@ _DIALOGS = {
 def check(launch: Launch, windows: Windows) -> None:
     check_model(launch)
     launch.launcher.resolve(launch.command or ["claude"])
-    _home(launch, windows)
+    if _wakes_job(launch, _home(launch, windows)) and launch.model:
+        raise Refusal(Code.BAD_REQUEST, "A background session of Claude Code keeps its model.", "Leave `model` out.")
 
 
 async def start(launch: Launch, windows: Windows) -> Started:
+    env = windows.homes.environment(home := _home(launch, windows))
+    if _wakes_job(launch, home):  # it has saved its options, and any that were given now would start a copy
+        return await _in_background(launch, [*_program(launch), "--resume", launch.resume], env, windows)
     options = {"name": launch.title, "model": launch.model, "resume": launch.resume}
     command = [*(launch.command or ["claude"]), *(f"--{name}={value}" for name, value in options.items() if value)]
-    env = windows.homes.environment(_home(launch, windows))
     if not launch.launcher.has_tmux:
         return await _in_background(launch, command, env, windows)
     conversation = launch.resume or str(uuid.uuid4())
@@ -75,16 +78,28 @@ def _home(launch: Launch, windows: Windows) -> Path:
     )
 
 
+def _program(launch: Launch) -> list[str]:
+    """The command without its options."""
+    return list(takewhile(lambda word: not word.startswith("-"), launch.command or ["claude"]))
+
+
+def _wakes_job(launch: Launch, home: Path) -> bool:
+    return bool(launch.resume) and not launch.launcher.has_tmux and (home / "jobs" / launch.resume[:8]).is_dir()
+
+
 async def _in_background(launch: Launch, command: Sequence[str], env: Env, windows: Windows) -> Started:
-    program = list(takewhile(lambda word: not word.startswith("-"), command))
     tries = 2 if launch.resume else 1  # soon after a `claude stop`, the first says that it worked and does nothing
     for _ in range(tries):
         job = await _run_job(launch.launcher, command, env)
+        if launch.resume and not launch.resume.startswith(job):
+            await launch.launcher.run([*_program(launch), "stop", job], env)
+            remedy = f"Ask the user to run `claude --resume {launch.resume}` in {launch.cwd}."
+            raise Refusal(Code.UNAVAILABLE, "Claude Code would open only a copy of that conversation.", remedy)
         with suppress(TimeoutError):
             async with asyncio.timeout(TIMEOUT / tries):
-                while not (session := await _find(windows, launch.resume or job)):  # noqa: ASYNC110 (no event tells)
+                while not (session := await _find(windows, job)):  # noqa: ASYNC110 (no event tells)
                     await asyncio.sleep(POLL_INTERVAL)
-                handle = {"job": job, "program": program, "path": launch.path, "env": env}
+                handle = {"job": job, "program": _program(launch), "path": launch.path, "env": env}
                 return Started(session.conversation, f"claude attach {job}", "", session.process, handle)
     raise Refusal(
         Code.UNAVAILABLE,
