@@ -47,7 +47,7 @@ def test_the_largest_text_of_control_characters_arrives(node, start):
 
 def test_a_burst_is_paced_and_none_is_dropped(node, start):
     session = start("Reader")
-    sent = [node.send(session.id, f"mail number {number}.", fyi=True) for number in range(36)]
+    sent = [node.send(session.id, f"mail number {number}.") for number in range(36)]
     for message in sent:
         node.wait_state(message)
     assert [text.split("mail number ")[1].partition(".")[0] for text in mail(session)] == [*map(str, range(36))]
