@@ -8,7 +8,7 @@ from xmsg.cli import setup
 from xmsg.install import Description, Installer, descriptions
 
 SWITCH = {"file": "settings.json", "content": {"features": {"plugins": True}}}
-BIRD = Description(name="bird", title="Bird", programs=[], folder=".config/bird", note="Hello.", pieces={"on": SWITCH})
+BIRD = Description(name="bird", title="Bird", programs=[], folder=".config/bird", pieces={"on": SWITCH})
 
 
 def installer(home, **env):
@@ -42,8 +42,8 @@ def test_a_folder_in_config_follows_xdg(home):
 
 
 def test_a_note_is_printed_when_a_piece_is_added(home, monkeypatch, capsys):
-    monkeypatch.setitem(descriptions(), "bird", BIRD)
+    monkeypatch.setitem(descriptions(), "dsh", descriptions()["dsh"].model_copy(update={"note": "Hello."}))
     monkeypatch.setattr("os.environ", home.env | {"XMSG_STATE_DIR": str(home.state)})
     for is_first in (True, False):
-        setup.install(["bird"])
-        assert ("bird: Hello." in capsys.readouterr().out) is is_first
+        setup.install(["dsh"])
+        assert ("dsh: Hello." in capsys.readouterr().out) is is_first

@@ -30,13 +30,13 @@ def test_claude_code_gets_the_server_rules_hooks_and_skill(home):
     server = load(home / ".claude.json")["mcpServers"]["xmsg"]
     assert (server["command"], server["args"]) == ("/opt/tools/bin/xmsg", ["mcp"])
     settings = load(home / SETTINGS)
-    assert settings["permissions"] == {"allow": [prefix + tool for prefix in PREFIXES for tool in TOOLS]}
+    assert settings["permissions"] == {"allow": [prefix + tool for prefix in PREFIXES for tool in (*TOOLS, "close")]}
     assert settings["hooks"].keys() == {"SubagentStart", "PostToolUse", "PreToolUse", "SubagentStop"}
     for (group,) in settings["hooks"].values():
         assert [hook["command"] for hook in group["hooks"]] == ["/opt/tools/bin/xmsg register claude --hook"]
     matcher = settings["hooks"]["PreToolUse"][0]["matcher"]
     assert all(re.search(matcher, rule) for rule in settings["permissions"]["allow"])
-    assert not re.search(matcher, "mcp__xmsg__start")
+    assert re.search(matcher, "mcp__xmsg__start")  # it is not approved, but a subagent's call must be told apart
     assert (home / ".claude/skills/xmsg/SKILL.md").read_text().startswith("---\nname: xmsg\n")
 
 
@@ -115,7 +115,7 @@ def test_a_moved_xmsg_replaces_the_old_one(home, harness, receipt):
 def test_uninstall_needs_no_receipt(home, harness):
     home.install(harness)
     shutil.rmtree(home.state)
-    assert outcomes(home.uninstall(harness)) == {"removed"}
+    assert outcomes(home.uninstall(harness)) - {"unchanged"} == {"removed"}  # a switch of the harness's stays
     assert not any(b"xmsg" in data for data in home.snapshot().values() if data)
 
 

@@ -4,7 +4,7 @@ In a fragment, xmsg owns every list item, and everything under a key named "xmsg
 there. A list item that itself holds a list of tables is a group, such as a matcher with its hooks: xmsg owns only its
 own members of a group, since the user may have added more.
 
-A scalar elsewhere is a setting of the harness's. Nothing shows who set it, so only a receipt can have it taken back.
+A scalar elsewhere is a setting of the harness's. Nothing shows who set it, so it is taken back only on other evidence.
 """
 
 from collections.abc import Sequence

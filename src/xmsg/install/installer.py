@@ -128,7 +128,10 @@ class Installer:
             _check_ours(text, copies)
             return None
         document = formats.parse(path, text or "")
-        result = fragment.remove(document, copies, placed.theirs)
+        theirs = placed.theirs
+        if theirs is None and fragment.OWN_KEY in str(placed.content) and template.fits(document, placed.content):
+            theirs = {}  # a complete copy that names xmsg is its own, scalars and all
+        result = fragment.remove(document, copies, theirs)
         if result == document:
             return text
         new = formats.rewrite(path, text or "", result)
