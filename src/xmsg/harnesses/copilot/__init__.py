@@ -1,0 +1,1 @@
+"""GitHub Copilot CLI. Its way in is `plugin.mjs`, on the plugin protocol."""

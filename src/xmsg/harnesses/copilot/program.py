@@ -1,0 +1,23 @@
+"""What the daemon knows of Copilot CLI while its extension is not attached."""
+
+from uuid import uuid4
+
+from xmsg.bus.ports import Launch
+from xmsg.core.harness import Harness
+from xmsg.harnesses.plugin.start import Program
+
+
+def _arguments(launch: Launch) -> tuple[list[str], str]:
+    conversation = launch.resume or str(uuid4())
+    options = {"resume": conversation} if launch.resume else {"session-id": conversation, "name": launch.title}
+    return [f"--{name}={value}" for name, value in (options | {"model": launch.model}).items() if value], conversation
+
+
+PROGRAM = Program(
+    harness=Harness(name="copilot", label="Copilot CLI"),
+    session_variable="COPILOT_AGENT_SESSION_ID",
+    command=("copilot",),
+    dialogs={"Confirm folder trust": "whether to trust the folder"},
+    record="session-state/{}",
+    arguments=_arguments,
+)

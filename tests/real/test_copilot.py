@@ -1,0 +1,69 @@
+"""What is peculiar to Copilot CLI, on the real one. The promises it shares with the others are in conformance/."""
+
+import pytest
+
+from tests.real import plugin_scenes as scenes
+from tests.rig import copilot
+from tests.rig.model import fail
+
+pytestmark = [pytest.mark.real, pytest.mark.needs("copilot")]
+
+
+@pytest.fixture
+def node(cold_node, world):
+    copilot.prepare(world)
+    assert cold_node.run("install", "copilot").returncode == 0
+    return cold_node.start()
+
+
+@pytest.fixture
+def session(node, world):
+    session = copilot.start(world)
+    node.wait_status(session.id, "idle")
+    return session
+
+
+def test_it_exchanges_mail_with_claude_code_and_takes_urgent_mail(node, session):
+    scenes.it_exchanges_mail_with_claude_code(node, session)
+    scenes.urgent_mail_joins_the_turn_once(node, session)
+
+
+def test_outcomes_and_what_the_person_sees(node, world, session):
+    scenes.ask(node, session, "words for the screen")
+    session.wait_for("words for the screen")
+    assert "xmsg_send" in session.saw("words for the screen").tools
+    assert not node.wait_status(session.id)["title"]
+
+    def steer(text):
+        session.type(text)
+        session.wait(lambda: text not in "".join(session.screen().splitlines()[-2:]), what="the editor to empty")
+
+    scenes.turns_end_with_their_outcomes(node, session, steer)
+    scenes.a_limit_holds_later_mail(node, session, fail(status=402))
+
+    # An approval shows as waiting, and mail does not answer it.
+    asked = node.send(session.id, world.script(copilot.shell("touch made")), from_="script")
+    node.wait_status(session.id, "waiting")
+    assert node.call("send", to=session.id, text="y", urgent=True, wait=1, from_="script")["ended"] == "timeout"
+    assert node.show(asked)["outcome"] is None
+    assert not (world.work / "made").exists()
+    session.keys("Enter")
+    assert scenes.outcome(node, asked) == "answered"
+    session.saw("\ny\n")
+
+    scenes.a_kill_is_an_exit(node, session)
+
+
+def test_a_worker_is_started_closed_and_resumed(node):
+    node.configure(start={"command": {"copilot": ["copilot", "--allow-all"]}})
+    node.restart()
+    scenes.a_worker_is_started_closed_and_resumed(node, "copilot", "other-model", copilot.shell)
+
+
+def test_install_says_that_it_turns_on_the_experimental_switch(cold_node, world):
+    (settings := world.home / ".copilot/settings.json").parent.mkdir()
+    settings.write_text(before := '// Mine\n{\n  "experimental": false // for now\n}\n')
+    assert "experimental switch" in cold_node.run("install", "copilot").stdout
+    assert settings.read_text() == before.replace("false", "true")
+    cold_node.cli("uninstall", "copilot")
+    assert settings.read_text() == before
