@@ -41,6 +41,7 @@ let
     allow_urgent = flag false "Whether a message may join a running turn.";
     keep_text = flag true "Whether delivered text stays in the database.";
     notify = flag false "Whether mail for you raises a desktop notification.";
+    notify_command = setting strings [ "curl" "--data-binary" "@-" "https://ntfy.example.org/agents" ] "What runs for each new thing that needs you.";
     reserved_tags = setting strings [ "[Operator]" ] "What no message may start with.";
     max_text_bytes = setting (types.ints.between 1 (1024 * 1024)) 65536 "The size of the largest message.";
     max_queue = count 100 "How many messages may wait for one recipient; 0 is no limit.";

@@ -97,7 +97,7 @@ def command_line(node):
     run("reply", asked, "an answer", "--from", "box")
     run("replies", asked)
     run("show", asked)
-    run("cancel", node.send("box", "never mind"))
+    run("cancel", node.send("box", "never mind", from_="hasty"))
     run("send", "nobody-at-all", "hello", subject="a refusal")
     for command in ("list", "whoami", "log", "status", "stop", "resume", "peer card"):
         run(command)
@@ -161,7 +161,7 @@ def _between_mailboxes(call, node, shapes):
     call("reply", message_id=asked, text="and more", wait=0.01, from_="box")
     call("inbox")
     call("show", message_id=asked)
-    call("cancel", message_id=node.send("box", "never mind"))
+    call("cancel", message_id=node.send("box", "never mind", from_="hasty"))
     call("send", to=["box", "other"], text="for both", fyi=True)
     taken = call("listen", name="box", confirm="ack")["messages"]
     call("listen", name="box", wait=0.01, ack=[one["message_id"] for one in taken])

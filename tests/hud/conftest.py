@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.hud.driver import Hud, Server, launch
+from tests.plugin.conftest import new_plugin, plugin  # noqa: F401
 from tests.rig import standin_claude
 from tests.rig.world import PATIENCE
 

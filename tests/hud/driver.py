@@ -78,6 +78,10 @@ class Hud:
         self.flights = page.locator(".flight")
         self.threads = page.locator(".thread")
         self.banners = page.locator("#banners")
+        self.draft, self.to = page.get_by_label("Text"), page.get_by_label("To", exact=True)
+
+    def needs(self, kind=""):
+        return self.page.locator(f'.need[data-kind="{kind}"]' if kind else ".need")
 
     def session(self, address):
         return self.page.locator(f'.session[data-address="{address}"]')

@@ -87,13 +87,21 @@ def test_stop_and_resume(node, a, b, hud):
         with refused("stopped"):
             a.call("send", to="review", text="more")
 
+        expect(hud.page.locator("#remark")).to_contain_text("held until you resume")
+        hud.to.select_option(a.address)
+        hud.draft.fill("my own word")
+        hud.draft.press("Enter")
+        expect(hud.threads.locator(".state")).to_have_text(["held", "held", "refused: stopped"])
+        assert not a.mail()
+
     hud.press(hud.button("Resume"), "Space")
     b.got("in the queue")
+    a.got("my own word")
     expect(hud.banners).not_to_contain_text("stopped")
 
 
 def test_mail_for_the_person_stays_unread_until_answered_or_marked(node, a, hud):
-    letters, keyboard = hud.page.locator(".letter"), hud.page.keyboard
+    letters, keyboard = hud.needs("mail"), hud.page.keyboard
     asked = message_id(a.call("send", to="user", text="Shall I deploy?"))
     expect(letters).to_contain_text("Shall I deploy?")
     expect(hud.page).to_have_title("(1) xmsg")
@@ -111,9 +119,13 @@ def test_mail_for_the_person_stays_unread_until_answered_or_marked(node, a, hud)
     assert f"reply to {asked}" in a.got("Go ahead.")
     expect(letters).to_have_count(0)
 
-    told = node.send("user", "The build is green.", from_="ci")
+    told = [node.send("user", f"Build {number} is green.", from_="ci") for number in range(3)]
+    expect(letters).to_have_count(3)
+    hud.press(letters.last.get_by_role("button", name="Mark read"))
+    expect(letters).to_have_count(2)
+    assert [node.show(one)["state"] for one in told] == ["delivered", "queued", "queued"]
     hud.press(hud.button("Mark all read"))
-    node.wait_state(told)
+    node.wait_state(told[-1])
     expect(hud.page).to_have_title("xmsg")
 
 

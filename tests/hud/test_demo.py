@@ -31,8 +31,10 @@ def test_it_plays_every_scene_and_touches_nothing_of_the_users(node, a, visit):
     expect(threads).to_contain_text("Rebase when you can")
     hud.button("Reply").click()
     hud.page.keyboard.type("Store credit.\n")
-    expect(hud.page.locator("#letters")).to_contain_text("I am only a script")
+    expect(hud.needs("mail").filter(has_text="I am only a script")).to_have_count(1)
     expect(threads).to_contain_text("answered in its own session")
+    expect(threads).to_contain_text("no answer: exited")
+    expect(threads).to_contain_text("my tester exited before it answered")
     expect(threads).to_contain_text("refused: too_many_passes")
 
     listed = node.cli("list", env={"XMSG_SOCKET": demo.printed["socket"]})["recipients"]

@@ -46,7 +46,7 @@ def test_a_message_flies_out_and_its_reply_flies_back_once(node, a, b, hud):
 
 def test_an_answer_given_in_the_receivers_session_flies_back_once(node, a, b, hud):
     asked = message_id(a.call("send", to="review", text=node.world.script(say("It is."))))
-    a.got("has been answered")  # the notice, which does not fly
+    a.got("is answered")  # the notice, which does not fly
     expect(hud.entry(asked)).to_contain_text("answered in its own session")
 
     assert_crosses(hud, "out", a, b)

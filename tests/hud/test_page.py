@@ -74,7 +74,7 @@ def test_markup_and_control_characters_are_shown_as_text(node, hud):
     hud.page.get_by_role("switch", name="Words").check()
 
     expect(hud.session(session.address).locator(".title")).to_have_text(MARKUP)
-    expect(hud.page.locator(".letter .words")).to_have_text(f"{MARKUP}␛[2J\\u202eevil")
+    expect(hud.page.locator(".need .words")).to_have_text(f"{MARKUP}␛[2J\\u202eevil")
     expect(hud.threads.locator(".words:visible")).to_have_text([MARKUP])
     expect(hud.page.locator(".note")).to_contain_text("<i>nobody</i>")
     expect(hud.page.locator("body :is(img[src=x], script, b, i)")).to_have_count(0)
@@ -104,10 +104,12 @@ def test_it_says_when_the_daemon_is_away_and_recovers(node, a, server, hud):
     hud.page.get_by_label("Text").fill("a draft")
     hud.button("Send").click()
     expect(hud.page.get_by_role("alert")).to_contain_text("No daemon answers")
+    expect(hud.page.get_by_role("alert").locator("code")).to_have_text("xmsg serve")
 
     node.start()
     expect(hud.page.locator("#link")).to_have_text("Live")
     expect(hud.banners.locator(".banner")).to_have_count(0)
+    expect(hud.page.get_by_role("alert")).to_have_count(0)
     expect(hud.entry(before)).to_be_visible()
     hud.button("Send").click()
     a.got("a draft")
@@ -139,7 +141,7 @@ def test_unread_mail_shows_however_much_came_after_it(node, server, visit):
     with node.connect() as connection:
         for _ in range(210):
             connection.call("send", to="ci", text="noise")
-    expect(visit(server.url).page.locator(".letter")).to_contain_text("Long ago.")
+    expect(visit(server.url).needs()).to_contain_text("Long ago.")
 
 
 def test_started_within_an_agent_it_says_so_and_takes_none_of_its_mail(node, a, visit):
@@ -151,7 +153,7 @@ def test_started_within_an_agent_it_says_so_and_takes_none_of_its_mail(node, a, 
     with a.busy():
         waiting = node.send(a.id, "for the agent")
         expect(hud.entry(waiting).locator(".state")).to_have_text("queued")
-        expect(hud.page.locator("#mail")).to_be_hidden()
+        expect(hud.page.locator("#needs")).to_be_hidden()
     hud.button("Stop").click()
     expect(hud.banners).to_contain_text("Fix login stopped all agent traffic")
     expect(hud.button("Resume")).to_have_count(0)

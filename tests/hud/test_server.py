@@ -119,7 +119,7 @@ def test_a_stalled_tab_holds_up_neither_the_daemon_nor_another_tab(node, server)
             # What it missed was dropped, not kept: it starts again from how things are now.
             while (event := await anext(stalled))["event"] != "snapshot":
                 assert event.get("message", {}).get("message_id") != last
-            assert event["messages"][-1]["message_id"] == last
+            assert event["log"]["messages"][-1]["message_id"] == last
 
     with connection, ThreadPoolExecutor() as threads:  # this thread may have Playwright's event loop
         threads.submit(asyncio.run, watch()).result()

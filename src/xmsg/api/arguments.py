@@ -7,11 +7,12 @@ from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from xmsg.bus.validation import validated
 from xmsg.client import shipped
 from xmsg.core.errors import Json
+from xmsg.settings.fields import Duration
 
 _A_YEAR = 365 * 86400
 
@@ -168,6 +169,15 @@ class Log(Arguments):
     limit: int = Field(50, ge=0, le=10_000)
     text: bool = False
     waiting: bool = False  # only the mail that waits for the caller
+    party: Short = Field("", alias="with")
+    since: Annotated[Duration | AwareDatetime, Field(union_mode="left_to_right")] | None = None
+    grep: Short = ""
+    thread: Short = ""
+    before: Short = ""
+
+
+class Dismiss(Arguments):
+    message_ids: Annotated[list[Short], Field(max_length=2000)] | None = None  # by default, all that is unread
 
 
 class Stop(Arguments):

@@ -5,19 +5,20 @@ from collections.abc import Sequence
 
 from xmsg.api import arguments, views
 from xmsg.api.calls import Call
+from xmsg.api.history import reader
 from xmsg.api.oversight import switches
 from xmsg.bus.bus import Bus, Caller, located
 from xmsg.bus.ports import Observer
 from xmsg.core.addresses import Address, Party
 from xmsg.core.errors import Json, Refusal
-from xmsg.core.messages import Message
+from xmsg.core.messages import Message, Turn
 from xmsg.core.passes import Pass
 
 _BACKLOG = 5000  # events; a client that falls further behind is cut off, and starts again from `list` and `log`
 
 
 async def events(call: Call, _: arguments.Nothing) -> None:
-    stream = _Stream(call.bus, await call.caller())
+    stream = _Stream(call.bus, await reader(call))
     call.connection.on_hang_up.append(stream.end)
     with call.bus.observed_by(stream):
         await call.connection.send({"status": "ok", **switches(call.bus)})
@@ -55,6 +56,10 @@ class _Stream(Observer):
             ends = {"from": show(sender.address), "to": [show(one.address) for one in recipients]}
             self._put("refused", {**ends, "error": refusal.code, "detail": refusal.detail, "remedy": refusal.remedy})
 
+    def needs_changed(self) -> None:
+        if self._caller.is_user:
+            self._put("needs", {})
+
     def chain_reset(self, reset: Pass) -> None:
         self._put("chain", {"chain": reset.chain, "pass": reset.number})
 
@@ -70,4 +75,4 @@ class _Stream(Observer):
 
 
 def _shown(message: Message) -> tuple[object, ...]:
-    return message.state, message.outcome, message.reason or message.stalled
+    return message.state, message.outcome, message.turn is Turn.ANSWERED, message.reason or message.stalled

@@ -2,9 +2,11 @@
 
 from contextlib import suppress
 
-from xmsg.api import arguments, views
+from xmsg.api import arguments, attention, views
 from xmsg.api.calls import Call
+from xmsg.api.history import reader
 from xmsg.bus.bus import Caller, Lease, Sent, Submission
+from xmsg.core.abbreviations import short_targets
 from xmsg.core.addresses import STOP, Recipient
 from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
 from xmsg.core.messages import Message, Purpose, most_telling
@@ -19,7 +21,7 @@ async def list_recipients(call: Call, wanted: arguments.List) -> Json:
     await bus.refresh()
     caller = None
     with suppress(Refusal, StorageError):  # anyone may list
-        caller = await call.caller()
+        caller = await reader(call)
     found = bus.listing(parked=wanted.parked) if node in ("", here) else []
     elsewhere, silent = ((), ()) if node == here else await bus.context.remote.listing(node, wanted.parked)
     home = checkout(caller.cwd).repository if caller else ""
@@ -31,11 +33,16 @@ async def list_recipients(call: Call, wanted: arguments.List) -> Json:
     ]
     recipients.sort(key=lambda one: (bool(one.address.node), not home or one.repository != home))
     view = views.watched_recipient if caller and caller.is_user else views.recipient
-    return {
+    result: Json = {
         "you": bus.context.show(caller.address) if caller else None,
         "recipients": [view(bus, one) for one in recipients],
-        **views.optional(silent=list(silent)),
+        **views.optional(silent=list(silent), stopped=bool(bus.stopped_by)),
     }
+    if not call.over_mcp:  # for a terminal
+        short = short_targets([*found, *elsewhere])
+        for row, one in zip(result["recipients"], recipients, strict=True):
+            row["target"] = short[one.address]
+    return result | ({"needs": attention.listed(bus)} if caller and caller.is_user else {})
 
 
 async def send(call: Call, wanted: arguments.Send) -> Json:
@@ -58,7 +65,7 @@ async def reply(call: Call, wanted: arguments.Reply) -> Json:
 
 
 async def replies(call: Call, wanted: arguments.Replies) -> Json:
-    bus, caller = call.bus, await call.caller()
+    bus, caller = call.bus, await reader(call)
     ids = wanted.message_id.split(",") if isinstance(wanted.message_id, str) else wanted.message_id
     requests = await bus.own_requests(caller, [one for one in ids if one.strip()])
     result = await answers(call, caller, requests, wanted.wait)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
-from xmsg.api import arguments, events, messaging, oversight, plumbing, tools, workers
+from xmsg.api import arguments, attention, events, history, messaging, oversight, plumbing, tools, workers
 from xmsg.api.calls import Call
 from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
 
@@ -27,8 +27,10 @@ OPERATIONS: dict[str, Operation] = {
     "name": Operation(arguments.Name, workers.name),
     "allow": Operation(arguments.Allow, workers.allow),
     "whoami": Operation(arguments.Nothing, oversight.whoami),
-    "show": Operation(arguments.OneMessage, oversight.show),
-    "log": Operation(arguments.Log, oversight.log),
+    "show": Operation(arguments.OneMessage, history.show),
+    "log": Operation(arguments.Log, history.log),
+    "needs": Operation(arguments.Nothing, attention.needs),
+    "dismiss": Operation(arguments.Dismiss, attention.dismiss),
     "cancel": Operation(arguments.OneMessage, oversight.cancel),
     "stop": Operation(arguments.Stop, oversight.stop),
     "resume": Operation(arguments.Nothing, oversight.resume),

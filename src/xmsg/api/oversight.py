@@ -3,8 +3,9 @@
 import os
 
 from xmsg import __version__
-from xmsg.api import arguments, views
+from xmsg.api import arguments, attention, views
 from xmsg.api.calls import Call
+from xmsg.api.history import reader
 from xmsg.bus.bus import Bus, Caller, located
 from xmsg.core.addresses import Address, Kind, Party
 from xmsg.core.errors import Json, Refusal, StorageError
@@ -12,31 +13,13 @@ from xmsg.system import build
 
 
 async def whoami(call: Call, _: arguments.Nothing) -> Json:
-    bus, caller = call.bus, await call.caller()
+    bus, caller = call.bus, await reader(call)
     view = views.recipient(bus, *located([bus.describe(caller.party)]))
     return {name: view[name] for name in ("address", "kind", "harness", "title", "cwd", "branch")}
 
 
-async def show(call: Call, wanted: arguments.OneMessage) -> Json:
-    bus, caller = call.bus, await call.caller()
-    message = await bus.show(caller, wanted.message_id)
-    return {**views.record(bus, message), "text": await bus.text(message)}
-
-
-async def log(call: Call, wanted: arguments.Log) -> Json:
-    bus, caller = call.bus, await call.caller()
-    messages = await bus.log(caller, wanted.limit, waiting=wanted.waiting)
-    records = [views.record(bus, message) for message in messages]
-    if wanted.text:
-        for message, record in zip(messages, records, strict=True):
-            record["text"] = await bus.text(message)
-    chains = {message.chain.chain for message in messages if message.chain}
-    standings = filter(None, map(bus.context.store.chains.standing, chains))
-    return {"messages": records, "chains": {one.chain: one.number for one in standings}}
-
-
 async def cancel(call: Call, wanted: arguments.OneMessage) -> Json:
-    caller = await call.caller()
+    caller = await reader(call)
     return views.record(call.bus, await call.bus.cancel(caller, call.bus.message(wanted.message_id)))
 
 
@@ -64,6 +47,7 @@ async def status(call: Call, _: arguments.Nothing) -> Json:
         "socket": bus.context.socket,
         "database": str(bus.context.store.database.file),
         **switches(bus),
+        "needs": attention.listed(bus),
         "faults": {name: fault for name, fault in bus.faults.items() if fault},
         "sessions": [
             {**views.watched_recipient(bus, recipient), "has_tools": has_tools, "held": holds, "one_shot": one_shot}

@@ -4,7 +4,7 @@ from xmsg.bus.bus import Answers, Bus, Mail, Sent
 from xmsg.core.addresses import Address, Kind, Recipient
 from xmsg.core.envelope import utc
 from xmsg.core.errors import Json
-from xmsg.core.messages import Message, Purpose
+from xmsg.core.messages import Message, Purpose, Turn
 
 
 def optional(**fields: object) -> Json:
@@ -128,6 +128,7 @@ def record(bus: Bus, message: Message) -> Json:
         "chain": message.chain.chain if message.chain else None,
         "pass": message.chain.number if message.chain else None,
         **_relations(message),
+        **optional(plain_answer=message.turn is Turn.ANSWERED),
     }
 
 

@@ -79,7 +79,7 @@ class Guards:
             raise Refusal(Code.RESERVED_TAG, detail, "Leave the tag out: xmsg adds the sender's name itself.")
 
     def check_recipient(self, sender: Party, recipient: Party, text: str) -> None:
-        if recipient.address != USER.address:
+        if USER.address not in (sender.address, recipient.address):  # the person's own mail is held instead
             self.check_running(sender)
         self.check_room(recipient, text)
 
@@ -199,7 +199,8 @@ class Acceptor:
         for recipient in recipients.values():
             self._guards.check_recipient(sender, recipient.party, text)
         if to_all:
-            self._guards.check_running(sender)
+            if sender != USER:
+                self._guards.check_running(sender)
             recipients |= {one.address: one for one in self._everyone(sender, text, sent)}
         chains = [self._passes.number(sender, one.party) for one in recipients.values()]
         self._guards.spend(sender)

@@ -8,6 +8,7 @@ from enum import StrEnum
 from itertools import islice
 from typing import NamedTuple
 
+from xmsg.bus.attention import Attention
 from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory
@@ -16,7 +17,7 @@ from xmsg.bus.leases import Lease, Leases
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.notices import Notices
 from xmsg.bus.waits import Waits
-from xmsg.core.addresses import Party, Recipient
+from xmsg.core.addresses import USER, Party, Recipient
 from xmsg.core.errors import Code, Refusal
 from xmsg.core.messages import ARRIVED, Ended, Message, State, Turn
 
@@ -55,13 +56,14 @@ class AnswerReader:
     _notices: Notices
     _confirmer: Confirmer
     _dispatcher: Dispatcher
+    _attention: Attention
 
     async def own_requests(self, caller: Caller, message_ids: Sequence[str]) -> list[Message]:
         """Those with these ids; with none, all whose outcome the caller has yet to hear. Raises Refusal."""
         requests = {one.id: one for one in [*map(self._ledger.get, message_ids)] or self._open_requests(caller)}
         for request in requests.values():
             asker = (await self._directory.continued(request.sender)).address
-            if caller.address not in (asker, self._directory.taker(asker)):
+            if not caller.is_user and caller.address not in (asker, self._directory.taker(asker)):
                 remedy = "Give the id that your own `send` or `reply` returned."
                 raise Refusal(Code.DENIED, f"Only the sender of {request.id} may read its replies.", remedy)
             await self._dispatcher.catch_up(request)
@@ -72,26 +74,30 @@ class AnswerReader:
         requests = [self._ledger.get(one.id) for one in asked]
         for request in requests:
             self._leases.take_notices(lease, request)
+            if lease.caller.is_user and not lease.is_abandoned:
+                self._attention.outcome_read(request)
         await lease.stored()
         taken = {one.message.id: one for one in lease.mail if one.message.id not in lease.notices}
         answers: dict[str, Answer] = {}
         on_their_way = 0
         for request in requests:
+            is_onlooker = lease.caller.is_user and request.sender != USER  # the asker must still get it all
             for reply in self._context.store.messages.replies(request):
                 if mail := taken.pop(reply.id, None):
                     answers[reply.id] = Answer(reply.id, reply.sender, mail.text, Source.REPLY, reply.asks)
-                elif not (reply.state in ARRIVED or self._leases.was_shown(lease, reply)):
+                elif not (is_onlooker or reply.state in ARRIVED or self._leases.was_shown(lease, reply)):
                     on_their_way += reply.is_open
                 elif not self._leases.is_old_question(lease, reply, request):
                     text = self._present(lease, await self._confirmer.text(reply))
                     answers[reply.id] = Answer(reply.id, reply.sender, text, Source.REPLY)
             if request.turn is Turn.ANSWERED and (turn := request.joins or request.id) not in answers:
-                if self._comes_as_a_turn(request):
+                if not is_onlooker and self._comes_as_a_turn(request):
                     on_their_way += 1
                 else:
                     text = self._present(lease, await self._confirmer.answer(request))
                     answers[turn] = Answer(request.id, request.recipient, text, Source.TRANSCRIPT)
-                    self._notices.withdraw(request, "the answer was read first")
+                    if not is_onlooker:
+                        self._notices.withdraw(request, "the answer was read first")
         for message, text in taken.values():
             answers[message.id] = Answer(message.id, message.sender, text, Source.MESSAGE, message.is_request)
         recipients = await asyncio.gather(*(self._locate(one.recipient) for one in requests))

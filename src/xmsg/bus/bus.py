@@ -14,16 +14,17 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
 from typing import NamedTuple
 
 from xmsg.bus.accept import Acceptor, Guards, Sent, Submission
 from xmsg.bus.answers import AnswerReader, Answers
+from xmsg.bus.attention import Attention, Need, NeedKind
 from xmsg.bus.blocks import Blocks
 from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory, located
 from xmsg.bus.dispatch import Dispatcher
+from xmsg.bus.history import Entry, History, Query
 from xmsg.bus.host import BusHost
 from xmsg.bus.leases import Lease, Leases, Mail
 from xmsg.bus.ledger import Ledger
@@ -44,9 +45,13 @@ __all__ = [
     "Answers",
     "Bus",
     "Caller",
+    "Entry",
     "Lease",
     "Mail",
     "McpConnection",
+    "Need",
+    "NeedKind",
+    "Query",
     "Sent",
     "StartOptions",
     "Submission",
@@ -83,7 +88,11 @@ class Bus:
         self._confirmer = confirmer = Confirmer(context, adapters, sessions, directory, ledger, leases, notices, blocks)
         self._dispatcher = dispatcher = Dispatcher(context, adapters, sessions, mcp, directory, ledger, confirmer)
         self._upkeep = upkeep = Upkeep(context, adapters, sessions, ledger, guards, dispatcher, directory, blocks)
-        answers = AnswerReader(context, directory, ledger, leases, self._waits, notices, confirmer, dispatcher)
+        self._attention = attention = Attention(context, sessions, directory, ledger, self._needs_changed)
+        history = History(context, directory, ledger, confirmer)
+        answers = AnswerReader(
+            context, directory, ledger, leases, self._waits, notices, confirmer, dispatcher, attention
+        )
         self._workers = workers = Workers(
             *(context, adapters, sessions, directory, ledger, guards, passes, acceptor, confirmer, dispatcher, upkeep),
             *(self._send_refused, session_changed),
@@ -104,6 +113,8 @@ class Bus:
         self.text, self.answer, self.cancel = confirmer.text, confirmer.answer, upkeep.cancel
         self.give_name, self.mailboxes_in_use = directory.give_name, directory.mailboxes_in_use
         self.own_requests, self.wait_for_answers = answers.own_requests, answers.wait_for
+        self.history, self.waiting, self.read, self.party = history.page, history.waiting, history.read, history.party
+        self.needs, self.dismiss = attention.needs, attention.dismiss
         # And those for mail from other nodes, and for their reports on mail from here.
         self.check_switch, self.check_text = guards.check_switch, guards.check_text
         self.check_harness, self.check_room = guards.check_harness, guards.check_room
@@ -119,6 +130,7 @@ class Bus:
         self._blocks.message_changed(message, before)
         self._notices.message_changed(message, before)  # before the waits, which take the notices
         self._waits.message_changed(message)
+        self._attention.message_changed(message, before)
         self._confirmer.forget_if_finished(message)
         if message.recipient.in_session and not message.recipient.address.node:
             self._dispatcher.wake(message.recipient.address.queue)
@@ -137,6 +149,7 @@ class Bus:
             self._notices.forked(address)
         self._ledger.session_changed(address.name)
         self._waits.look_at_all()
+        self._attention.look_again()
         for observer in self._observers:
             observer.recipient_changed(address)
 
@@ -144,18 +157,25 @@ class Bus:
         self._ledger.review_all()
         self._waits.look_at_all()
         self._dispatcher.wake_all()
+        self._attention.look_again()
         for observer in self._observers:
             observer.switches_changed()
 
     def chain_reset(self, reset: Pass) -> None:
+        self._attention.look_again()
         for observer in self._observers:
             observer.chain_reset(reset)
 
     def _send_refused(self, sender: Party, recipients: Sequence[Party], refusal: Refusal) -> None:
         if refusal.code is Code.TOO_MANY_PASSES and (chain := self._passes.refuse(sender.address)):
             self._notices.at_pass_limit(sender, chain)
+        self._attention.look_again()
         for observer in self._observers:
             observer.send_refused(sender, recipients, refusal)
+
+    def _needs_changed(self) -> None:
+        for observer in self._observers:
+            observer.needs_changed()
 
     def _react(self, reaction: Callable[..., None], *change: object) -> None:
         """Changes that a reaction makes wait their turn, so none is re-entered. All of them share one batch."""
@@ -192,6 +212,7 @@ class Bus:
         async with asyncio.TaskGroup() as tasks:
             for part in (self.watcher, self._sessions, self._adapters, self._dispatcher, self._notices, self._upkeep):
                 tasks.create_task(part.run())
+            tasks.create_task(self._attention.run())
 
     def settings_changed(self) -> None:
         self._upkeep.sweep_soon()
@@ -218,16 +239,6 @@ class Bus:
             detail = f"{message.id} is neither to you nor from you."
             raise Refusal(Code.DENIED, detail, "Only the person sees all mail.")
         return message
-
-    async def log(self, caller: Caller, limit: int, *, waiting: bool) -> list[Message]:
-        """The last messages that the caller may see; with `waiting`, the first that wait for it."""
-
-        def read() -> list[Message]:
-            if waiting:
-                return list(islice(self._messages.open_in(caller.address.queue), limit))
-            return self._messages.latest(limit, "" if caller.is_user else caller.address.queue)
-
-        return await self.context.store.database.once_stored(read)
 
     def is_live(self, conversation: str) -> bool:
         return bool(self._sessions.forks(conversation))
@@ -274,13 +285,9 @@ class Bus:
             raise Refusal(Code.CONFLICT, detail, "Name the session that xmsg's notice names; `xmsg inbox` has it.")
         for agent in filter(None, map(self.lookup, refused)):
             self._notices.may_go_on(agent.party, passes)
+        self._attention.look_again()
         await self.stored()
         return refused
-
-    def refused(self) -> list[tuple[str, Party]]:
-        """Each chain that is at its limit of passes now, with each agent that it has refused."""
-        found = ((chain, self.lookup(address)) for chain, address in self.context.store.chains.refused())
-        return [(chain, agent.party) for chain, agent in found if agent]
 
     async def stored(self) -> None:
         """Returns once all that has been written is on disk. Raises StorageError."""

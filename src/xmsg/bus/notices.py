@@ -47,7 +47,8 @@ class Notices:
         self._tell(USER, f"{text}\n\n{words}" if words else text)
 
     def blocked(self, session: Party, why: str) -> None:
-        self._tell(USER, f"{self._name(session)} has a request to answer, but {why}. Open it to let it go on.")
+        text = f"{self._name(session)} has a request to answer, but {why}. Open it to let it go on."
+        self._ledger.add(self._ledger.draft(Purpose.NOTICE, XMSG, USER, text, stalled=why), text)
 
     def at_pass_limit(self, sender: Party, chain: Pass) -> None:
         address = self._context.show(sender.address)
@@ -92,6 +93,8 @@ class Notices:
             self._context.store.batch.then(lambda: self._announce(message))
         if not before or message.purpose is Purpose.NOTICE or message.sender.address.node:
             return  # a sender on another node is told by that node, once the state gets there
+        if message.state is State.CANCELLED and message.sender == USER:
+            return  # nobody else can have done that
         if message.state in FINAL and before.state not in FINAL:
             news = f"was not delivered ({message.state}): {message.reason}."
             self._tell(message.sender, f"{self._subject(message)} {news}", message)

@@ -302,6 +302,9 @@ class Observer:
     def switches_changed(self) -> None:
         """Traffic was stopped or resumed, or there are new settings."""
 
+    def needs_changed(self) -> None:
+        """What needs the person has changed. This alone comes a moment later, and in no batch."""
+
     def chain_reset(self, reset: Pass) -> None: ...
 
     def send_refused(self, sender: Party, recipients: Sequence[Party], refusal: Refusal) -> None: ...

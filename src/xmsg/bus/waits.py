@@ -95,7 +95,8 @@ class Waits:
         return any(self._leads_to(one, caller, visited) for wait in theirs for one in (wait.pending or {}).values())
 
     def message_changed(self, message: Message) -> None:
-        for wait in tuple(self._waits.get(message.sender.address.queue, ())):
+        queues = {message.sender.address.queue, USER.address.queue}  # the person may wait on anyone's request
+        for wait in [wait for queue in queues for wait in self._waits.get(queue, ())]:
             if message.id in (wait.pending or ()):
                 self._look(wait)
         if message.is_waiting or not message.is_open:  # it can be taken, or no longer stands in the way

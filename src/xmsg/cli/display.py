@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import redirect_stdout
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -14,13 +14,6 @@ from xmsg.core.escaping import escape
 if TYPE_CHECKING:
     from xmsg.client import shapes
 
-_COLOURS = {
-    **dict.fromkeys(("idle", "delivered", "answered"), "green"),
-    **dict.fromkeys(("busy", "queued", "offered"), "cyan"),
-    **dict.fromkeys(("waiting", "held"), "yellow"),
-    **dict.fromkeys(("unreachable", "failed", "expired"), "red"),
-    **dict.fromkeys(("parked", "cancelled"), "dim"),
-}
 _ENDINGS = {
     "timeout": "No answer yet.",
     "turn_ended": "The receiver's turn ended with no answer.",
@@ -52,32 +45,13 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     columns = (Column(name, no_wrap=index in whole, overflow="fold") for index, name in enumerate(headings))
     grid = Table(*columns, box=None, pad_edge=False)
     for row in cells:
-        grid.add_row(*(Text(cell, _COLOURS.get(cell, "") if index in whole else "") for index, cell in enumerate(row)))
+        grid.add_row(*map(Text, row))
     Console().print(grid)
 
 
-def listing(result: shapes.Listing) -> None:
-    recipients = result["recipients"]
-    if recipients:
-        table(
-            ("ADDRESS", "HARNESS", "STATUS", "TITLE", "FOLDER"),
-            (
-                (one["address"], one["harness"] or one["kind"], one["status"], one["title"], _place(one))
-                for one in recipients
-            ),
-        )
-    else:
-        print("Nobody is there. Open an agent session; if one is open, run `xmsg doctor`.")
-    for one in recipients:
-        if reason := one.get("reason"):
-            print(line(f"{one['title'] or one['address']} is {one['status']}: {reason}"))
-    if silent := result.get("silent"):
-        print(f"No answer from: {', '.join(silent)}")
-
-
 def identity(one: shapes.Identity) -> None:
-    row = one["address"], one["harness"] or one["kind"], one["title"], _place(one)
-    table(("ADDRESS", "HARNESS", "TITLE", "FOLDER"), [row])
+    kind = one["harness"] or one["kind"]
+    _fields({"address": one["address"], "harness": kind, "title": one["title"], "folder": place(one)})
 
 
 def sent(result: shapes.Sent, name: str = "") -> None:
@@ -118,7 +92,7 @@ def replies(result: shapes.Replies) -> None:
 def inbox(result: shapes.Inbox) -> None:
     for one in result["messages"]:
         title = f" ({line(one['from_title'])})" if "from_title" in one else ""
-        _letter(f"{one['message_id']} from {one['from']}{title}, {_local(one['sent_at'])}", one["text"])
+        _letter(f"{one['message_id']} from {one['from']}{title}, {local_time(one['sent_at'])}", one["text"])
     if not result["messages"]:
         print(f"No mail for {result['address']}.")
     elif result["left"]:
@@ -135,35 +109,15 @@ def record(one: shapes.Record) -> None:
         "outcome": one.get("outcome"),
         "reason": one["reason"],
         "pass": one["pass"],
-        "sent": _local(one["sent_at"]),
-        "updated": _local(one["updated_at"]),
+        "sent": local_time(one["sent_at"]),
+        "updated": local_time(one["updated_at"]),
         "fingerprint": one["fingerprint"],
     }
-    for name, value in fields.items():
-        if value:
-            print(f"{name:<12}{line(str(value))}")
+    _fields(fields)
     if "text" in one:
         _letter("", one["text"])
-
-
-def log(result: shapes.Log) -> None:
-    messages = result["messages"]
-    if not messages:
-        print("No messages yet.")
-    elif "text" in messages[0]:
-        for one in messages:
-            log_entry(one)
-    else:
-        table(("MESSAGE", "SENT", "STATE", "FROM", "TO", "REASON"), map(_log_row, messages))
-
-
-def log_entry(one: shapes.Record) -> None:
-    message_id, when, state, sender, recipient, reason = _log_row(one)
-    heading = line(f"{message_id} {when} {state} {sender} -> {recipient} {reason}")
-    if "text" in one:
-        _letter(heading, one["text"])
-    else:
-        print(heading)
+    if "answer" in one:
+        _letter("The answer of its turn:", one["answer"])
 
 
 def switches(result: shapes.Switches) -> None:
@@ -182,11 +136,6 @@ def status(result: shapes.DaemonStatus) -> None:
     print(f"Live sessions: {len(result['sessions'])}")
     for fault in filter(None, (result["settings_fault"], *result["faults"].values())):
         print(line(fault))
-
-
-def _log_row(one: shapes.Record) -> tuple[str, ...]:
-    ends = one["from_title"] or one["from"], one["to_title"] or one["to"]
-    return one["message_id"], _local(one["sent_at"]), one["state"], *ends, one["reason"] or ""
 
 
 def _standing(one: shapes.Accepted) -> str:
@@ -211,18 +160,31 @@ def _answers(answers: Iterable[shapes.Answer]) -> None:
         _letter(f"{one['from']}, {how}" + ", asks (answer with `xmsg reply`)" * one.get("asks", False), one["text"])
 
 
+def _fields(fields: Mapping[str, object]) -> None:
+    for name, value in fields.items():
+        if value:
+            print(f"{name:<12}{line(str(value))}")
+
+
 def _letter(heading: str, text: str | None) -> None:
-    """Indented, so that no line of it can pass for a heading."""
-    body = "(the words are erased)" if text is None else escape(text)
-    print(heading, *(f"    {one}".rstrip() for one in body.splitlines()), "", sep="\n")
+    print(heading)
+    print_words(text, "    ")
+    print()
 
 
-def _place(one: shapes.Identity) -> str:
+def print_words(text: str | None, margin: str) -> None:
+    """Behind a margin, so that no line of it can pass for a heading."""
+    body = "(xmsg keeps no copy, and the receiver's record cannot be read)" if text is None else escape(text)
+    for one in body.splitlines():
+        print(f"{margin}{one}".rstrip())
+
+
+def place(one: shapes.Identity) -> str:
     folder, home = one["cwd"] or "", os.path.expanduser("~")
     if f"{folder}/".startswith(f"{home}/"):
         folder = f"~{folder.removeprefix(home)}"
     return f"{folder} ({one['branch']})" if one["branch"] else folder
 
 
-def _local(utc: str) -> str:
+def local_time(utc: str) -> str:
     return datetime.fromisoformat(utc).astimezone().strftime("%b %d %H:%M:%S")

@@ -15,7 +15,7 @@ from xmsg import __version__
 _MODULES = {
     "messaging": ("Messages", ("list", "whoami", "send", "ask", "reply", "replies", "inbox", "listen")),
     "workers": ("Sessions", ("start", "close", "name", "allow")),
-    "oversight": ("Watching and stopping", ("show", "log", "cancel", "stop", "resume", "status")),
+    "oversight": ("Watching and stopping", ("show", "log", "dismiss", "cancel", "stop", "resume", "status")),
     "hud": ("Watching and stopping", ("hud", "demo")),
     "setup": ("Setting up", ("install", "uninstall", "refresh", "shutdown", "vacate", "doctor")),
     "terminal": ("Setting up", ("run",)),

@@ -7,7 +7,7 @@ ends in the same functions.
 import getopt
 import sys
 
-from xmsg.cli import display
+from xmsg.cli import display, listing
 from xmsg.cli.running import NO_ANSWER, ask, is_piped, print_json, read_text, refusals, targets, warn_of_unread_input
 from xmsg.client.calls import ASK_WAIT, Client
 
@@ -19,7 +19,7 @@ _OPTIONS = {  # as getopt has them: with "=" if it takes a value
 
 
 def list_(query: str, harness: str, node: str, parked: bool, name: str, as_json: bool) -> None:
-    ask(lambda client: client.list(query, harness=harness, node=node, parked=parked), display.listing, as_json, name)
+    ask(lambda client: client.list(query, harness=harness, node=node, parked=parked), listing.listing, as_json, name)
 
 
 def send(

@@ -144,8 +144,25 @@ class Client:
         result: shapes.Record = self.call("cancel", message_id=message_id)
         return result
 
-    def log(self, *, limit: int = 50, text: bool = False) -> shapes.Log:
-        result: shapes.Log = self.call("log", limit=limit, text=text)
+    def log(
+        self,
+        *,
+        limit: int = 50,
+        text: bool = False,
+        with_: str = "",
+        since: str = "",
+        grep: str = "",
+        thread: str = "",
+        before: str = "",
+    ) -> shapes.Log:
+        """One page. `since` is a duration, or a time in ISO 8601 with its zone. `before` takes a page's `older`."""
+        filters = _given(**{"with": with_}, since=since, grep=grep, thread=thread, before=before)
+        result: shapes.Log = self.call("log", limit=limit, text=text, **filters)
+        return result
+
+    def dismiss(self, message_ids: Sequence[str] | None = None) -> shapes.Needs:
+        """Mark these, or all that is unread, as read. Returns what still needs the person."""
+        result: shapes.Needs = self.call("dismiss", message_ids=None if message_ids is None else [*message_ids])
         return result
 
     def stop(self) -> shapes.Switches:

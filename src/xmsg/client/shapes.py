@@ -20,12 +20,37 @@ class Recipient(Identity):
     attach: NotRequired[str]
     repository: NotRequired[str | None]
     queued: NotRequired[int]
+    target: NotRequired[str]
+
+
+class Step(TypedDict):
+    action: str
+    command: str
+
+
+class Need(TypedDict):
+    id: str
+    kind: str
+    address: str
+    target: str
+    harness: str | None
+    title: str
+    reason: str
+    message_ids: list[str]
+    steps: list[Step]
+    at: NotRequired[str]
+
+
+class Needs(TypedDict):
+    needs: list[Need]
 
 
 class Listing(TypedDict):
     you: str | None
     recipients: list[Recipient]
     silent: NotRequired[list[str]]
+    stopped: NotRequired[bool]
+    needs: NotRequired[list[Need]]
 
 
 class Accepted(TypedDict):
@@ -132,12 +157,19 @@ class Record(_Message, _Pass):
     to_harness: str | None
     to_title: str
     chain: str | None
+    plain_answer: NotRequired[bool]
     text: NotRequired[str | None]
+    answer: NotRequired[str | None]
 
 
-class Log(TypedDict):
+_With = TypedDict("_With", {"with": str}, total=False)
+
+
+class Log(_With):
     messages: list[Record]
     chains: dict[str, int]
+    older: NotRequired[str]
+    unreadable: NotRequired[list[str]]
 
 
 class Switches(TypedDict):
@@ -163,3 +195,4 @@ class DaemonStatus(Switches):
     database: str
     faults: dict[str, str]
     sessions: list[Session]
+    needs: NotRequired[list[Need]]  # from 0.2.0 on

@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from xmsg.client.errors import Refused
-from xmsg.core.addresses import Kind, Status
 from xmsg.core.envelope import utc
 from xmsg.core.errors import Json
 from xmsg.hud.line import Daemon
@@ -93,18 +92,13 @@ class Feed:
         call, refusals = self._daemon.call, list(self._refusals)
         you = await call("whoami")
         listing = await call("list", node=switches["node"], parked=True)  # other nodes may be slow: the page asks
-        recent = await call("log", limit=_RECENT)
-        unread = await call("log", limit=_RECENT, waiting=True) if you["kind"] == Kind.USER else {"messages": []}
-        listed = {one["message_id"] for one in recent["messages"]}
-        older = [one for one in unread["messages"] if one["message_id"] not in listed]
         return {
             "event": "snapshot",
             "demo": self._is_demo,
             "switches": switches,
             "you": you,
-            "recipients": [one for one in listing["recipients"] if one["status"] != Status.PARKED or one.get("queued")],
-            "messages": [*older, *recent["messages"]],
-            "chains": recent["chains"],
+            "recipients": listing["recipients"],
+            "log": await call("log", limit=_RECENT),
             "refusals": refusals,
         }
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from xmsg.store.chains import Chains
 from xmsg.store.database import Batch, Database
+from xmsg.store.history import History
 from xmsg.store.messages import Messages
 from xmsg.store.names import Names
 
@@ -14,6 +15,7 @@ class Store:
     def __init__(self, file: Path) -> None:
         self.database = Database(file)
         self.messages = Messages(self.database)
+        self.history = History(self.database)
         self.names = Names(self.database)
         self.chains = Chains(self.database)
         if not (key := self.fact("fingerprint_key")):

@@ -138,11 +138,6 @@ class Messages:
         """Records past their time."""
         return list(self._find(f"expires_at <= ? AND NOT {_OPEN} ORDER BY expires_at LIMIT ?", now, limit))
 
-    def latest(self, limit: int, name: str = "") -> list[Message]:
-        """The last messages, oldest first; with `name`, only those to or from that conversation or mailbox."""
-        involves = "?1 = '' OR queue = ?1 OR sender = ?1 OR substr(sender, 1, length(?1) + 1) IN (?1 || '~', ?1 || '/')"
-        return list(self._find(f"{involves} ORDER BY seq DESC LIMIT ?2", name, limit))[::-1]
-
     def _keep(self, message: Message) -> None:
         if self._rollbacks != self._db.rollbacks or len(self._recent) >= _MOST_RECENT:
             self._recent, self._rollbacks = {}, self._db.rollbacks

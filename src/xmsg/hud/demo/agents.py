@@ -25,6 +25,7 @@ class Agent:
     status: Status = Status.IDLE
     reason: str = ""
     prompts: int = 0
+    is_running: bool = True
     subagents: list[str] = field(default_factory=list)
 
 
@@ -98,7 +99,9 @@ class Troupe:
     async def _turn(self, turn: Turn) -> None:
         entry = self._record[turn.message_id]
         with self.doing(turn.agent):
-            entry.update(answer=await self._take_turn(self, turn), state="ended")
+            answer = await self._take_turn(self, turn)
+            if turn.agent.is_running:
+                entry.update(answer=answer, state="ended")
 
     def _remember(self, message_id: str, text: str) -> None:
         self._record[message_id] = {"state": "seen", "text": text}
@@ -119,5 +122,5 @@ class Troupe:
                 "subagents": [{"id": name, "name": name} for name in agent.subagents],
             }
             for agent in self._agents.values()
-            if agent.harness == harness
+            if agent.harness == harness and agent.is_running
         ]

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from xmsg.core.addresses import USER, Status
+from xmsg.core.addresses import USER, XMSG, Status
 from xmsg.hud.demo.agents import Agent, Troupe, Turn
 from xmsg.hud.line import Daemon
 
@@ -21,23 +21,18 @@ _PROGRESS = (
     "Both are fixed on main. Rebase when you can.",
 )
 _QUESTION = "Refunds older than 90 days fail at the bank. Shall I reject them, or issue store credit?"
+_TASK = "Run the whole suite on my branch, and tell me what fails."
+_TASK_AGAIN = "xmsg says that my tester exited before it answered. Can you run the suite instead?"
 _THANKS = ("Thanks, that is all I need.", "You are welcome! Anything else?", "No, thank you.", "Thank you, too!")
 _SCRIPTED = "Got it. I am only a script, but a real agent would now be at work on that."
 
 _REPLIES = {_REVIEW: _FINDING, **dict(itertools.pairwise((*_THANKS, _THANKS[0])))}
-_ANSWERS = {_LOOKUP: "No, it takes a bearer token."}  # said in the agent's own session, with no reply
+# Said in the agent's own session, with no reply.
+_ANSWERS = {_LOOKUP: "No, it takes a bearer token.", _TASK_AGAIN: "All 412 tests pass."}
 
 
 async def play(daemon: Daemon, home: Path) -> None:
     await _Play(daemon, home).run()
-
-
-async def _take_turn(troupe: Troupe, turn: Turn) -> str | None:
-    reply = _SCRIPTED if turn.sender == USER.address.name else _REPLIES.get(turn.text)
-    await asyncio.sleep(_BEAT * (2 if turn.text in (_REVIEW, _LOOKUP) else 1))
-    if reply:
-        await troupe.call(turn.agent.id, "reply", message_id=turn.message_id, text=reply)
-    return _ANSWERS.get(turn.text)
 
 
 class _Play:
@@ -53,15 +48,31 @@ class _Play:
         self._refunds = agent("claude", "c48a7e15", "Refund API", "billing", "feat/refunds")
         self._invoices = agent("antigravity", "92d6f0b3", "Migrate invoices", "billing", "db/invoices")
         self._notes = agent("terminal", "e03b58c7", "Release notes", "billing", "main")
-        self._troupe = Troupe(daemon, self._agents, _take_turn)
+        self._troupe = Troupe(daemon, self._agents, self._take_turn)
         self._question = ""
 
     async def run(self) -> None:
-        scenes = (self._review_scene, self._queue_scene, self._question_scene, self._subagent_scene, self._loop_scene)
+        scenes = (
+            *(self._review_scene, self._queue_scene, self._question_scene),
+            *(self._subagent_scene, self._death_scene, self._loop_scene),
+        )
         async with self._troupe.attached():
             for scene in itertools.cycle(scenes):
                 await self._quiet()
                 await scene()
+
+    async def _take_turn(self, troupe: Troupe, turn: Turn) -> str | None:
+        reply = _SCRIPTED if turn.sender == USER.address.name else _REPLIES.get(turn.text)
+        await asyncio.sleep(_BEAT * (2 if turn.text in (_REVIEW, _LOOKUP) else 1))
+        if reply:
+            await troupe.call(turn.agent.id, "reply", message_id=turn.message_id, text=reply)
+        elif turn.text == _TASK:
+            turn.agent.is_running = False
+        elif turn.sender == XMSG.address.name and turn.agent is self._login and not self._tests.is_running:
+            await self._send(self._login, self._review.id, _TASK_AGAIN)
+            self._tests.is_running = True
+            troupe.announce(self._tests)
+        return _ANSWERS.get(turn.text)
 
     async def _review_scene(self) -> None:
         async with self._prompted(self._login):
@@ -90,6 +101,11 @@ class _Play:
             await asyncio.sleep(2 * _BEAT)
             self._login.subagents = []
 
+    async def _death_scene(self) -> None:
+        """A worker dies at its task. Its lead has ended its turn, hears of it from xmsg, and asks another."""
+        async with self._prompted(self._login):
+            await self._send(self._login, self._tests.id, _TASK)
+
     async def _loop_scene(self) -> None:
         """Two agents too polite to stop, until the limit on passes stops them."""
         async with self._prompted(self._notes):
@@ -112,7 +128,7 @@ class _Play:
         while True:
             await asyncio.sleep(_BEAT)
             status = await self._troupe.daemon.call("status")
-            if not status["stopped"] and all(agent.status is Status.IDLE for agent in self._agents):
+            if not status["stopped"] and all(one.is_running and one.status is Status.IDLE for one in self._agents):
                 return
 
 

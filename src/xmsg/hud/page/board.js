@@ -1,7 +1,10 @@
 // All that the page knows, and how each event changes it. Nothing here touches the document.
 
-import { nameOf, nodeOf, parentOf } from "./parties.js";
-import { Threads } from "./threads.js";
+import { History } from "./history.js";
+import { distinctNames, plainName } from "./names.js";
+import { nodeOf, parentOf } from "./parties.js";
+
+const MOST_CHAINS = 5000;
 
 export const isOpen = (message) => ["queued", "held", "offered"].includes(message.state);
 
@@ -10,10 +13,14 @@ class Board {
   isDemo = false;
   switches = null; // null until the first snapshot
   you = null;
-  recipients = new Map(); // by address
-  threads = new Threads();
-  unread = new Map(); // the person's waiting mail, by id
+  recipients = new Map(); // by address, exited ones included
+  needs = []; // what waits for the person
+  passes = new Map(); // by chain
+  recent = new History();
+  listed = this.recent; // another, while the person looks at one party or searches
   chosen = null; // the party whose exchanges alone are listed
+  showsExited = false;
+  #names = new Map();
 
   get isLive() {
     return Boolean(this.switches) && !this.away;
@@ -27,12 +34,36 @@ class Board {
     return this.switches?.node;
   }
 
+  /** The recipients on show. An exited one is among them while mail waits for it. */
+  present() {
+    return [...this.recipients.values()].filter((one) => this.showsExited || one.status !== "parked" || one.queued);
+  }
+
   name(party) {
-    return nameOf(this.recipients.get(party.address) ?? party, this.here);
+    return this.#names.get(party.address) ?? plainName(this.recipients.get(party.address) ?? party, this.here);
+  }
+
+  /** Comes before each drawing, since a name depends on who else is on the page. */
+  chooseNames() {
+    const talkers = this.listed.threads().flatMap((thread) => thread.parties);
+    const all = [...talkers, ...this.needs.filter((need) => need.address), ...this.present()];
+    const parties = new Map(all.map((one) => [one.address, this.recipients.get(one.address) ?? one]));
+    this.#names = distinctNames([...parties.values()], this.here);
   }
 
   party(address) {
     return this.recipients.get(address) ?? { address };
+  }
+
+  /** A recipient's status and reason, where one whose mail is held does not pass for idle. */
+  standing(recipient) {
+    const held = this.needs.find((need) => need.kind === "held" && need.address === recipient.address);
+    if (!held || recipient.status !== "idle") return recipient;
+    return { status: "held", reason: recipient.reason ?? held.reason };
+  }
+
+  isUnread(message) {
+    return this.needs.some((need) => need.kind === "mail" && need.id === message.message_id);
   }
 
   /** Returns the flight that the event calls for, if any. */
@@ -43,11 +74,13 @@ class Board {
       case "message":
         return this.#message(event.message, event.new);
       case "refused":
-        return this.#refused(event);
+        for (const history of this.#histories()) history.add(this.#withParties(event));
+        return { kind: "refused", from: event.from, to: event.to[0], refusal: event };
       case "recipient":
         return this.#recipient(event.recipient, event.gone);
       case "chain":
-        return this.threads.setPasses(event.chain, event.pass);
+        this.passes.set(event.chain, event.pass);
+        break;
       case "switches":
         this.switches = event;
         break;
@@ -57,6 +90,11 @@ class Board {
     }
   }
 
+  addPage(history, page, refusals = []) {
+    history.addPage(page, refusals);
+    for (const [chain, passes] of Object.entries(page.chains)) this.passes.set(chain, passes);
+  }
+
   /** Other nodes send no events, so their sessions come from a listing. */
   setElsewhere(listed) {
     const isElsewhere = (address) => nodeOf(address) !== this.here;
@@ -64,37 +102,39 @@ class Board {
     for (const one of listed) if (isElsewhere(one.address)) this.recipients.set(one.address, one);
   }
 
-  #start({ demo, switches, you, recipients, messages, chains, refusals }) {
-    Object.assign(this, { away: null, isDemo: demo, switches, you, threads: new Threads(), unread: new Map() });
+  #histories() {
+    return new Set([this.recent, this.listed]);
+  }
+
+  #start({ demo, switches, you, recipients, log, refusals }) {
+    Object.assign(this, { away: null, isDemo: demo, switches, you, recent: new History(), passes: new Map() });
     this.recipients = new Map([{ ...you, status: "idle" }, ...recipients].map((one) => [one.address, one]));
-    const timeOf = (one) => one.sent_at ?? one.at;
-    for (const one of [...messages, ...refusals].sort((a, b) => timeOf(a).localeCompare(timeOf(b)))) {
-      if (one.error) this.#refused(one);
-      else this.#message(one, true);
-    }
-    for (const [chain, passes] of Object.entries(chains)) this.threads.setPasses(chain, passes);
+    this.listed = this.recent;
+    const refused = refusals.map((one) => this.#withParties(one));
+    this.addPage(this.recent, log, refused);
   }
 
   #message(message, isNew) {
-    const { message_id: id, from, to, purpose, state } = message;
-    const known = this.threads.message(id);
-    const isNewlyAnswered = state === "answered" && known && known.state !== state;
-    if (isNew && !known) this.threads.add(message);
-    else this.threads.update(message);
-    if (this.isPerson && to === this.you.address && isOpen(message)) this.unread.set(id, message);
-    else this.unread.delete(id);
-
+    const { message_id: id, from, to, purpose, chain } = message;
+    const known = this.recent.message(id);
+    const isNewlyAnswered = message.plain_answer && known && !known.plain_answer;
+    for (const history of this.#histories()) {
+      if (isNew && !history.message(id)) history.add(message);
+      else history.update(message);
+    }
     if (purpose === "notice") return undefined;
+    if (isNew && !known && chain) {
+      this.passes.set(chain, Math.max(this.passes.get(chain) ?? 0, message.pass));
+      if (this.passes.size > MOST_CHAINS) this.passes.delete(this.passes.keys().next().value);
+    }
     if (isNew) return { kind: purpose === "reply" ? "back" : "out", from, to };
     // A reply flies when it is sent. Only an answer given in the receiver's own session has no message to fly as.
-    if (isNewlyAnswered && !this.threads.hasReply(message)) return { kind: "back", from: to, to: from };
-    return undefined;
+    return isNewlyAnswered ? { kind: "back", from: to, to: from } : undefined;
   }
 
-  #refused(refusal) {
-    const parties = [refusal.from, ...refusal.to].map((address) => this.party(address));
-    this.threads.refuse(refusal, parties);
-    return { kind: "refused", from: refusal.from, to: refusal.to[0], refusal };
+  /** They are its sender and those it was meant for, if xmsg got as far as finding them. */
+  #withParties(refusal) {
+    return { ...refusal, parties: [refusal.from, ...refusal.to].map((address) => this.party(address)) };
   }
 
   #recipient(recipient, isGone) {
@@ -102,7 +142,7 @@ class Board {
       // Its subagents end with it, and no event says so.
       for (const one of this.recipients.keys()) if (parentOf(one) === recipient.address) this.recipients.delete(one);
     }
-    if (isGone || (recipient.status === "parked" && !recipient.queued)) this.recipients.delete(recipient.address);
+    if (isGone) this.recipients.delete(recipient.address);
     else this.recipients.set(recipient.address, recipient);
   }
 }

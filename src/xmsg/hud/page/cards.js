@@ -15,13 +15,15 @@ const WAITS = {
   unreachable: "The receiver has no way in. `xmsg doctor` says why.",
   parked: "The receiver has exited. It gets this when it is resumed.",
 };
+// A refusal's own remedy is written for the agent that was refused.
+const AT_THE_LIMIT = "They go on once you let them, under Needs you, or type in either session.";
 const REMEDIES = { failed: "It did not arrive. Send it again.", expired: "It did not arrive. Send it again." };
 
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
 const calendar = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 
-/** `allWords` is the checkbox that shows the words of every thread. */
-export function threadView(allWords) {
+/** `showsAllWords()` says whether the person wants the words of every thread. */
+export function threadView(showsAllWords) {
   const [parties, time, entries, passes] = [h("h3.parties"), timeView(), h("ol.entries"), passesView()];
   const [earlier, toggle] = [h("button.quiet.earlier", { type: "button" }), h("button.quiet", { type: "button" })];
   const [head, foot] = [h("header", {}, parties, time.element), h("footer", {}, passes.element, earlier, toggle)];
@@ -36,7 +38,7 @@ export function threadView(allWords) {
   };
 
   function update(thread) {
-    if (followed !== allWords.checked) hasWords = followed = allWords.checked;
+    if (followed !== showsAllWords()) hasWords = followed = showsAllWords();
     const folded = thread.entries.length - FOLDED;
     const shown = thread.entries.slice(isUnfolded ? 0 : -FOLDED).map((entry) => ({ entry, thread, hasWords }));
     setList(parties, thread.parties, (party) => thread.parties.indexOf(party), partyView);
@@ -56,7 +58,7 @@ export function partyView() {
   function update(party) {
     mark.update(party);
     setText(name, board.name(party));
-    setAttributes(element, { title: party.address });
+    setAttributes(element, { title: [party.title, party.address].filter(Boolean).join("\n") });
   }
   return { element, update };
 }
@@ -86,6 +88,7 @@ function entryView() {
   const [words, answer, reason, remedy] = [wordsView(), wordsView(), h("p.reason"), h("p.remedy")];
   const line = h("div.line", { tabIndex: -1 }, what, cancel, state);
   const element = h("li.entry.tinted", {}, line, words.element, reason, remedy, answer.element);
+  answer.element.classList.add("answer");
 
   function update({ entry, thread, hasWords }) {
     const from = thread.parties.find((party) => party.address === entry.from) ?? board.party(entry.from);
@@ -97,8 +100,9 @@ function entryView() {
     // Several that wait for the same reason say it once.
     setRemedy(remedy, entry.state === "queued" && entry !== thread.entries.findLast(isOpen) ? "" : said.remedy);
     words.update(hasWords && !entry.error ? wordsOf(entry.id) : null);
-    answer.update(hasWords && said.hasOwnAnswer && entry.from === board.you.address ? answerTo(entry.id) : null);
-    setAttributes(element, { "data-id": entry.id, "data-state": entry.state ?? "refused" });
+    answer.update(hasWords && entry.plain_answer ? answerTo(entry.id) : null);
+    const facts = { "data-state": entry.state ?? "refused", "data-outcome": entry.outcome ?? null };
+    setAttributes(element, { "data-id": entry.id, ...facts });
     show(cancel, isOpen(entry) && entry.to !== board.you.address);
     cancel.onclick = () => {
       line.focus(); // the button is about to go
@@ -109,34 +113,43 @@ function entryView() {
 }
 
 function ofMessage(message) {
-  const hasOwnAnswer = message.state === "answered" && !board.threads.hasReply(message);
   const wait = message.state === "queued" && WAITS[board.party(message.to).status];
+  const purpose = message.asks ? "Question" : (PURPOSES[message.purpose] ?? message.purpose);
+  const answered = message.plain_answer ? "The receiver answered in its own session." : "";
   return {
-    what: PURPOSES[message.purpose] ?? message.purpose,
+    what: message.urgent ? `Urgent ${purpose.replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase())}` : purpose,
     state: stateOf(message),
-    reason: message.reason ?? "",
-    remedy: wait || (REMEDIES[message.state] ?? (hasOwnAnswer ? "The receiver answered in its own session." : "")),
-    hasOwnAnswer,
+    reason: message.outcome === "answered" ? "" : (message.reason ?? ""),
+    remedy: wait || (REMEDIES[message.state] ?? answered),
   };
 }
 
-function stateOf({ id, state, confirmed, to_harness: harness }) {
-  if (board.unread.has(id)) return "unread";
+function stateOf(message) {
+  const { state, outcome, confirmed, to_harness: harness } = message;
+  if (board.isUnread(message)) return "unread";
+  if (outcome && !["answered", "undelivered", "unknown"].includes(outcome)) {
+    return `no answer: ${outcome.replace("_", " ")}`;
+  }
   return state === "delivered" && harness && !confirmed ? "delivered, unconfirmed" : state;
 }
 
 function ofRefusal({ error, detail, remedy, times }) {
-  return { what: times > 1 ? `${times} sends` : "Send", state: `refused: ${error}`, reason: detail, remedy };
+  return {
+    what: times > 1 ? `${times} sends` : "Send",
+    state: `refused: ${error}`,
+    reason: detail,
+    remedy: error === "too_many_passes" && board.isPerson ? AT_THE_LIMIT : remedy,
+  };
 }
 
 function passesView() {
   const [bar, label] = [h("span.bar"), h("span")];
   const element = h("span.passes", { title: "Passes in this chain since the person last typed" }, bar, label);
-  function update({ chain, passes }) {
-    const limit = board.switches.passes;
+  function update({ chain }) {
+    const [limit, passes] = [board.switches.passes, board.passes.get(chain) ?? 0];
     show(element, chain);
     show(bar, limit);
-    setText(label, limit ? `${passes} of ${plural(limit, "pass")}` : plural(passes, "pass"));
+    setText(label, limit && passes <= limit ? `${passes} of ${plural(limit, "pass")}` : plural(passes, "pass"));
     setAttributes(element, { "data-level": !limit || passes < 0.7 * limit ? null : passes < limit ? "near" : "full" });
     bar.style.setProperty("--steps", limit > 12 ? 1 : limit);
     bar.style.setProperty("--share", limit && Math.min(1, passes / limit));

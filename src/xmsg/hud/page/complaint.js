@@ -1,13 +1,27 @@
 // Calls that the person makes, and telling them when one is refused.
 
 import { call } from "./connection.js";
-import { byId, setText } from "./dom.js";
+import { byId, setRemedy, setText, show } from "./dom.js";
+
+let shown = null;
 
 /** Resolves to the answer, or to null once the page shows why there is none. */
 export async function attempt(action, fields) {
-  setText(byId("complaint"), "");
+  complain(null);
   const answer = await call(action, fields);
   if (answer.status === "ok") return answer;
-  setText(byId("complaint"), `${answer.detail} ${answer.remedy}`);
+  complain(answer);
   return null;
+}
+
+/** For when the daemon is back, or is switched on: a complaint with this `error` is no longer true. */
+export function withdrawComplaint(error) {
+  if (shown?.error === error) complain(null);
+}
+
+function complain(refusal) {
+  shown = refusal;
+  show(byId("complaint"), refusal);
+  setText(byId("fault"), refusal?.detail ?? ""); // it may quote titles
+  setRemedy(byId("cure"), refusal?.remedy ?? "");
 }

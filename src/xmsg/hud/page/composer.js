@@ -2,86 +2,119 @@
 
 import { board } from "./board.js";
 import { attempt } from "./complaint.js";
-import { byId, h, setList, setText, show } from "./dom.js";
-import { nodeOf, sender } from "./parties.js";
+import { byId, fieldById, h, setList, setText, show } from "./dom.js";
+import { drafts } from "./drafts.js";
+import { nodeOf } from "./parties.js";
 import { respond } from "./redraw.js";
 
-const [form, to, text, replying] = ["composer", "to", "text", "replying"].map(byId);
-const NOBODY = { address: "", label: "Choose a session" };
-const EVERYONE = { address: "all", label: "All sessions" };
+const [form, replying] = [document.querySelector("form"), byId("replying")];
+const [to, text, urgent] = ["to", "text", "urgent"].map(fieldById);
+const NOBODY = { address: "", title: "Choose a session" };
+const EVERYONE = { address: "all", title: "All sessions" };
+const HELD = "Traffic is stopped: what you send is held until you resume.";
 
-let target = NOBODY;
-let original = null; // the message that the draft replies to
-let last = { draft: "", key: "" };
+let remarks = []; // on the last send
 let isSending = false;
 
 export function setUpComposer() {
-  to.onchange = () => (target = choices().find((one) => one.address === to.value) ?? NOBODY);
-  replying.onclick = () => replyTo(null);
+  showDraft();
+  to.onchange = () => drafts.edit({ to: choices().find((one) => one.address && one.address === to.value) ?? null });
+  urgent.onchange = () => drafts.edit({ urgent: urgent.checked });
+  replying.onclick = () => writeTo({});
+  text.oninput = () => {
+    drafts.edit({ text: text.value });
+    if (remarks.splice(0).length) respond();
+  };
   text.onkeydown = (event) => {
-    if (event.key === "Escape" && original) replyTo(null);
+    if (event.key === "Escape" && isReply()) writeTo({});
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
     form.requestSubmit();
   };
   form.onsubmit = (event) => {
     event.preventDefault();
-    if (!isSending) submit();
+    if (!isSending && drafts.open.to) submit(drafts.open);
   };
 }
 
-export function addressTo(recipient) {
-  if (recipient.address === board.you.address) return;
-  [target, original] = [choiceOf(recipient), null];
+/** For a session that the person looks at: it becomes the receiver only where that takes no draft from another. */
+export function suggest(recipient) {
+  const isSpokenFor = isReply() || (drafts.open.to && drafts.open.text);
+  if (!isSpokenFor && recipient.address !== board.you.address) drafts.edit({ to: recipient });
 }
 
-export function replyTo(message) {
-  original = message;
+/** Opens the draft with these fields. The one that was open is kept. */
+export function writeTo(fields) {
+  drafts.turnTo(fields);
+  showDraft();
   drawComposer();
   text.focus();
 }
 
 export function drawComposer() {
+  const address = drafts.open.to?.address ?? "";
   setList(to, choices(), (one) => one.address, optionView);
-  if (to.value !== target.address && document.activeElement !== to) to.value = target.address;
-  to.disabled = Boolean(original);
-  show(to, !original);
-  setText(replying, original ? `${board.name(sender(original))}, in reply` : "");
+  if (to.value !== address) to.value = address;
+  to.disabled = isReply();
+  show(to, !isReply());
+  setText(replying, isReply() ? `${nameOf(drafts.open.to)}, in reply` : "");
+  setList(byId("kept"), drafts.kept, (draft) => draft, keptView);
+  const hold = board.isPerson && board.switches.stopped && HELD;
+  setText(byId("remark"), [hold, ...remarks].filter(Boolean).join("\n"));
 }
 
-async function submit() {
-  const written = text.value;
-  const [action, fields] = original ? ["reply", { message_id: original.message_id }] : ["send", { to: to.value }];
-  // The same draft keeps its key, so that sending it again after a lost answer cannot send it twice.
-  const draft = JSON.stringify([fields, written]);
-  if (draft !== last.draft) last = { draft, key: crypto.randomUUID() };
+const isReply = () => Boolean(drafts.open.answers ?? drafts.open.follows);
+const nameOf = (party) => (party.address.includes("@") ? board.name(party) : party.title);
+
+function showDraft() {
+  if (text.value !== drafts.open.text) text.value = drafts.open.text;
+  urgent.checked = drafts.open.urgent;
+}
+
+async function submit(draft) {
+  // An unchanged draft keeps its key, so that sending it again after a lost answer cannot send it twice.
+  drafts.edit({ key: draft.key || crypto.randomUUID() });
+  const { answers, follows, text: written } = draft;
+  const [action, fields] = answers ? ["reply", { message_id: answers }] : ["send", { to: draft.to.address }];
   isSending = true;
-  const sent = await attempt(action, { ...fields, text: written, idempotency_key: last.key });
+  const sent = await attempt(action, { ...fields, text: written, urgent: draft.urgent, idempotency_key: draft.key });
   isSending = false;
   if (!sent) return;
-  [original, last] = [null, { draft: "", key: "" }];
-  if (text.value.startsWith(written)) text.value = text.value.slice(written.length);
+  const about = ({ address }) => board.name(board.party(address));
+  remarks = [
+    ...(sent.skipped ?? []).map((one) => `Not sent to ${about(one)}: ${one.reason}`),
+    ...sent.messages.filter((one) => one.note).map((one) => `${about(one)}: ${one.note}`),
+  ];
+  drafts.sent(draft, written);
+  showDraft();
   respond();
+  if (follows) attempt("dismiss", { message_ids: [follows] });
 }
 
 /** The chosen one stays when its session exits, so that a draft never goes to someone else. */
 function choices() {
-  const others = [...board.recipients.values()].filter((one) => one.address !== board.you.address);
-  const all = [NOBODY, EVERYONE, ...others.map(choiceOf).sort((a, b) => (a.label < b.label ? -1 : 1))];
-  return all.some((one) => one.address === target.address) ? all : [...all, target];
-}
-
-function choiceOf(one) {
-  const elsewhere = nodeOf(one.address) !== board.here && nodeOf(one.address);
-  const kind = one.kind === "session" ? one.harness : one.kind;
-  return { address: one.address, label: [board.name(one), kind, one.branch, elsewhere].filter(Boolean).join(" · ") };
+  const others = board.present().filter((one) => one.address !== board.you.address);
+  const all = [NOBODY, EVERYONE, ...others.sort((a, b) => (nameOf(a) < nameOf(b) ? -1 : 1))];
+  const chosen = drafts.open.to ?? NOBODY;
+  return all.some((one) => one.address === chosen.address) ? all : [...all, chosen];
 }
 
 function optionView() {
   const element = h("option");
-  function update({ address, label }) {
-    if (element.getAttribute("value") !== address) element.value = address;
-    setText(element, label);
+  function update(one) {
+    const elsewhere = one.kind && nodeOf(one.address) !== board.here && nodeOf(one.address);
+    const kind = one.kind === "session" ? one.harness : one.kind;
+    if (element.getAttribute("value") !== one.address) element.value = one.address;
+    setText(element, [nameOf(one), kind, one.branch, elsewhere].filter(Boolean).join(" · "));
+  }
+  return { element, update };
+}
+
+function keptView() {
+  const element = h("button.chip", { type: "button" });
+  function update(draft) {
+    setText(element, draft.to ? `Draft for ${nameOf(draft.to)}` : "Draft");
+    element.onclick = () => writeTo(draft);
   }
   return { element, update };
 }

@@ -8,6 +8,7 @@ const texts = new WeakMap();
 const lists = new WeakMap();
 
 export const byId = (id) => document.getElementById(id);
+export const fieldById = (id) => /** @type {HTMLInputElement} */ (byId(id));
 
 /** h("button.quiet", { onclick }, child, …) */
 export function h(selector, properties = {}, ...children) {

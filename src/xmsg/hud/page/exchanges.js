@@ -1,19 +1,24 @@
-// The list of threads. It keeps still while the person reads it, and changes seldom when traffic is heavy.
+// The list of threads: all of them, one party's, or those that a search finds. It keeps still while the person reads
+// it, and changes seldom when traffic is heavy.
 
 import { board } from "./board.js";
 import { threadView } from "./cards.js";
-import { byId, setList, setText, show } from "./dom.js";
-import { parentOf } from "./parties.js";
+import { attempt } from "./complaint.js";
+import { byId, fieldById, plural, setList, setText } from "./dom.js";
+import { History } from "./history.js";
 import { redraw, respond } from "./redraw.js";
 
-const MOST_SHOWN = 25;
+const STEP = 25; // threads shown at first, and added by each press of Older
+const PAGE = 200; // messages asked for at once
 const READING = 3000; // milliseconds for which a pointer or a key in the list keeps it still
 const REST_FOR_EACH = 250; // milliseconds of rest for each thread that came to the top
 const LONGEST_REST = 2000;
 
-const [list, scroll, newer, filter, allWords] = ["threads", "scroll", "newer", "filter", "all-words"].map(byId);
-let shown = { threads: [], turn: 0, source: null, chosen: null };
-let [restsUntil, readsUntil, timer] = [0, 0, 0];
+const [list, scroll, newer, older, filter] = ["threads", "scroll", "newer", "older", "filter"].map(byId);
+const [search, allWords] = ["search", "all-words"].map(fieldById);
+let shown = { ids: [], turn: 0, history: null, pages: 0, count: 0 };
+let [count, grep] = [STEP, ""];
+let [restsUntil, readsUntil, timer] = [0, 0, null];
 let isScrolled = false;
 
 export function setUpExchanges() {
@@ -26,41 +31,93 @@ export function setUpExchanges() {
   };
   allWords.onchange = respond;
   newer.onclick = startOver;
+  older.onclick = showOlder;
   filter.onclick = () => {
     board.chosen = null;
+    relist();
     startOver();
   };
+  search.onkeydown = (event) => {
+    if (event.key === "Enter" && !event.isComposing) find(search.value.trim());
+  };
+  search.oninput = () => search.value || find("");
 }
 
 export function showAllWords() {
   allWords.checked = true;
 }
 
+/** Begins the list anew, for the chosen party and the words searched for. */
+export function relist() {
+  count = STEP;
+  board.listed = board.chosen || grep ? new History({ with: board.chosen?.address, grep }) : board.recent;
+  if (!board.listed.pages) load(board.listed);
+  respond();
+}
+
 export function drawExchanges() {
-  const threads = board.threads.list().filter(isWanted);
-  const isOtherList = shown.source !== board.threads || shown.chosen !== board.chosen;
+  const history = board.listed;
+  const threads = history.threads();
+  const isOtherList = shown.history !== history || shown.pages !== history.pages || shown.count !== count;
   const news = threads.filter((thread) => thread.turn > shown.turn);
   const now = performance.now();
   const isRead = now < readsUntil || isScrolled;
   if (isOtherList || (news.length && !isRead && now >= restsUntil)) {
-    const turn = threads[0]?.turn ?? 0;
-    shown = { threads: threads.slice(0, MOST_SHOWN), turn, source: board.threads, chosen: board.chosen };
+    const ids = threads.slice(0, count).map((thread) => thread.id);
+    shown = { ids, turn: threads[0]?.turn ?? 0, history, pages: history.pages, count };
     restsUntil = now + Math.min(LONGEST_REST, news.length * REST_FOR_EACH);
   } else if (news.length && !isScrolled) {
     clearTimeout(timer);
     timer = setTimeout(redraw, Math.max(restsUntil, readsUntil) - now);
   }
-  const missing = isRead ? news.filter((thread) => !shown.threads.includes(thread)).length : 0;
-  const listed = shown.threads.filter((thread) => !isOnlyUnreadMail(thread));
+  const missing = isRead ? news.filter((thread) => !shown.ids.includes(thread.id)).length : 0;
+  const byIds = new Map(threads.map((thread) => [thread.id, thread]));
+  const listed = shown.ids.map((id) => byIds.get(id)).filter((thread) => thread && !isShownAbove(thread));
   setList(
     list,
     listed,
     (thread) => thread.id,
-    () => threadView(allWords),
+    () => threadView(() => allWords.checked || Boolean(grep)),
   );
   setText(newer, missing ? `${missing} new` : "");
   setText(filter, board.chosen ? board.name(board.chosen) : "");
-  show(byId("silence"), board.isLive && !shown.threads.length);
+  const hasMore = threads.length > count || history.older;
+  setText(older, !history.pages && !history.isLoading && board.isLive ? "Try again" : hasMore ? "Older" : "");
+  setText(byId("extent"), board.isLive ? extent(history) : "");
+}
+
+/** A list is called empty only when the daemon has no more to give. */
+function extent(history) {
+  if (history.isLoading) return grep ? "Searching…" : "Loading…";
+  const nothing = grep ? "Nothing matches." : "Nothing has been sent yet.";
+  return [
+    history.pages && !history.older && !history.threads().length && nothing,
+    grep && history.older && "Older messages are not searched yet.",
+    history.unreadable && `The words of ${plural(history.unreadable, "message")} could not be read.`,
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
+function find(words) {
+  grep = words;
+  relist();
+}
+
+function showOlder() {
+  const history = board.listed;
+  count += STEP;
+  if (!history.pages || (history.older && history.threads().length < count)) load(history);
+  respond();
+}
+
+async function load(history) {
+  if (history.isLoading) return;
+  history.isLoading = true;
+  const page = await attempt("log", { ...history.query, before: history.older, limit: PAGE });
+  history.isLoading = false;
+  if (page) board.addPage(history, page);
+  respond();
 }
 
 function startOver() {
@@ -70,10 +127,4 @@ function startOver() {
   respond();
 }
 
-// That is shown above the list.
-const isOnlyUnreadMail = ({ entries }) => entries.every((entry) => board.unread.has(entry.id));
-
-function isWanted({ parties }) {
-  const chosen = board.chosen?.address;
-  return !chosen || parties.some(({ address }) => address === chosen || parentOf(address) === chosen);
-}
+const isShownAbove = ({ entries }) => board.listed === board.recent && entries.every((one) => board.isUnread(one));

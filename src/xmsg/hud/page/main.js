@@ -1,13 +1,14 @@
 // Events change the board, and the views draw the board.
 
 import { board } from "./board.js";
-import { addressTo, drawComposer, setUpComposer } from "./composer.js";
+import { withdrawComplaint } from "./complaint.js";
+import { drawComposer, setUpComposer, suggest } from "./composer.js";
 import { call, listen } from "./connection.js";
-import { drawExchanges, setUpExchanges, showAllWords } from "./exchanges.js";
+import { drawExchanges, relist, setUpExchanges, showAllWords } from "./exchanges.js";
 import { fly } from "./flights.js";
-import { announceMail, drawMail, setUpMail } from "./mail.js";
+import { drawNeeds, loadNeeds, setUpNeeds } from "./needs.js";
 import { nodeOf } from "./parties.js";
-import { drawWith, redraw, respond } from "./redraw.js";
+import { drawWith, redraw } from "./redraw.js";
 import { drawStage, setUpStage } from "./stage.js";
 import { drawStanding, setUpStanding } from "./standing.js";
 import { forgetFailures } from "./words.js";
@@ -21,18 +22,24 @@ let listedAt = -Infinity;
 function receive(events) {
   for (const event of events) {
     if (event.event === "snapshot" && event.demo && !board.switches) showAllWords();
+    if (event.event === "recipient" && comesBack(event.recipient)) forgetFailures();
     const flight = board.apply(event);
     if (flight && !document.hidden && flights.length < MOST_WAITING) flights.push(flight);
     if (flight && leavesNode(flight) && performance.now() - listedAt > LISTING_REST) listOtherNodes();
     if (event.event === "snapshot") {
+      withdrawComplaint("unavailable");
       forgetFailures();
       listOtherNodes();
+      relist();
     }
   }
-  announceMail();
+  if (events.some(({ event }) => event === "snapshot" || event === "needs")) loadNeeds();
+  if (board.switches?.enabled && events.some(({ event }) => event === "switches")) withdrawComplaint("disabled");
   redraw();
 }
 
+const isThere = ({ status }) => ["idle", "busy", "waiting"].includes(status);
+const comesBack = (recipient) => isThere(recipient) && !isThere(board.party(recipient.address));
 const leavesNode = ({ from, to }) => [from, to ?? from].some((address) => nodeOf(address) !== board.here);
 
 async function listOtherNodes() {
@@ -44,18 +51,22 @@ async function listOtherNodes() {
 
 function choose(recipient) {
   board.chosen = board.chosen?.address === recipient.address ? null : recipient;
-  if (board.chosen) addressTo(recipient);
-  respond();
+  if (board.chosen) suggest(recipient);
+  relist();
 }
 
 drawWith(() => {
-  for (const draw of [drawStanding, drawStage, drawMail, drawExchanges, drawComposer]) draw();
+  board.chooseNames();
+  for (const draw of [drawStanding, drawStage, drawNeeds, drawExchanges, drawComposer]) draw();
   flights.splice(0).forEach(fly);
 });
 setUpStanding();
 setUpStage(choose);
-setUpMail();
+setUpNeeds();
 setUpExchanges();
 setUpComposer();
-addEventListener("focus", () => board.isLive && listOtherNodes());
+addEventListener("focus", () => {
+  forgetFailures();
+  if (board.isLive) listOtherNodes();
+});
 listen(receive);

@@ -1,34 +1,42 @@
 // The sessions, grouped by node and repository, with subagents under their parents.
 
 import { board } from "./board.js";
-import { byId, h, setAttributes, setList, setText, show } from "./dom.js";
+import { byId, h, plural, setAttributes, setList, setText, show } from "./dom.js";
 import { markView } from "./marks.js";
 import { nodeOf, parentOf } from "./parties.js";
+import { respond } from "./redraw.js";
 
 const CROWDED = 12; // more recipients than this are drawn as rows
 const PACKED = 40; // and more than this on one line each
 const STEPS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1, Home: -Infinity, End: Infinity };
 const Rank = { PERSON: 0, REPOSITORY: 1, MAILBOXES: 2 };
 
-const stage = byId("stage");
+const [stage, exited] = ["stage", "exited"].map(byId);
 const buttons = new Map(); // by address, as last drawn
 const { compare } = new Intl.Collator(undefined, { numeric: true });
-let onChoose = () => {};
+let onChoose;
 let tabStop = null; // all the sessions are one stop for Tab, and the arrow keys move within it
 
 export function setUpStage(choose) {
   onChoose = choose;
-  stage.onkeydown = (event) => {
-    const all = [...stage.querySelectorAll(".session")];
-    if (!(event.key in STEPS) || event.altKey || event.metaKey || !all.includes(event.target)) return;
-    event.preventDefault();
-    all[Math.max(0, Math.min(all.length - 1, all.indexOf(event.target) + STEPS[event.key]))].focus();
+  exited.onclick = () => {
+    board.showsExited = !board.showsExited;
+    respond();
   };
-  stage.addEventListener("focusin", ({ target }) => target.matches(".session") && moveTabStop(target));
+  stage.onkeydown = (event) => {
+    const all = [...byId("groups").querySelectorAll("button")];
+    const at = all.findIndex((button) => button === event.target);
+    if (!(event.key in STEPS) || event.altKey || event.metaKey || at < 0) return;
+    event.preventDefault();
+    all[Math.max(0, Math.min(all.length - 1, at + STEPS[event.key]))].focus();
+  };
+  byId("groups").addEventListener("focusin", ({ target }) => moveTabStop(target));
 }
 
 export function drawStage() {
-  const recipients = [...board.recipients.values()];
+  const recipients = board.present();
+  const gone = board.recipients.size - recipients.length;
+  setText(exited, board.showsExited ? "Hide exited sessions" : gone ? `Show ${plural(gone, "exited session")}` : "");
   buttons.clear();
   stage.classList.toggle("crowded", recipients.length > CROWDED);
   stage.classList.toggle("packed", recipients.length > PACKED);
@@ -107,22 +115,22 @@ function memberView() {
   const children = h("ul.children");
 
   function update(one) {
-    const isPerson = one.kind === "user";
-    const queued = isPerson ? board.unread.size : one.queued;
-    const facts = [one.title, one.address, one.harness, one.cwd, one.status, one.reason, queued && `${queued} queued`];
+    const queued = one.kind === "user" ? board.needs.length : one.queued;
+    const { status: standing, reason } = board.standing(one);
+    const facts = [one.title, one.address, one.harness, one.cwd, standing, reason, queued && `${queued} waiting`];
     buttons.set(one.address, button);
     button.onclick = () => onChoose(one);
     mark.update(one);
     setText(title, board.name(one));
     show(line, one.kind === "session");
     setText(harness, one.harness ?? "");
-    setText(status, one.status);
-    setText(branch, one.kind === "session" ? (one.reason ?? one.branch ?? "") : "");
+    setText(status, standing);
+    setText(branch, one.kind === "session" ? (reason ?? one.branch ?? "") : "");
     setText(queue, queued ? String(queued) : "");
-    branch.classList.toggle("reason", Boolean(one.reason));
+    branch.classList.toggle("reason", Boolean(reason));
     setAttributes(button, {
       "data-address": one.address,
-      "data-status": one.status,
+      "data-status": standing,
       "aria-pressed": one.address === board.chosen?.address,
       title: facts.filter(Boolean).join("\n"),
     });

@@ -4,6 +4,8 @@ import { board } from "./board.js";
 import { attempt } from "./complaint.js";
 import { byId, h, plural, setAttributes, setList, setRemedy, setText, show } from "./dom.js";
 
+const COUNTED = ["waiting", "held", "unreachable", "busy"];
+
 const stop = byId("stop");
 
 export function setUpStanding() {
@@ -11,16 +13,21 @@ export function setUpStanding() {
 }
 
 export function drawStanding() {
-  const sessions = [...board.recipients.values()].filter((one) => one.kind === "session" && one.status !== "parked");
-  const busy = sessions.filter((one) => one.status === "busy").length;
   const isStopped = board.isLive && board.switches.stopped;
   const standing = board.away ? "Away" : isStopped ? "Stopped" : board.isDemo ? "Demo" : "Live";
   setAttributes(document.body, { "data-standing": standing.toLowerCase() });
   setText(byId("link"), standing);
-  setText(byId("census"), board.isLive ? plural(sessions.length, "session") + (busy ? `, ${busy} busy` : "") : "");
+  setText(byId("census"), board.isLive ? census() : "");
   // Resume is another button in another place, so that a double click on Stop cannot undo it.
   setAttributes(stop, { "aria-disabled": isStopped || !board.isLive });
   setList(byId("banners"), banners(), (banner) => banner.name, bannerView);
+}
+
+function census() {
+  const sessions = board.present().filter((one) => one.kind === "session" && one.status !== "parked");
+  const byStatus = Map.groupBy(sessions, (one) => board.standing(one).status);
+  const counts = COUNTED.filter((status) => byStatus.has(status)).map((one) => `${byStatus.get(one).length} ${one}`);
+  return [plural(sessions.length, "session"), ...counts].join(", ");
 }
 
 function banners() {
@@ -40,7 +47,7 @@ function banners() {
     switches.stopped && {
       name: "stopped",
       headline: `${board.name(board.party(switches.stopped_by))} stopped all agent traffic.`,
-      text: "Queued mail is held, and agents can write only to you.",
+      text: "Mail is held until you resume, yours too. Agents can write only to you.",
       canResume: board.isPerson,
     },
     !switches.enabled && {

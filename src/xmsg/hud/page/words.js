@@ -5,26 +5,29 @@ import { redraw } from "./redraw.js";
 
 const AT_ONCE = 2; // a browser makes six requests at a time, and Stop must never wait for one
 const MOST_KEPT = 1000;
+const UNREADABLE = "xmsg keeps no copy, and the receiver's record cannot be read now.";
 
 const known = new Map();
 const wanted = [];
 let running = 0;
+let failuresForgotten = 0; // how often, so that a call which began before the last time is made again
 
 /** Each returns `{ text }`, or `{ excuse }` while there is no text to show. */
-export const wordsOf = (id) => lookUp(`show ${id}`, async () => (await call("show", { message_id: id })).text);
+export const wordsOf = (id) => lookUp(id, "text");
+export const answerTo = (id) => lookUp(id, "answer");
 
-export const answerTo = (id) =>
-  lookUp(`answer ${id}`, async () => (await call("replies", { message_id: id })).replies?.at(-1)?.text);
-
+/** For when a record may have become readable. */
 export function forgetFailures() {
+  failuresForgotten += 1;
   for (const [key, words] of known) if (words.hasFailed) known.delete(key);
 }
 
-function lookUp(key, fetchText) {
+function lookUp(id, field) {
+  const key = `${field} ${id}`;
   if (!known.has(key)) {
     known.set(key, { excuse: "…" });
     if (known.size > MOST_KEPT) known.delete(known.keys().next().value);
-    wanted.push({ key, fetchText });
+    wanted.push({ key, id, field });
     if (running < AT_ONCE) queueMicrotask(work);
   }
   return known.get(key);
@@ -34,12 +37,14 @@ async function work() {
   if (running >= AT_ONCE) return;
   running += 1;
   while (wanted.length) {
-    const { key, fetchText } = wanted.shift();
-    const text = known.has(key) ? await fetchText() : null;
-    if (!known.has(key)) continue;
-    const excuse = text === null ? "xmsg has erased its copy, and the receiver's record has none." : "Not available.";
-    known.set(key, text ? { text } : { excuse, hasFailed: true });
+    const { key, id, field } = wanted.shift();
+    const asked = failuresForgotten;
+    const text = known.has(key) ? (await call("show", { message_id: id }))[field] : null;
+    if (!text && asked !== failuresForgotten) known.delete(key);
     redraw();
+    if (!known.has(key)) continue;
+    const excuse = text === null ? UNREADABLE : "Not available.";
+    known.set(key, text ? { text } : { excuse, hasFailed: true });
   }
   running -= 1;
 }

@@ -1,0 +1,72 @@
+"""What needs the person, each with its next steps."""
+
+from collections.abc import Iterator
+
+from xmsg.api import arguments, views
+from xmsg.api.calls import Call
+from xmsg.bus.bus import Bus, Need, NeedKind
+from xmsg.core.abbreviations import short_targets
+from xmsg.core.addresses import XMSG
+from xmsg.core.envelope import utc
+from xmsg.core.errors import Code, Json, Refusal
+
+
+async def needs(call: Call, _: arguments.Nothing) -> Json:
+    return {"needs": listed(call.bus)}
+
+
+async def dismiss(call: Call, wanted: arguments.Dismiss) -> Json:
+    bus = call.bus
+    if not (await call.caller()).is_user:
+        raise Refusal(Code.DENIED, "Only the person can mark their mail as read.", "Take your own with `inbox`.")
+    unread = (need.id for need in bus.needs() if need.kind in (NeedKind.MAIL, NeedKind.ANSWER, NeedKind.UNANSWERED))
+    bus.dismiss(unread if wanted.message_ids is None else wanted.message_ids)
+    await bus.stored()
+    return {"needs": listed(bus)}
+
+
+def listed(bus: Bus) -> list[Json]:
+    """It holds no words, so anyone may have it: an agent's status line runs within that agent."""
+    if not (found := bus.needs()):
+        return []
+    short = short_targets(bus.listing(parked=False))
+    return [_view(bus, need, short.get(need.party.address, str(need.party.address))) for need in found]
+
+
+def _view(bus: Bus, need: Need, target: str) -> Json:
+    return {
+        "id": need.id,
+        "kind": need.kind,
+        "address": bus.context.show(need.party.address),
+        "target": target,
+        "harness": need.party.harness or None,
+        "title": need.party.title,
+        "reason": need.reason,
+        "message_ids": need.message_ids,
+        "steps": [{"action": action, "command": command} for action, command in _steps(bus, need, target)],
+        **views.optional(at=need.at and utc(need.at)),
+    }
+
+
+def _steps(bus: Bus, need: Need, target: str) -> Iterator[tuple[str, str]]:
+    first = next(iter(need.message_ids), "")
+    match need.kind:
+        case NeedKind.STOPPED:
+            yield "resume", "xmsg resume"
+        case NeedKind.PASSES:
+            yield "allow", f"xmsg allow {target}"
+        case NeedKind.MAIL:
+            yield "read", "xmsg inbox"
+            if need.party != XMSG:
+                yield "reply", f"xmsg reply {first}"
+        case NeedKind.ANSWER | NeedKind.UNANSWERED:
+            yield "read", f"xmsg replies {first}"
+            yield "reply", f"xmsg send {target}"
+        case NeedKind.WAITING | NeedKind.HELD | NeedKind.UNREACHABLE:
+            attach = views.recipient(bus, bus.describe(need.party)).get("attach")
+            if attach:
+                yield "attach", attach
+            if first:
+                yield "cancel", f"xmsg cancel {first}"
+            if attach:
+                yield "close", f"xmsg close {target}"

@@ -1,0 +1,41 @@
+"""Thirty sessions, with titles that are hard to tell apart."""
+
+import pytest
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.browser
+
+# What fits in each element's box, letter by letter.
+SEEN = """(elements) => elements.map((element) => {
+  const [range, { right }, text] = [new Range(), element.getBoundingClientRect(), element.firstChild];
+  range.setStart(text, 0);
+  let end = text.length;
+  while ((range.setEnd(text, end), range.getBoundingClientRect().right > right + 1)) end -= 1;
+  return range.toString();
+})"""
+
+
+def test_a_crowd_can_be_told_apart_reached_by_keyboard_and_read_on_a_phone(node, plugin, hud):
+    long = "Implement the billing service migration"
+    titles = [*(f"{long} for region {number}" for number in range(24)), f"{long}, part 1", f"{long}, part 2"]
+    sessions = [{"id": f"s{number}", "title": title} for number, title in enumerate([*titles, "Gus"])]
+    sessions += [{"id": name, "title": "Review", "cwd": f"/{name}"} for name in ("shop", "blog")]
+    plugin.attach(*({**one, "status": "busy"} for one in [*sessions, {"id": "s30", "title": "Review", "cwd": "/x"}]))
+    for number in range(25):
+        plugin.call("send", "s26", to=f"s{24 - number}", text="hello", fyi=True)
+    expect(hud.threads).to_have_count(25)
+
+    hud.page.locator("h1").click()
+    for _ in range(4):  # Stop, the sessions, To, the draft
+        hud.page.keyboard.press("Tab")
+    expect(hud.draft).to_be_focused()
+
+    options = hud.to.locator("option").all_text_contents()
+    assert len(set(options)) == len(options) == 32
+    assert "shop: Review · bird" in options
+    for size in ({"width": 1200, "height": 800}, {"width": 400, "height": 700}):
+        hud.page.set_viewport_size(size)
+        assert len(set(hud.page.locator(".group:not(.person) .title").evaluate_all(SEEN))) == 30
+        short, long = hud.threads.first.locator(".party bdi").evaluate_all(SEEN)
+        assert (short, long[:19]) == ("Gus", "region 0: Implement")
+    expect(hud.threads.nth(2)).to_be_in_viewport(ratio=0.9)
