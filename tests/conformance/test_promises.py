@@ -92,6 +92,7 @@ def test_a_busy_receiver_is_not_interrupted(node, agent):
         assert sent["ended"] == "timeout"
         assert only(sent["messages"])["recipient_status"] == "busy"
         assert node.show(message_id(sent))["state"] == "queued"
+        assert node.call("cancel", message_id=node.send(agent.id, "mail number 1."))["outcome"] == "undelivered"
         assert numbers(agent) == []
     settle(node, agent)
     assert numbers(agent) == [0]

@@ -11,9 +11,9 @@ from tests.reliability.releases.make import FOLDER, HOLDER, LEAD, PARKED, REVIEW
 from tests.rig import standin_claude
 from tests.rig.node import message_id, only, refused
 from xmsg.core.messages import State
-from xmsg.store import Database
+from xmsg.store import Database, schema
 
-VERSIONS = sorted(int(file.stem) for file in FOLDER.glob("*.db"))
+VERSIONS = range(1, max(schema.steps()) + 1)
 # The sessions that these were offered to have ended since, and so they go back in the queue.
 CHANGED_BY_A_START = {"held": {"state", "reason"}, "offered": {"state"}}
 
