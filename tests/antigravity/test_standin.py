@@ -173,6 +173,24 @@ def test_no_answer_is_read_from_a_failed_turn(node, world):
     agy = standin_agy.start(node)
     asked = node.call("send", to=agy.id, text=world.script(tool("list"), fail()), wait=PATIENCE, from_="script")
     assert (asked["ended"], asked["replies"]) == ("turn_ended", [])
+    assert asked["outcome"] in ("error", "interrupted")  # the latter if a loaded machine made the Stop hook give up
+
+
+def test_urgent_mail_joins_a_running_turn_whose_answer_is_still_read(node, world):
+    agy, gate = standin_agy.start(node), Gate(tool("list"))
+    request = send(node, agy, world.script(gate, say("corrected")))
+    wait(gate.reached.is_set)
+    send(node, agy, "ordinary")
+    urgent = node.send(agy.id, "stop, no Redis", urgent=True, from_="script")
+    wait(lambda: list(world.home.glob(".gemini/*/brain/*/.system_generated/messages/*.json")))
+    gate.open()
+
+    assert "ordinary" not in agy.saw("stop, no Redis").new_text
+    answer = node.call("replies", message_id=request, wait=PATIENCE, from_="script")
+    assert only(answer["replies"])["text"] == "corrected"
+    assert node.wait_state(urgent)["confirmed"]
+    agy.saw("ordinary")
+    assert times_seen(agy, "stop, no Redis") == 1
 
 
 @pytest.mark.parametrize(

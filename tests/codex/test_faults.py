@@ -50,3 +50,11 @@ def test_a_command_from_a_thread_that_xmsg_cannot_see_does_not_pass_for_the_pers
     load_thread(world, FIRST_ROW)
     node.wait_status(THREAD, "idle")
     assert node.address(THREAD) in node.run("whoami", env={"CODEX_THREAD_ID": THREAD}).stdout
+
+
+@pytest.mark.settings(max_text_bytes=1_048_576)
+def test_text_that_is_too_long_once_its_mentions_are_escaped_is_refused(world, node):
+    load_thread(world, FIRST_ROW)
+    node.wait_status(THREAD)
+    with refused("too_large"):
+        node.send(THREAD, "$a " * 200_000)

@@ -11,6 +11,7 @@ from tests.rig import codex
 from tests.rig.codex_rpc import AppServer
 from tests.rig.model import Gate, say
 from tests.rig.node import only, refused
+from tests.rig.steps import tool
 from tests.rig.world import PATIENCE, wait
 from xmsg.harnesses.codex import queue, rpc
 
@@ -98,3 +99,22 @@ def test_an_archived_thread_keeps_its_item_so_it_is_not_reported_cancelled(world
 
     node.call("cancel", message_id=message)
     assert session.queue() == []
+
+
+def test_a_second_codex_home_takes_part_once_installed_or_once_it_calls(world, node):
+    codex.prepare(world)
+    homes = {name: world.home / f".codex-{name}" for name in ("installed", "copied")}
+    for home in homes.values():
+        home.mkdir()
+        shutil.copy(world.home / ".codex/config.toml", home)
+
+    world.run("xmsg", "install", "codex", env={"CODEX_HOME": str(homes["installed"])})
+    installed = codex.start(world, env={"CODEX_HOME": str(homes["installed"])})
+    node.wait_status(installed.id, "idle")
+    assert answer(node, installed, "from the second") == "from the second"
+
+    copied = codex.start(world, "--no-daemon", env={"CODEX_HOME": str(homes["copied"])})
+    copied.prompt(world.script(tool("send", to="user", text="from the third")))
+    assert only(node.call("inbox")["messages"])["from"] == node.address(copied.id)
+    node.wait_status(copied.id, "idle")
+    assert answer(node, copied, "and back") == "and back"
