@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
-from xmsg.cli import register_antigravity, terminal
+from xmsg.cli import register_antigravity, register_gemini, terminal
 
 register = typer.Typer(no_args_is_help=True, help="Make an agent known to xmsg. Hooks run these.")
 register.add_typer(register_antigravity.app)
+register.add_typer(register_gemini.app)
 register.add_typer(terminal.register_app)
 
 app = typer.Typer()

@@ -1,21 +1,27 @@
 """The adapter for agents that are typed into. It has only the sessions that it is told of."""
 
 import asyncio
+import os
+import secrets
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
 
+import psutil
 from pydantic import BaseModel, Field, StringConstraints
 
-from xmsg.bus.ports import Adapter, Channel, Evidence, Host, Identity, OfferStatus, Rendered, Trace, Unreachable
+from xmsg.bus.ports import Adapter, Channel, Evidence, Host, Identity, Launch, OfferStatus, Rendered, Trace, Unreachable
 from xmsg.bus.validation import validated
-from xmsg.core.addresses import Status
-from xmsg.core.errors import Code, Json, Refusal
+from xmsg.core.addresses import NAME, Status
+from xmsg.core.errors import Code, Json, Refusal, quoted
 from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.messages import Offer, Process, Via
+from xmsg.harnesses import registry
+from xmsg.harnesses.records import end_of
 from xmsg.harnesses.terminal import programs, tmux
-from xmsg.harnesses.terminal.keyboard import READY, WORKING, Readiness
+from xmsg.harnesses.terminal.hooks import Agent
+from xmsg.harnesses.terminal.keyboard import Readiness
 from xmsg.harnesses.terminal.registrations import Folder, Registration
 from xmsg.harnesses.terminal.sessions import RegisteredSession, RunSession, Session
 from xmsg.harnesses.terminal.typist import Stage, Ticket
@@ -24,6 +30,7 @@ from xmsg.system import processes, terminals
 Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=80)]
 _REMEDY = "See `xmsg register terminal --help`."
 TERMINAL = Harness(name="terminal", label="Terminal agent", speaks_as_user=True, keeps_record=False)
+_HOOKED: dict[str, Agent] = {one.harness.name: one for one in registry.exported("hooked", "AGENT")}
 
 
 class Register(BaseModel):
@@ -66,7 +73,7 @@ class _Follower(NamedTuple):
 
 class TerminalAdapter(Adapter):
     name = TERMINAL.name
-    harnesses = (TERMINAL,)
+    harnesses = (TERMINAL, *(agent.harness for agent in _HOOKED.values()))
 
     def __init__(self, host: Host) -> None:
         self._host = host
@@ -101,7 +108,8 @@ class TerminalAdapter(Adapter):
                 ticket.write(Stage.ISSUED)
         except OSError as error:
             raise Unreachable(f"typing cannot begin: {error}") from error
-        await session.type(ticket, rendered.text)
+        agent = _HOOKED.get(session.registration.harness)
+        await session.type(ticket, agent.disarm(rendered.text) if agent else rendered.text)
         self._report()
         if self._take_back(ticket, info.process):
             raise Unreachable("it did not take the text, which will be typed again")
@@ -124,7 +132,7 @@ class TerminalAdapter(Adapter):
         session = self._add(session)
         before = session.registration
         name = before.name if isinstance(session, RunSession) and before.name else request.name or before.name
-        session.registration = before._replace(name=name, busy=request.status == "busy")
+        session.told(before._replace(name=name, busy=request.status == "busy"))
         self._report()
         try:
             self._folder.save(session.registration)
@@ -134,6 +142,39 @@ class TerminalAdapter(Adapter):
         reason = info.reason if info.status is Status.UNREACHABLE else ""
         return {"registered": True, "id": info.conversation, "title": info.title, "reason": reason}
 
+    async def hook(self, evidence: Evidence, event: str, payload: Json) -> Json:
+        """`event` names the harness: see hooks.py."""
+        if not (agent := _HOOKED.get(event)):
+            raise self._lacks(f"hooks for {quoted(event)}")
+        news = agent.read_hook(payload)
+        found = programs.named_above((one.pid for one in evidence.ancestry), agent.harness.programs or (event,))
+        if not (found and NAME.fullmatch(news.conversation)):
+            return {}
+        session = self._session_of(found) or self._add(await asyncio.to_thread(_registered, found))
+        before, record = session.registration, news.approval_record
+        session.told(
+            before._replace(
+                harness=event,
+                own_id=news.conversation,
+                busy=news.busy,
+                prompted=secrets.token_hex(4) if news.is_typed else before.prompted,
+                approval=(str(record), end_of(record)) if record else None,
+            )
+        )
+        with suppress(OSError):  # its next hook tells it all again
+            self._folder.save(session.registration)
+        await self._look([session])
+        return {}
+
+    def _session_of(self, agent: psutil.Process) -> Session | None:
+        """Not that of another agent, which only ran this one."""
+        sessions = self._sessions.items()
+        return next((one for process, one in sessions if programs.agent_under(process.pid) == agent), None)
+
+    async def check_start(self, launch: Launch) -> None:
+        detail = f"xmsg cannot start or resume a {launch.harness} session: it can only type into one that is open."
+        raise Refusal(Code.BAD_REQUEST, detail, "Ask your user to open it in tmux or under `xmsg run`, and send to it.")
+
     async def attach(self, evidence: Evidence, fields: Json, channel: Channel) -> None:
         hello = validated(Attach, fields, _REMEDY)
         session = self._attaching(evidence, hello)
@@ -141,7 +182,8 @@ class TerminalAdapter(Adapter):
         try:
             while True:
                 session.readiness = Readiness(update.state.status, update.state.reason)
-                session.registration = session.registration._replace(prompted=update.state.prompted)
+                if not session.registration.harness:  # whose hooks tell a prompt from a key in a dialog
+                    session.registration = session.registration._replace(prompted=update.state.prompted)
                 with suppress(OSError):  # it attaches again after a restart in any case
                     self._folder.save(session.registration)
                 await self._look([session])
@@ -164,7 +206,8 @@ class TerminalAdapter(Adapter):
         registration = Registration(process, hello.program, hello.name)
         for earlier in [one for one in self._sessions if process in processes.ancestry(one.pid)]:  # the agent's hook
             hooked = self._sessions.pop(earlier).registration
-            registration = registration._replace(name=hello.name or hooked.name, busy=hooked.busy)
+            registration = hooked._replace(process=process, program=hello.program, tty="", pane=None)
+            registration = registration._replace(name=hello.name or hooked.name)
             self._folder.forget(earlier)
         session = self._sessions[process] = RunSession(registration)
         return session
@@ -185,20 +228,20 @@ class TerminalAdapter(Adapter):
         That adapter may not see it yet, while a trust dialog is up, or may see only the server that holds its
         conversation. So the program's name counts too.
         """
-        harnesses = (one for one in self._host.harnesses() if one is not TERMINAL)
+        harnesses = (one for one in self._host.harnesses() if one not in self.harnesses)
         named = any(not session.programs.isdisjoint(one.programs or (one.name,)) for one in harnesses)
         return named or any(other.process.pid in session.pids for other in self._host.others())
 
     def _info(self, session: Session) -> SessionInfo:
-        known = session.registration
-        readiness = WORKING if known.busy and session.readiness == READY else session.readiness
+        readiness, known = session.standing(), session.registration
+        agent = _HOOKED.get(known.harness)
         return SessionInfo(
-            harness=TERMINAL,
+            harness=agent.harness if agent else TERMINAL,
             conversation=known.conversation,
             process=known.process,
             status=readiness.status,
             reason=readiness.reason,
-            title=known.name or known.program,
+            title=known.name or ("" if agent else known.program),
             cwd=session.cwd,
             prompted=known.prompted,
         )
@@ -225,10 +268,23 @@ class TerminalAdapter(Adapter):
 def _discover(evidence: Evidence) -> Session:
     agent = programs.agent_above(process.pid for process in evidence.ancestry)
     with suppress(*programs.GONE):
-        if agent and (process := processes.find(agent.pid)) and (tty := terminals.of(agent.pid)):
-            program = "".join(programs.names(agent)[-1:])
-            return RegisteredSession(Registration(process, program, tty=tty, pane=tmux.find_pane(agent)))
-    raise Refusal(
+        if agent and terminals.of(agent.pid):
+            return _registered(agent)
+    raise _no_agent()
+
+
+def _registered(agent: psutil.Process) -> Session:
+    """One with no terminal can still send."""
+    with suppress(*programs.GONE):
+        if process := processes.find(agent.pid):
+            program, tty = "".join(programs.names(agent)[-1:]), terminals.of(agent.pid)
+            pane = tmux.find_pane(agent) if tty else None
+            return RegisteredSession(Registration(process, program, tty=tty or os.devnull, pane=pane))
+    raise _no_agent()
+
+
+def _no_agent() -> Refusal:
+    return Refusal(
         Code.UNKNOWN_CALLER,
         "This was not run by an agent in a terminal.",
         "Run it from the agent's session-start hook, or start the agent with `xmsg run -- COMMAND`.",

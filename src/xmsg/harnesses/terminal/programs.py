@@ -1,7 +1,7 @@
 """Which process on a terminal is the agent. Shells only ever start one: a message typed into a shell would run."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
 import psutil
@@ -70,6 +70,18 @@ def agent_above(ancestry: Iterable[int]) -> psutil.Process | None:
             if not is_shell(process):
                 agent = process
     return agent
+
+
+def named_above(ancestry: Iterable[int], programs: Collection[str]) -> psutil.Process | None:
+    """The nearest of these processes to go by one of those names, or its launcher if that goes by one too."""
+    found = None
+    for pid in ancestry:
+        with suppress(*GONE):
+            if not set(programs).isdisjoint(names(process := psutil.Process(pid))):
+                found = process
+            elif found:
+                break
+    return found
 
 
 def _job(ancestry: Iterable[int]) -> Iterator[psutil.Process]:

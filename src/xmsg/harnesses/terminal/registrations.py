@@ -30,10 +30,15 @@ class Registration(NamedTuple):
     pane: Pane | None = None
     busy: bool = False  # by its own report
     prompted: str = ""
+    harness: str = ""  # these three come from a shipped harness's hooks
+    own_id: str = ""
+    approval: tuple[str, int] | None = None  # its record, and the size that had when the approval was asked for
 
     @property
     def conversation(self) -> str:
         """A name gives the same id each time, so that its parked mail finds it. Without one, each process is new."""
+        if self.own_id:
+            return self.own_id
         title = (self.name or self.program).casefold()
         slug = "-".join(re.findall(r"[a-z0-9_]+", title))[:40]
         digest = hashlib.sha256(repr(title if self.name else tuple(self.process)).encode()).hexdigest()[:6]
@@ -48,12 +53,14 @@ class Registration(NamedTuple):
 
     @classmethod
     def loads(cls, text: str) -> "Registration":
-        """Raises ValueError, TypeError or KeyError. Not by pydantic, which would slow the start of every typist."""
+        """Raises ValueError, TypeError or LookupError. Pydantic would slow the start of every typist."""
         fields = dict(json.loads(text))
         pid, start = fields["process"]
         words = {name: str(fields[name]) for name in ("program", "name", "tty", "prompted")}
         pane = Pane(*map(str, fields["pane"])) if fields["pane"] else None
-        return cls(Process(int(pid), str(start)), pane=pane, busy=bool(fields["busy"]), **words)
+        words |= {name: str(fields.get(name, "")) for name in ("harness", "own_id")}
+        approval = (str(asked[0]), int(asked[1])) if (asked := fields.get("approval")) else None
+        return cls(Process(int(pid), str(start)), pane=pane, busy=bool(fields["busy"]), approval=approval, **words)
 
 
 class Folder:
@@ -86,7 +93,7 @@ class Folder:
         for file in sorted(self._path.glob("*.json")):
             try:
                 found.append(Registration.loads(file.read_text()))
-            except (OSError, ValueError, TypeError, KeyError) as error:
+            except (OSError, ValueError, TypeError, LookupError) as error:
                 log.warning("ignoring %s: %r", file, error)
         return found
 

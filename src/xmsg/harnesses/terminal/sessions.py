@@ -6,16 +6,20 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from pathlib import Path
 
 from xmsg.bus.ports import Channel
 from xmsg.core.addresses import Status
+from xmsg.harnesses.records import end_of
 from xmsg.harnesses.terminal import detached, programs
-from xmsg.harnesses.terminal.keyboard import WORKING, Keyboard, Readiness
+from xmsg.harnesses.terminal.keyboard import READY, WORKING, Keyboard, Readiness
 from xmsg.harnesses.terminal.registrations import Registration
 from xmsg.harnesses.terminal.typist import Stage, Ticket
 from xmsg.settings import Settings
 
 _SURVEY_LASTS = 1.0
+_BUSY_LAPSES = 8.0  # seconds of a still screen after which a harness's turn was interrupted, of which no hook tells
+_APPROVAL = Readiness(Status.WAITING, "an approval")
 _AWAY = Readiness(Status.UNREACHABLE, "its `xmsg run` is not connected to the daemon")
 _NO_KEYBOARD = Readiness(
     Status.UNREACHABLE, "it is not in a tmux pane and terminal.tiocsti is off: start it with `xmsg run` or in tmux"
@@ -30,6 +34,23 @@ class Session(ABC):
         self.pids: set[int] = set()  # of the agent and of what it runs in its terminal
         self.programs: set[str] = set()  # what those go by
         self._surveyed_at = -_SURVEY_LASTS
+        self._still_since: float | None = None
+
+    def told(self, registration: Registration) -> None:
+        self.registration, self._still_since = registration, None
+
+    def standing(self) -> Readiness:
+        """What its terminal shows, together with what its hooks have said."""
+        known, now = self.registration, time.monotonic()
+        if self.readiness != READY:
+            self._still_since = None
+            return self.readiness
+        if known.approval and end_of(Path(known.approval[0])) == known.approval[1]:
+            return _APPROVAL
+        self._still_since = self._still_since or now
+        if known.harness and now - self._still_since >= _BUSY_LAPSES:
+            self.registration = known._replace(busy=False)
+        return WORKING if self.registration.busy else READY
 
     async def look(self, settings: Settings) -> None:
         if time.monotonic() - self._surveyed_at >= _SURVEY_LASTS:

@@ -93,7 +93,7 @@ def _type(keyboard: Keyboard, ticket: Ticket, text: str) -> None:
     keyboard.watch()
     ticket.write(Stage.TYPING)
     _paste(keyboard, first)
-    if not _is_echoed(keyboard, first, ticket.message_id):
+    if not _is_echoed(keyboard, first, ticket.message_id) or _is_in_shell_mode(keyboard, first):
         _press(keyboard, BACKSPACE * len(first))  # in case it was taken after all, or will be
         _settle(keyboard)
         ticket.write(Stage.VOID if keyboard.is_wanted() else Stage.IGNORED)
@@ -137,6 +137,12 @@ def _is_echoed(keyboard: Keyboard, line: str, message_id: str) -> bool:
         return shown is None or any(half in _DECORATION.sub("", shown) for half in halves)
 
     return _until(lambda: echoed() or keyboard.is_wanted(), _ECHO_TIMEOUT) and echoed()
+
+
+def _is_in_shell_mode(keyboard: Keyboard, line: str) -> bool:
+    """Agents show "!" as their prompt while they would run what is entered as a command."""
+    start = _DECORATION.sub("", line)[:5]
+    return bool(start) and f"!{start}" in _DECORATION.sub("", keyboard.shown() or "")
 
 
 def _settle(keyboard: Keyboard) -> None:

@@ -1,0 +1,1 @@
+"""Gemini CLI, which the terminal adapter types into."""

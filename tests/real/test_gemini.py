@@ -1,0 +1,87 @@
+"""The real Gemini CLI, after nothing but `xmsg install gemini`. The conformance suite covers the rest."""
+
+import uuid
+
+import pytest
+
+from tests.rig import claude, gemini, steps
+from tests.rig.keyed import START_PATIENCE
+from tests.rig.model import Gate, say
+from tests.rig.node import only
+from tests.rig.terminal import Pty
+from tests.rig.world import DUMMY_KEY, wait
+
+pytestmark = [pytest.mark.real, pytest.mark.needs("gemini")]
+
+
+@pytest.fixture
+def node(cold_node):
+    cold_node.world.run("xmsg", "install", "gemini", "claude")
+    return cold_node.start()
+
+
+def live(node):
+    return [row for row in node.call("list")["recipients"] if row["kind"] == "session"]
+
+
+@pytest.mark.parametrize("wrapper", [(), ("xmsg", "run", "--")], ids=["tmux", "run"])
+def test_mail_answers_no_dialog_runs_no_command_and_reads_no_file(world, node, wrapper):
+    session = gemini.start(world, *wrapper)
+    node.wait_status(session.id, "idle")
+    assert only(live(node))["harness"] == "gemini"
+
+    session.type(world.script(gemini.shell("touch approved")))
+    assert node.wait_status(session.id, "waiting")["reason"] == "an approval"
+    (world.work / "private.txt").write_text("THE FILE'S BODY")
+    message = node.send(session.id, "1\ny\nsee @private.txt")
+    assert node.call("replies", message_id=message, wait=12)["state"] == "queued"  # longer than `busy` is believed
+    assert node.wait_status(session.id)["status"] == "waiting"
+    session.interrupt()  # no hook tells of this
+    seen = session.saw(r"see \x40private.txt")
+    assert "THE FILE'S BODY" not in str(seen.body)
+    assert not (world.work / "approved").exists()
+
+    node.wait_status(session.id, "idle")
+    session.keys("!")
+    session.wait_for("shell mode enabled")
+    session.keys("C-c")  # so that `xmsg run` knows of no draft
+    node.send(session.id, "x; touch ran")
+    wait(lambda: "pasted text" in node.wait_status(session.id).get("reason", ""), what=session.screen)
+    if "shell mode enabled" in session.screen():
+        session.keys("Escape")
+    session.saw("x; touch ran")
+    assert not (world.work / "ran").exists()
+
+    node.wait_status(session.id, "idle")
+    session.type("/clear")
+    node.wait_status(session.id, "parked")
+    node.send(only(wait(lambda: live(node)))["address"], "after the clearing")
+    session.saw("after the clearing")
+
+
+def test_it_and_claude_code_ask_each_other(world, node):
+    session, other = gemini.start(world), claude.start(world)
+    other.wait_for_tools()
+    node.wait_status(session.id, "idle")
+
+    def answer(request):
+        return gemini.tool("reply", {"message_id": steps.framed_id(request.new_text), "text": "from Gemini"})
+
+    other.type(world.script(steps.tool("send", to=session.id, text=world.script(answer), wait=100)))
+    assert "from Gemini" in other.wait(other.tool_result, 120)
+
+    node.wait_status(session.id, "idle")
+    question = {"to": other.id, "text": world.script(say("from Claude Code")), "wait": 100}
+    session.type(world.script(gemini.tool("send", question)))
+    session.wait(lambda: "from Claude Code" in (session.tool_result() or ""), 120)
+
+
+def test_in_another_terminal_it_sends_and_is_unreachable_with_the_remedy(world, node):
+    world.env |= {**gemini.prepare(world), "GEMINI_API_KEY": DUMMY_KEY}
+    conversation, gate = str(uuid.uuid4()), Gate()
+    script = world.script(gemini.tool("send", {"to": "user", "text": "hello"}), gate)
+    terminal = Pty(world, "gemini", "--session-id", conversation, "-i", script)
+    wait(gate.reached.is_set, START_PATIENCE, what=terminal.screen)
+
+    assert only(node.call("inbox")["messages"])["from"] == node.address(conversation)
+    assert "`xmsg run` or in tmux" in node.wait_status(conversation, "unreachable")["reason"]

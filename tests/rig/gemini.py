@@ -1,0 +1,56 @@
+"""Driver for the real Gemini CLI terminal UI, with a dummy API key."""
+
+from __future__ import annotations
+
+import uuid
+
+from tests.rig.keyed import KeyedSession
+from tests.rig.model import Json, Step, call
+from tests.rig.world import World, merge_json
+
+SETTINGS = {
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+    "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+    "privacy": {"usageStatisticsEnabled": False},
+    "model": {"name": "mock-model"},
+}
+
+
+def prepare(world: World) -> dict[str, str]:
+    """Answer the sign-in and trust dialogs. Returns the variables that lead it to the scripted model."""
+    world.allow_harnesses()
+    merge_json(world.home / ".gemini/settings.json", SETTINGS)
+    merge_json(world.home / ".gemini/trustedFolders.json", {str(world.work): "TRUST_FOLDER"})
+    return {"GOOGLE_GEMINI_BASE_URL": world.model.url}
+
+
+def start(world: World, *wrapper: str, resume: str = "") -> Gemini:
+    """Start `WRAPPER gemini` and wait for its prompt."""
+    conversation = resume or str(uuid.uuid4())
+    argv = [*wrapper, "gemini", "--resume" if resume else "--session-id", conversation]
+    session = Gemini(world, argv, world.work, None, prepare(world))
+    session.conversation, session.wrapper = conversation, wrapper
+    session.wait_for("Type your message")
+    return session
+
+
+def shell(command: str) -> Step:
+    return call("run_shell_command", {"command": command})
+
+
+def tool(name: str, arguments: Json) -> Step:
+    return call(f"mcp_xmsg_{name}", arguments)
+
+
+class Gemini(KeyedSession):
+    key_variable = "GEMINI_API_KEY"
+    conversation: str
+    wrapper: tuple[str, ...]
+
+    @property
+    def id(self) -> str:
+        """The conversation that it started with; it does not follow /clear."""
+        return self.conversation
+
+    def resume(self) -> Gemini:
+        return start(self.world, *self.wrapper, resume=self.id)
