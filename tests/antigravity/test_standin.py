@@ -283,3 +283,22 @@ def test_start_tells_of_a_dialog_and_does_not_answer_it(node, world):
         node.call("start", harness="antigravity", text="a task", cwd=str(world.work))
     assert "whether to trust the folder" in caught.value.detail
     assert not (world.root / "typed").exists()
+
+
+@pytest.mark.needs("tmux")
+def test_a_worker_is_closed_and_resumed_and_has_no_choice_of_model(node, world):
+    with refused("bad_request") as caught:
+        node.call("start", harness="antigravity", text="a task", cwd=str(world.work), model="pro")
+    assert "model" in caught.value.detail
+
+    started = node.call("start", harness="antigravity", text=world.script(gate := Gate()), cwd=str(world.work))
+    address = only(started["messages"])["address"]
+    wait(gate.reached.is_set)
+    node.call("close", target=address)
+    node.wait_status(address, "parked")
+    assert wait(lambda: node.show(message_id(started))["outcome"]) == "exited"
+
+    waiting = node.send(address, world.script(say("back")))
+    gate.open()
+    node.call("start", resume=address)
+    node.wait_state(waiting, "answered")

@@ -1,4 +1,4 @@
-"""`start` leaves the person's Codex as it was. test_start.py has what Codex shares with Claude Code."""
+"""Starting, closing and resuming the real Codex. test_start.py has what it shares with Claude Code."""
 
 import shutil
 import tomllib
@@ -8,7 +8,7 @@ import pytest
 from tests.rig import codex
 from tests.rig.model import say
 from tests.rig.node import message_id, only
-from tests.rig.world import wait
+from tests.rig.world import alive, wait
 
 pytestmark = pytest.mark.real
 
@@ -73,3 +73,39 @@ def test_the_persons_codex_keeps_its_own_environment(world, node):
 
     codex.start(world).prompt()
     assert trusted(world) == {str(world.work)}
+
+
+@pytest.mark.parametrize("way", ["shared server", "own server", "no server", "no tmux"])
+def test_a_worker_is_closed_in_mid_turn_and_resumed(world, node, no_tmux, way):
+    config = world.home / ".codex/config.toml"
+    config.write_text(config.read_text().replace("workspace-write", "danger-full-access"))
+    if way == "shared server":
+        world.run("codex", "app-server", "daemon", "start")
+    if way == "no server":
+        node.configure(start={"command": {"codex": "codex --no-daemon"}})
+    node.start()
+    env = no_tmux if way == "no tmux" else None
+
+    task = world.script(codex.shell("echo $$ > pid.new; mv pid.new pid; exec sleep 600"))
+    started = node.cli("start", "codex", task, "--model", "chosen", env=env)
+    address = only(started["messages"])["address"]
+    wait((world.work / "pid").exists)
+    command = int((world.work / "pid").read_text())
+    assert only(world.model.requests(task)).body["model"] == "chosen"
+    waiting = node.send(address, world.script(say("it waited")))
+
+    node.restart()
+    node.wait_status(address)
+    node.call("close", target=address)
+    assert not codex.live_threads(world)
+    wait(lambda: not alive(command))
+    wait(lambda: not world.tmux("list-sessions", check=False))
+    assert wait(lambda: node.show(message_id(started))["outcome"]) in ("exited", "interrupted")
+    servers = [one for one in world.processes() if "--listen" in one.cmdline()]
+    assert bool(servers) is (way == "shared server")
+
+    resumed = node.cli("start", "codex", world.script(say("back")), "--resume", address, env=env)
+    assert only(resumed["messages"])["address"] == address
+    assert node.wait_state(message_id(resumed), "answered")
+    assert node.show(waiting)["state"] == "answered"
+    assert len(world.model.requests(task)) == 1

@@ -50,17 +50,17 @@ def test_each_outcome(world, node):
     assert node.call("cancel", message_id=node.send(session.id, "never mind"))["outcome"] == "undelivered"
     session.interrupt()
     assert settled(node, request)["outcome"] == "interrupted"
-    session.prompt()
+    session.prompt(world.script(say("ok")))
 
     resets_at = int(time.time()) + 3600
     request, gate = working(node, session, codex.limit(resets_at))
-    behind = node.send(session.id, "behind the limit")
+    behind = node.send(session.id, world.script(say("behind the limit")))
     gate.open()
     limited = settled(node, request)
     assert limited["outcome"] == "limit"
     assert "resets at" in limited["reason"]
     node.wait_state(behind, "held")
-    session.prompt()
+    session.prompt(world.script(say("ok")))
     assert settled(node, behind)["outcome"] == "answered"
 
     request, gate = working(node, session)
@@ -122,7 +122,7 @@ def test_urgent_mail_joins_a_turn_cuts_off_no_command_and_arrives_once(world, no
         turn = server.call("thread/turns/list", threadId=session.id, limit=1)["data"][0]["id"]
         server.call("turn/interrupt", threadId=session.id, turnId=turn)
     node.wait_state(lost, "held", "delivered", "answered")
-    session.prompt()
+    session.prompt(world.script(say("ok")))
 
     for number in range(5):  # each races with the end of a turn
         _, gate = working(node, session)

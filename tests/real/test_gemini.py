@@ -7,7 +7,7 @@ import pytest
 from tests.rig import claude, gemini, steps
 from tests.rig.keyed import START_PATIENCE
 from tests.rig.model import Gate, say
-from tests.rig.node import only
+from tests.rig.node import only, refused
 from tests.rig.terminal import Pty
 from tests.rig.world import DUMMY_KEY, wait
 
@@ -33,7 +33,7 @@ def test_mail_answers_no_dialog_runs_no_command_and_reads_no_file(world, node, w
     session.type(world.script(gemini.shell("touch approved")))
     assert node.wait_status(session.id, "waiting")["reason"] == "an approval"
     (world.work / "private.txt").write_text("THE FILE'S BODY")
-    message = node.send(session.id, "1\ny\nsee @private.txt")
+    message = node.send(session.id, f"1\ny\nsee @private.txt {world.script(say('ok'))}")
     assert node.call("replies", message_id=message, wait=12)["state"] == "queued"  # longer than `busy` is believed
     assert node.wait_status(session.id)["status"] == "waiting"
     session.interrupt()  # no hook tells of this
@@ -85,3 +85,6 @@ def test_in_another_terminal_it_sends_and_is_unreachable_with_the_remedy(world, 
 
     assert only(node.call("inbox")["messages"])["from"] == node.address(conversation)
     assert "`xmsg run` or in tmux" in node.wait_status(conversation, "unreachable")["reason"]
+    with refused("bad_request") as caught:
+        node.call("start", harness="gemini", text="a task", cwd=str(world.work))
+    assert "cannot start" in caught.value.detail
