@@ -10,7 +10,7 @@ import pytest
 from tests.rig import codex
 from tests.rig.codex_rpc import AppServer
 from tests.rig.model import Gate, say
-from tests.rig.node import only, refused
+from tests.rig.node import message_id, only, refused
 from tests.rig.steps import tool
 from tests.rig.world import PATIENCE, wait
 from xmsg.harnesses.codex import queue, rpc
@@ -112,6 +112,9 @@ def test_a_second_codex_home_takes_part_once_installed_or_once_it_calls(world, n
     installed = codex.start(world, env={"CODEX_HOME": str(homes["installed"])})
     node.wait_status(installed.id, "idle")
     assert answer(node, installed, "from the second") == "from the second"
+    started = node.cli("start", "codex", "a task", env={"CODEX_HOME": str(homes["installed"])})
+    node.wait_state(message_id(started), "answered")
+    assert len(list(homes["installed"].glob("sessions/*/*/*/*.jsonl"))) == 2
 
     copied = codex.start(world, "--no-daemon", env={"CODEX_HOME": str(homes["copied"])})
     copied.prompt(world.script(tool("send", to="user", text="from the third")))

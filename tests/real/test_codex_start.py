@@ -92,7 +92,6 @@ def test_a_worker_is_closed_in_mid_turn_and_resumed(world, node, no_tmux, way):
     wait((world.work / "pid").exists)
     command = int((world.work / "pid").read_text())
     assert only(world.model.requests(task)).body["model"] == "chosen"
-    waiting = node.send(address, world.script(say("it waited")))
 
     node.restart()
     node.wait_status(address)
@@ -100,10 +99,11 @@ def test_a_worker_is_closed_in_mid_turn_and_resumed(world, node, no_tmux, way):
     assert not codex.live_threads(world)
     wait(lambda: not alive(command))
     wait(lambda: not world.tmux("list-sessions", check=False))
-    assert wait(lambda: node.show(message_id(started))["outcome"]) in ("exited", "interrupted")
+    assert wait(lambda: node.show(message_id(started))["outcome"]) == "exited"
     servers = [one for one in world.processes() if "--listen" in one.cmdline()]
     assert bool(servers) is (way == "shared server")
 
+    waiting = node.send(address, world.script(say("it waited")))
     resumed = node.cli("start", "codex", world.script(say("back")), "--resume", address, env=env)
     assert only(resumed["messages"])["address"] == address
     assert node.wait_state(message_id(resumed), "answered")

@@ -158,7 +158,14 @@ class CodexAdapter(Adapter):
         await close.close(started, self._loaded)
 
     def _home_for(self, launch: Launch) -> Home:
-        return self._loaded.home_of(launch.resume) if launch.resume else self._loaded.homes[0]
+        """A new thread goes where the caller's own would."""
+        if self._loaded.folders.add(launch.env, str(launch.cwd)):
+            self._loaded.find_homes()
+        if launch.resume:
+            return self._loaded.home_of(launch.resume)
+        chosen = self._loaded.folders.chosen(launch.env, launch.cwd)
+        known = (home for home in self._loaded.homes if chosen and home.path.resolve() == chosen.resolve())
+        return next(known, self._loaded.homes[0])
 
     def _home_of(self, mark: Mark) -> Home:
         return self._loaded.home_at(mark.home) if mark.home else self._loaded.homes[0]
