@@ -59,7 +59,15 @@ def test_the_default_model_sees_the_tools_and_the_originator_stays(world, node):
     assert f'"you":"{node.address(session.id)}"' in session.tool_result()
     request = session.requests()[0]
     offered = [one for item in request.body["input"] for one in item.get("tools", []) if one["name"] == "mcp__xmsg"]
-    assert {one["name"] for one in only(offered)["tools"]} == {"list", "send", "reply", "replies", "inbox", "start"}
+    assert {one["name"] for one in only(offered)["tools"]} == {
+        "list",
+        "send",
+        "reply",
+        "replies",
+        "inbox",
+        "start",
+        "close",
+    }
     for request in session.requests():
         assert request.headers["originator"] == "codex-tui"
         assert request.headers["user-agent"].count("codex-tui") == 2
