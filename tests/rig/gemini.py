@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import uuid
 
-from tests.rig.keyed import KeyedSession
+from tests.rig.keyed import START_PATIENCE, KeyedSession
 from tests.rig.model import Json, Step, call
-from tests.rig.world import World, merge_json
+from tests.rig.world import World, alive, merge_json
 
 SETTINGS = {
     "security": {"auth": {"selectedType": "gemini-api-key"}},
@@ -30,7 +30,8 @@ def start(world: World, *wrapper: str, resume: str = "") -> Gemini:
     argv = [*wrapper, "gemini", "--resume" if resume else "--session-id", conversation]
     session = Gemini(world, argv, world.work, None, prepare(world))
     session.conversation, session.wrapper = conversation, wrapper
-    session.wait_for("Type your message")
+    session.wait(lambda: "Type your message" in session.screen() or not alive(session.pid), START_PATIENCE)
+    assert alive(session.pid), world.tmux("capture-pane", "-p", "-S", "-", "-t", f"={session.pane}:").strip()
     return session
 
 

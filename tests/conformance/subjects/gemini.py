@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.conformance.subject import Promise, ScriptedAgent, Subject
@@ -6,6 +8,14 @@ from tests.rig import gemini
 
 class _GeminiAgent(ScriptedAgent):
     step = staticmethod(gemini.tool)
+
+    def parse(self, result):
+        """A refusal comes quoted within Gemini's own error."""
+        found = super().parse(result)
+        if "status" in found:
+            return found
+        (part,) = json.loads(found["error"].partition(" with response: ")[2])
+        return json.loads(part["functionResponse"]["response"]["content"][0]["text"])
 
 
 class RealGemini(Subject):

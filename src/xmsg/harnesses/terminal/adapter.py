@@ -108,7 +108,8 @@ class TerminalAdapter(Adapter):
                 ticket.write(Stage.ISSUED)
         except OSError as error:
             raise Unreachable(f"typing cannot begin: {error}") from error
-        agent = _HOOKED.get(session.registration.harness)
+        if agent := _HOOKED.get(session.registration.harness):  # its hook may say so only after a still moment
+            session.told(session.registration._replace(busy=True))
         await session.type(ticket, agent.disarm(rendered.text) if agent else rendered.text)
         self._report()
         if self._take_back(ticket, info.process):
