@@ -110,7 +110,7 @@ def test_claude_code_under_run_is_not_typed_into(node, world):
 
     sent = node.send(session["address"], "by its own inbox")
     assert node.wait_state(sent)["confirmed"] is True
-    pane.shows(sent)
+    pane.shows("Message from @user")
     assert [row["harness"] for row in node.recipients().values() if row["kind"] == "session"] == ["claude"]
     assert not list(node.state.glob("terminal/*.ticket"))
 

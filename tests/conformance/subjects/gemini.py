@@ -12,7 +12,7 @@ class _GeminiAgent(ScriptedAgent):
     def parse(self, result):
         """A refusal comes quoted within Gemini's own error."""
         found = super().parse(result)
-        if "status" in found:
+        if "error" not in found:
             return found
         (part,) = json.loads(found["error"].partition(" with response: ")[2])
         return json.loads(part["functionResponse"]["response"]["content"][0]["text"])
