@@ -44,12 +44,13 @@ def then(request, cold_node):
 
 
 def test_it_reads_as_it_did(then, cold_node):
+    """But for a plain answer, which is in its session's record alone."""
     assert {one["state"] for one in then.values()} == set(State)
     log = cold_node.call("log", limit=1000, text=True)
     assert [one["message_id"] for one in log["messages"]] == list(then)
     for one in log["messages"]:
         before = then[one["message_id"]]
-        kept = before.keys() - {"updated_at"} - CHANGED_BY_A_START.get(before["text"], set())
+        kept = before.keys() - {"updated_at", "answer"} - CHANGED_BY_A_START.get(before["text"], set())
         assert {key: one[key] for key in kept} == {key: before[key] for key in kept}
     assert list(log["chains"].values()) == [2]
     recipients = cold_node.recipients()
