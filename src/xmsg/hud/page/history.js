@@ -69,7 +69,8 @@ function threaded(entries) {
   const homes = new Map(); // a message's id → its thread
   const lastBetween = new Map(); // by pair
   for (const entry of entries) {
-    if (entry.about) continue; // a notice about a message says only what that message's state does
+    // A notice about a message, a chain or a blocked session repeats that message's state, or an item of Needs you.
+    if (entry.purpose === "notice" && (entry.about || entry.chain || entry.reason)) continue;
     const parties = entry.error ? entry.parties.slice(0, 2) : [sender(entry), receiver(entry)];
     const pair = pairOf(parties[0].address, parties[1]?.address ?? "");
     const id = entry.chain ? `${entry.chain} ${pair}` : entry.id;
