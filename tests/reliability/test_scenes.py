@@ -3,7 +3,8 @@
 import pytest
 
 from tests.reliability.model.world import SCRIPT, SWEEP, TTL, USER, Actor, World
-from tests.rig.node import message_id
+from tests.rig.node import message_id, only
+from xmsg.core.outcomes import Failure, Outcome
 
 YEAR = 365 * 86400
 
@@ -23,6 +24,17 @@ class Scene(World):
 
     def send(self):
         return message_id(self.ask(Actor(SCRIPT), "send", to="a"))
+
+    def hit_limit(self, resets_in=None):
+        """The running turn ends at a limit."""
+
+        def end(window):
+            rows = window.turn
+            self.toy.end_turn(window, "limit")
+            rows[0].failure = Failure(Outcome.LIMIT, resets_at=resets_in and self.clock.now() + resets_in)
+
+        self.happen(end, self.window)
+        self.wait(0.1)
 
     def wait(self, seconds):
         self.machine.advance(seconds)
@@ -115,3 +127,60 @@ def test_a_turn_is_not_repeated_after_a_call_failed_to_take_it_on_a_full_disk(sc
     assert scene.ask(scene.agent, "inbox") is None
     scene.drain()
     assert scene.judge.arrivals.keys() == scene.judge.states.keys()
+
+
+def test_a_limit_holds_mail_until_its_reset_time_also_across_a_crash(scene):
+    _, second = scene.send(), scene.send()
+    scene.hit_limit(resets_in=50)
+    scene.crash()
+    scene.wait(45)
+    assert scene.judge.open == {second: "held"}
+    assert only(scene.ask(Actor(USER), "needs")["needs"])["kind"] == "held"
+    scene.wait(5 + SWEEP)
+    assert second in scene.judge.arrivals
+
+
+def test_a_limit_with_no_reset_time_tries_one_message_at_growing_intervals(scene):
+    sent = [scene.send() for _ in range(4)]
+    for tried, interval in enumerate((30, 60), 1):
+        scene.hit_limit()
+        scene.wait(interval - 1)
+        assert list(scene.judge.arrivals) == sent[:tried]
+        scene.wait(2)
+        assert list(scene.judge.arrivals) == sent[: tried + 1]
+    scene.happen(scene.toy.end_turn, scene.window, "answer")
+    scene.wait(1)
+    assert list(scene.judge.arrivals) == sent
+
+
+def test_a_turn_that_the_harness_runs_by_itself_ends_a_limit(scene):
+    _, second = scene.send(), scene.send()
+    scene.hit_limit(resets_in=100)
+    scene.wait(5)
+    scene.happen(scene.toy.work, scene.window)
+    scene.happen(scene.toy.end_turn, scene.window, "answer")
+    scene.wait(1)
+    assert second in scene.judge.arrivals
+
+
+def test_an_agent_hears_once_that_its_receiver_has_exited_with_the_request_still_waiting(scene):
+    scene.happen(scene.toy.open, "b", True)
+    worker = scene.toy.windows[-1]
+    scene.happen(scene.toy.prompt, worker)
+    asked = message_id(scene.ask(scene.agent, "send", to="b"))
+    scene.happen(scene.toy.exit, worker)
+    for _ in range(3):
+        scene.crash()
+        scene.wait(35)
+        scene.ask(scene.agent, "send", to="b")  # whose own result says that b is parked
+    notices = [text for text in scene.machine.texts.values() if "is held up" in text]
+    assert asked in only(notices)
+
+
+def test_the_person_can_wait_for_the_answer_to_an_agents_request(scene):
+    asked = scene.send()
+    waiting = scene.call(Actor(USER), "replies", message_id=asked, wait=50)
+    scene.wait(1)
+    scene.happen(scene.toy.end_turn, scene.window, "answer")
+    scene.wait(1)
+    assert (waiting.result["outcome"], waiting.result["ended"]) == ("answered", "turn_ended")

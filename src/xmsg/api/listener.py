@@ -15,7 +15,7 @@ from xmsg.core.errors import Code, Refusal
 from xmsg.system import files, locks
 
 _FIRST_PASSED_FD = 3  # sd_listen_fds(3)
-_LOCK_PATIENCE = 3.0  # seconds for a daemon that is on its way out
+_LOCK_TIMEOUT = 3.0  # seconds for a daemon that is on its way out
 _REPLACE_TIMEOUT = 20.0
 
 
@@ -53,7 +53,7 @@ def _passed_by_systemd() -> socket.socket | None:
 def _lock(*, is_activated: bool, replace: bool) -> int:
     """Under systemd, the socket that answers is our own, and a daemon whose socket was replaced is about to exit."""
     lock, ended = Path(paths.lock_file()), None
-    deadline = time.monotonic() + (_REPLACE_TIMEOUT if replace else _LOCK_PATIENCE)
+    deadline = time.monotonic() + (_REPLACE_TIMEOUT if replace else _LOCK_TIMEOUT)
     while (handle := locks.take(lock)) is None:
         path = paths.recorded_socket_file() or paths.socket_file()
         if time.monotonic() > deadline or (not (is_activated or replace) and _answers(path)):

@@ -216,7 +216,8 @@ class Directory:
 
     def keep_mailboxes_in_use(self) -> None:
         for known in filter(None, map(self._names.get, set(self.mailboxes_in_use.values()))):
-            self._names.remember(known.party, "", self._context.calendar())
+            if self._is_stale(known):
+                self._names.remember(known.party, "", self._context.calendar())
 
     def subagent(
         self, parent: Session, event: SubagentEvent, agent_id: str, name: str = "", agent_type: str = ""

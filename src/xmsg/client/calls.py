@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Client", "NoDaemon", "Refused"]
 
-_RESTART_PATIENCE = 15.0  # seconds for a daemon that died in mid-call to come back
+_RESTART_TIMEOUT = 15.0  # seconds for a daemon that died in mid-call to come back
 TIMEOUT = 120.0  # seconds beyond a call's own wait; `start` is the slowest
 ASK_WAIT = 600.0
 _ATTEMPTS = 20
@@ -233,7 +233,7 @@ class Client:
         raise in_doubt(no_daemon("The daemon does not answer.", "Restart it; its log and `xmsg doctor` say more."))
 
     def _reconnect(self) -> None:
-        deadline = time.monotonic() + _RESTART_PATIENCE
+        deadline = time.monotonic() + _RESTART_TIMEOUT
         while not self._connection:
             time.sleep(0.1)
             try:

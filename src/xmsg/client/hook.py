@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-_WHOLE_RUN, _DAEMON_PATIENCE = 0.8, 0.5  # seconds
+_WHOLE_RUN, _DAEMON_TIMEOUT = 0.8, 0.5  # seconds
 _LONGEST_PAYLOAD = 7 * 1024 * 1024
 _OUTPUT = b'{"status":"ok","output":'
 
@@ -51,7 +51,7 @@ def _ask(harness: str, event: str, payload: bytes) -> bytes:
     )
     answer = b""
     try:
-        connection = sockets.find_daemon(_DAEMON_PATIENCE)
+        connection = sockets.find_daemon(_DAEMON_TIMEOUT)
         connection.sendall(frame)
         while not answer.endswith(b"\n") and (more := connection.recv(1 << 18)):
             answer += more

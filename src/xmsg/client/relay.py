@@ -28,7 +28,7 @@ CANCELLED_FIELD = "xmsg/cancelled"  # the only field of a frame that names a can
 
 _LONGEST_LINE = 7 * 1024 * 1024  # under the daemon's limit, with room for what is added here
 _RETRY, _IDLE_RETRY = 0.1, 0.5  # seconds between tries to connect, with and without a request waiting
-_PATIENCE = 10.0  # for how long a request waits for a daemon
+_DAEMON_TIMEOUT = 10.0  # for how long a request waits for a daemon
 _RESTART_GAP = 3.0
 _DEEPEST = 100
 _LONGEST_WAIT = 110
@@ -172,7 +172,7 @@ class Relay:
         since = self._missed_since
         self._hang_up()
         self._missed_since = since
-        if time.monotonic() - since > _PATIENCE:
+        if time.monotonic() - since > _DAEMON_TIMEOUT:
             why = error if isinstance(error, Refused) else no_daemon("The daemon hung up.", "Run `xmsg doctor`.")
             for frame, came in self._pending.values():
                 _refuse(frame, in_doubt(why) if came < since else why)  # it went to the daemon that hung up

@@ -37,7 +37,7 @@ def examine(settings: Settings) -> Iterator[Check]:
     yield from list(_faults(status)) or [Check("daemon", f"xmsg {_name(status)}, pid {status['pid']}")]
     yield _socket(Path(status["socket"]))
     for part, fault in status["faults"].items():
-        fix = "Restart it. If it has been updated, update xmsg too." if part in descriptions() else "Put that right."
+        fix = "Restart it. If it has been updated, update xmsg too." if part in descriptions() else "Correct that."
         yield Check(part, fault, fix)
     for session in status["sessions"]:
         yield _session(session, settings, status["stopped"])
@@ -75,7 +75,7 @@ def _session(session: Session, settings: Settings, is_stopped: bool) -> Check:
     who = " ".join(filter(None, (session["harness"], session["title"] and repr(session["title"]))))
     is_by_design = session.get("one_shot") or not settings.receives(session["harness"] or "")
     if session["status"] == Status.UNREACHABLE and not is_by_design:
-        return Check(subject, f"{who} cannot take mail: {reason}", "Put that right, or reopen it. Its mail waits.")
+        return Check(subject, f"{who} cannot take mail: {reason}", "Correct that, or reopen it. Its mail waits.")
     if session["held"] and not is_stopped:
         return Check(subject, f"{who} holds mail: {'; '.join(session['held'])}", "Go to that session and release it.")
     if _lacks_tools(session) and not is_by_design:

@@ -22,7 +22,7 @@ from xmsg.hud.server import ENDING_SIGNALS
 
 Play = Callable[[Daemon, Path], Coroutine[None, None, None]]  # acts for the agents, in folders under that path
 
-_PATIENCE = 60.0  # seconds
+_DAEMON_TIMEOUT = 60.0  # seconds
 _SETTINGS = 'node = "demo"\nnotify = false\nautostart = false\npasses = 6\n'
 _KEPT = ("PATH", "LANG", "LC_", "LD_LIBRARY_PATH", "PYTHON")  # what it takes to run this Python
 
@@ -69,7 +69,7 @@ def _start_daemon(home: Path) -> "subprocess.Popen[bytes]":
 
 
 def _await_socket(process: "subprocess.Popen[bytes]", home: Path) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _DAEMON_TIMEOUT
     while process.poll() is None and time.monotonic() < deadline:
         with suppress(OSError):
             return sockets.connect(str(home / paths.SOCKET_NAME)).close()
