@@ -10,6 +10,7 @@ import pytest
 
 from tests.conformance.subject import Promise
 from tests.rig import standin_claude
+from tests.rig.claude import frames_in
 from tests.rig.node import message_id, only
 from tests.rig.world import PATIENCE, wait
 
@@ -26,7 +27,8 @@ ODD_LINES = [
 
 
 def conversation(agent):
-    return "\n".join(agent.inputs())
+    """Without the line that previews a message for the person in Claude Code."""
+    return "\n".join(frame for one in agent.inputs() for frame in frames_in(one))
 
 
 def numbers(agent):

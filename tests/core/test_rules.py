@@ -77,7 +77,7 @@ SESSIONS = [
 
 
 def match(word, repository="/app"):
-    found = targets.match(word, SESSIONS, Address("aaaaaa11"), repository, "here")
+    found = targets.match(word, SESSIONS, Address("aaaaaa11"), "here", repository)
     return found and found.address.name
 
 

@@ -54,7 +54,8 @@ def use(node, session, name, **arguments):
 
 
 def times_seen(session, text):
-    return sum(item.text.count(text) for item in session.requests()[-1].items if item.kind == "input")
+    inputs = (item.text for item in session.requests()[-1].items if item.kind == "input")
+    return sum(frame.count(text) for one in inputs for frame in claude.frames_in(one))
 
 
 def settle(node, session):

@@ -63,7 +63,8 @@ def _wrap(rendered: Rendered, address: str) -> str:
     So that line previews the text, as a title would stand in a frame: with nothing in it that a frame uses.
     """
     name = rendered.sender.replace('"', "'").replace(f"{CLAUDE.label}/", f"{CLAUDE.name}/", 1)[:_LONGEST_NAME]
-    preview = f"{envelope.OPENER} · “{plain_title(envelope.unframe(rendered.text), _PREVIEW)}”]"
+    start = re.sub(r'["“”„‟]', "'", plain_title(envelope.unframe(rendered.text), _PREVIEW))  # it cannot end the quote
+    preview = f"{envelope.OPENER} · “{start}”]"
     opening = f'<cross-session-message from="{address}" from-name="{name}">'
     return f"{opening}\n{preview}\n{rendered.text}\n</cross-session-message>"
 
