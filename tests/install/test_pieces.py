@@ -43,6 +43,7 @@ def test_claude_code_gets_the_server_rules_hooks_and_skill(home):
 def test_codex_gets_visible_tools_and_start_still_asks(home):
     home.install("codex")
     server = tomllib.loads((home / ".codex/config.toml").read_text())["mcp_servers"]["xmsg"]
+    assert server["tools"].pop("start").keys() == {"output_token_limit"}
     assert {name: tool["approval_mode"] for name, tool in server["tools"].items()} == dict.fromkeys(TOOLS, "approve")
     assert all(4 * server["tools"][name]["output_token_limit"] > 256 * 1024 for name in TOOLS[1:])
     assert "default_tools_approval_mode" not in server

@@ -35,6 +35,7 @@ CODEX = Harness(
     ),
     speaks_as_user=True,
     count_chars=queue.longest,
+    result_chars=90_000,  # of three bytes each, within the `output_token_limit` that install.toml sets
     offer_timeout=25,  # outside the shared server, a thread looks at its queue every 10 s
 )
 
