@@ -111,9 +111,9 @@ def test_a_stale_lock_file_costs_no_search_and_a_known_holder_is_asked_first(wor
 def test_a_folder_that_waits_for_consent_holds_up_nothing(world):
     (world.work / ".git").mkdir()
     os.mkfifo(head := world.work / ".git/HEAD")  # opening it blocks, as under the prompt
-    assert [git.checkout(str(world.work)) for _ in range(3)] == [("", "")] * 3
+    assert [git.checkout(str(world.work)) for _ in range(3)] == [("", "", "")] * 3
     head.write_text("ref: refs/heads/main\n")
-    wait(lambda: git.checkout(str(world.work)) == (str(world.work), "main"))
+    wait(lambda: git.checkout(str(world.work)) == (str(world.work), "main", str(world.work)))
 
 
 def test_folders_are_polled_so_that_a_file_held_open_is_heard(world, monkeypatch):

@@ -7,7 +7,7 @@ from xmsg.api.calls import Call
 from xmsg.api.history import reader
 from xmsg.bus.bus import Caller, Lease, Sent, Submission
 from xmsg.core.abbreviations import short_targets
-from xmsg.core.addresses import STOP, Recipient
+from xmsg.core.addresses import STOP, Kind, Recipient
 from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
 from xmsg.core.messages import Message, Purpose, most_telling
 from xmsg.core.targets import Target, read_target
@@ -73,7 +73,10 @@ async def replies(call: Call, wanted: arguments.Replies) -> Json:
 
 
 async def inbox(call: Call, wanted: arguments.Inbox) -> Json:
-    return await take_mail(call, await call.open_lease(await call.caller()), wanted.wait)
+    caller = await call.caller()
+    if caller.party.kind is Kind.MAILBOX:
+        await call.bus.stored()  # this call may have made it
+    return await take_mail(call, await call.open_lease(caller), wanted.wait)
 
 
 async def take_mail(call: Call, lease: Lease, wait: float) -> Json:
