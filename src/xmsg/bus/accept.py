@@ -1,7 +1,7 @@
 """Accepting messages: `send` and `reply`. All checks come before the first message is written."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -127,7 +127,7 @@ class Acceptor:
     _ledger: Ledger
     _guards: Guards
     _passes: Passes
-    _on_refusal: Callable[[Party, Sequence[Party], Refusal], None]
+    _on_refusal: Callable[[Party, Sequence[Party], Refusal], Awaitable[None]]
 
     async def send(self, submission: Submission, to: Sequence[Target | Party]) -> Sent:
         """Returns once the messages are on disk. Raises Refusal."""
@@ -149,7 +149,7 @@ class Acceptor:
             return await self._accept(submission, recipients, to_all=to_all)
         except (Refusal, StorageError) as error:
             refusal_given = error.refusal if isinstance(error, StorageError) else error
-            self._on_refusal(submission.caller.party, [one.party for one in recipients], refusal_given)
+            await self._on_refusal(submission.caller.party, [one.party for one in recipients], refusal_given)
             raise
 
     async def reply(self, submission: Submission, message_id: str) -> Sent:

@@ -12,7 +12,7 @@ The way of a message:
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -36,7 +36,7 @@ from xmsg.bus.upkeep import Upkeep
 from xmsg.bus.waits import Waits
 from xmsg.bus.workers import StartOptions, Workers
 from xmsg.core.addresses import Address, Party, Recipient
-from xmsg.core.errors import Code, Refusal
+from xmsg.core.errors import Code, Refusal, StorageError
 from xmsg.core.messages import Message, State, Via
 from xmsg.core.passes import Pass
 from xmsg.system.watching import Watcher
@@ -166,9 +166,12 @@ class Bus:
         for observer in self._observers:
             observer.chain_reset(reset)
 
-    def _send_refused(self, sender: Party, recipients: Sequence[Party], refusal: Refusal) -> None:
-        if refusal.code is Code.TOO_MANY_PASSES and (chain := self._passes.refuse(sender.address)):
-            self._notices.at_pass_limit(sender, chain)
+    async def _send_refused(self, sender: Party, recipients: Sequence[Party], refusal: Refusal) -> None:
+        if refusal.code is Code.TOO_MANY_PASSES:
+            with suppress(StorageError):  # it is refused all the same
+                if chain := self._passes.refuse(sender.address):
+                    self._notices.at_pass_limit(sender, chain)
+                await self.stored()
         self._attention.look_again()
         for observer in self._observers:
             observer.send_refused(sender, recipients, refusal)

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import uuid
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,7 +60,7 @@ class Workers:
     _confirmer: Confirmer
     _dispatcher: Dispatcher
     _upkeep: Upkeep
-    _on_refusal: Callable[[Party, Sequence[Party], Refusal], None]
+    _on_refusal: Callable[[Party, Sequence[Party], Refusal], Awaitable[None]]
     _on_change: Callable[[SessionChange], None]
     _launching: int = 0
 
@@ -74,7 +74,7 @@ class Workers:
         try:
             adapter, launch = await self._checked(task, options)
         except Refusal as refusal:
-            self._on_refusal(sender, [], refusal)
+            await self._on_refusal(sender, [], refusal)
             raise
         async with self._once(task, launch), self._folder(launch, options, task.caller) as folder:
             try:
