@@ -14,9 +14,9 @@ from xmsg.client.calls import Client
 app = typer.Typer()
 
 
-@app.command()
+@app.command(epilog=f"Harnesses: {', '.join(shipped.names())}.")  # some typers print no help for arguments
 def start(
-    harness: Annotated[str, typer.Argument(metavar="HARNESS", help=f"{', '.join(shipped.names())}.")] = "",
+    harness: Annotated[str, typer.Argument(metavar="HARNESS", help="One of those below.")] = "",
     text: Text = None,
     file: File = None,
     cwd: Annotated[str, typer.Option(help='Its folder. Default: this one. "new" makes an empty one.')] = "",
