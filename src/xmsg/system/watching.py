@@ -26,6 +26,7 @@ Anchors = dict["_Watch", tuple[str, int]]
 class _Watch(NamedTuple):
     folder: Path
     on_change: Callable[[], None]
+    on_entry: Callable[[Path], None] | None
 
 
 class _Run:
@@ -48,13 +49,16 @@ class Watcher:
         self._outdated = asyncio.Event()
         self._run: _Run | None = None
 
-    def watch(self, folders: Iterable[Path], on_change: Callable[[], None]) -> None:
+    def watch(
+        self, folders: Iterable[Path], on_change: Callable[[], None], on_entry: Callable[[Path], None] | None = None
+    ) -> None:
         """Call back when one of `folders`, or an entry of one, changes. They need not exist.
 
-        They replace the folders that were last given with this callback.
+        They replace the folders that were last given with `on_change`. Where it is known which entry changed,
+        `on_entry` is called with that instead.
         """
         watches = {watch for watch in self._watches if watch.on_change != on_change}
-        watches |= {_Watch(folder, on_change) for folder in folders}
+        watches |= {_Watch(folder, on_change, on_entry) for folder in folders}
         if watches != self._watches:
             self._watches = watches
             self._restart()
@@ -110,7 +114,7 @@ class Watcher:
                 recursive=False,
                 ignore_permission_denied=True,
             ):
-                tell({folder for _, path in changes for folder in (path, os.path.dirname(path))})
+                tell({path for _, path in changes})
 
         try:
             await asyncio.to_thread(follow)
@@ -118,17 +122,31 @@ class Watcher:
             run.is_over = True
 
     def _look(self, anchors: Anchors, changed: set[str] | None) -> None:
-        touched = [watch for watch, (path, _) in anchors.items() if changed is None or path in changed]
-        if any(_anchor(watch.folder) != anchors[watch] for watch in touched):
-            self._restart()
-        self._call([watch for watch in touched if changed is None or os.path.realpath(watch.folder) in changed])
+        whole = []
+        for watch, anchor in anchors.items():
+            names = [name for parent, name in map(os.path.split, changed or ()) if parent == anchor[0]]
+            if not (changed is None or anchor[0] in changed or names):
+                continue
+            if _anchor(watch.folder) != anchor:
+                self._restart()
+            real = os.path.realpath(watch.folder)
+            if changed is None or real in changed or (real == anchor[0] and not watch.on_entry):
+                whole.append(watch)
+            elif real == anchor[0] and watch.on_entry and watch in self._watches:
+                for name in names:
+                    _guarded(watch.on_entry, watch.folder / name)
+        self._call(whole)
 
     def _call(self, watches: Iterable[_Watch]) -> None:
         for on_change in {watch.on_change for watch in watches if watch in self._watches}:
-            try:
-                on_change()
-            except Exception:
-                log.exception("a folder's watcher failed")
+            _guarded(on_change)
+
+
+def _guarded(callback: Callable[..., None], *arguments: Path) -> None:
+    try:
+        callback(*arguments)
+    except Exception:
+        log.exception("a folder's watcher failed")
 
 
 def _anchor(folder: Path) -> tuple[str, int]:
