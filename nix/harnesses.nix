@@ -1,4 +1,4 @@
-# Each harness's pieces, from the install.toml that `xmsg install` reads. docs/install.md describes the format.
+# Each harness's pieces, from the install.toml that `xmsg install` reads. install/description.py has the format.
 lib:
 let
   package = ../src/xmsg;

@@ -1,4 +1,8 @@
-"""Each harness's install.toml. The Nix modules read the same files, through nix/harnesses.nix."""
+"""The format of each harness's install.toml. template.py and client/shipped.py explain its placeholders.
+
+The installer, `doctor` and the Nix modules (through nix/harnesses.nix) all find these files by scanning, so a new
+harness needs no edit to them.
+"""
 
 import os
 import shutil
@@ -19,17 +23,21 @@ class _Strict(BaseModel):
 
 
 class Piece(_Strict):
-    """A fragment of a file that the harness owns (`content`), or a whole file of xmsg's (`text` or `source`)."""
+    """A fragment of a file that the harness owns (`content`), or a whole file of xmsg's (`text` or `source`).
 
-    file: str
-    folder: str | None = None
-    lock: str | None = None
+    In a fragment, xmsg owns the list items and whatever is under a key named `xmsg`. Any other scalar is set, and
+    `uninstall` restores it.
+    """
+
+    file: str  # relative to the folder; .json, .toml or .yml if it has `content`
+    folder: str | None = None  # another default folder than the harness's
+    lock: str | None = None  # a lock folder to hold while editing
     content: JsonValue = None
     text: str | None = None
-    source: str | None = None
+    source: str | None = None  # a path within the package
     # For Home Manager only.
-    options: list[list[str]] = []
-    plugin: bool = False
+    options: list[list[str]] = []  # where in the module the content may go: [["settings"]], or [[]] for its top
+    plugin: bool = False  # the module delivers this piece in a plugin, not in the file
 
     @property
     def is_whole_file(self) -> bool:
@@ -46,7 +54,7 @@ class Obstacle(_Strict):
     """A setting of the harness's that gets in the way. `doctor` names it; xmsg never changes it."""
 
     file: str
-    when: list[JsonValue]
+    when: list[JsonValue]  # fragments of the file, as is `unless`
     unless: list[JsonValue] = []
     problem: str
     fix: str
@@ -54,14 +62,14 @@ class Obstacle(_Strict):
 
 class Description(_Strict):
     name: str
-    title: str
-    programs: list[str]
-    min_version: str | None = None
-    folder: str
-    variable: str | None = None
-    signs: list[str] = ["."]
-    module: str | None = None
-    note: str | None = None
+    title: str  # its name for people
+    programs: list[str]  # those on PATH that show that it is installed
+    min_version: str | None = None  # compared with the first program's --version
+    folder: str  # in the home; one in .config/ follows XDG_CONFIG_HOME
+    variable: str | None = None  # moves that folder
+    signs: list[str] = ["."]  # paths in the folder that show that it is installed
+    module: str | None = None  # its Home Manager module, under `programs`
+    note: str | None = None  # what `install` tells the person when it adds a piece
     pieces: dict[str, Piece]
     obstacles: list[Obstacle] = []
 

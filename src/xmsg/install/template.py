@@ -1,4 +1,10 @@
-"""Placeholders in a description: filling them in, and knowing a filled-in copy whichever xmsg it names."""
+"""Placeholders in a description: filling them in, and knowing a filled-in copy whichever xmsg it names.
+
+@xmsg@, @xmsg-quoted@     the command's path, bare or quoted for a shell
+@package@                 `xmsg` in the harness's folder, to which `source` pieces copy the files that are named;
+                          in the Nix modules, the source in the store
+@mcp-args@, @reply-only@  the server's arguments; true or false
+"""
 
 import re
 import shlex
