@@ -1,6 +1,7 @@
 """`xmsg serve`: settings in, parts wired together, every task owned."""
 
 import asyncio
+import gc
 import logging
 import resource
 import signal
@@ -25,6 +26,7 @@ from xmsg.system import build, files
 log = logging.getLogger(__name__)
 
 _OPEN_FILES = 10240  # two for each session; macOS allows 256 by default, and no more than this
+_YOUNG_OBJECTS = 10_000  # between two collections; at Python's 700 they take a sixth of the SDK's import
 
 
 def serve(flags: Mapping[str, Any], *, replace: bool = False) -> None:
@@ -32,6 +34,7 @@ def serve(flags: Mapping[str, Any], *, replace: bool = False) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("xmsg").setLevel(logging.INFO)
     logging.getLogger().handlers[0].addFilter(lambda record: record.name != "root")  # mcp 1.x logs bad requests there
+    gc.set_threshold(_YOUNG_OBJECTS)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(_OPEN_FILES, hard % 2**63)), hard))

@@ -1,4 +1,4 @@
-"""What each operation takes. The MCP tools' schemas are made from these, so a description here is read by models."""
+"""What each operation takes. `client/tools.py` describes seven of them to models."""
 
 import json
 import re
@@ -7,10 +7,9 @@ from contextlib import suppress
 from functools import cache
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from xmsg.bus.validation import validated
-from xmsg.client import shipped
 from xmsg.core.errors import Json
 from xmsg.settings.fields import Duration
 
@@ -18,8 +17,7 @@ _A_YEAR = 365 * 86400
 
 Short = Annotated[str, Field(max_length=4096)]
 Text = Annotated[str, Field(min_length=0)]  # any constraint makes pydantic refuse half a surrogate pair
-Wait = Annotated[float, Field(ge=0, le=_A_YEAR, description="Seconds to wait, at most 110")]
-Urgent = Annotated[bool, Field(description="Join its running turn, as to correct it")]
+Wait = Annotated[float, Field(ge=0, le=_A_YEAR)]
 
 
 class Arguments(BaseModel):
@@ -69,10 +67,10 @@ class Nothing(Arguments):
 
 
 class List(Arguments):
-    query: Short = Field("", description="Part of a title, address, folder or branch")
+    query: Short = ""
     harness: Short = ""
     node: Short = ""
-    parked: bool = Field(False, description="Also sessions that have exited")
+    parked: bool = False
 
 
 def _list_in_text(to: object) -> object:
@@ -82,32 +80,24 @@ def _list_in_text(to: object) -> object:
     return to
 
 
-# Some model services reject a schema with several types. So models are told of a string, and write a list into that.
-Targets = Annotated[
-    Short | Annotated[list[Short], Field(min_length=1, max_length=200)],
-    BeforeValidator(_list_in_text),
-    WithJsonSchema({"type": "string", "description": 'One recipient, or several as ["a", "b"]'}),
-]
-Ids = Annotated[
-    Short | Annotated[list[Short], Field(max_length=200)],
-    BeforeValidator(_list_in_text),
-    WithJsonSchema({"type": "string", "description": "One or several. Default: all your open requests"}),
-]
+# Models are told of a string, and write a list into that.
+Targets = Annotated[Short | Annotated[list[Short], Field(min_length=1, max_length=200)], BeforeValidator(_list_in_text)]
+Ids = Annotated[Short | Annotated[list[Short], Field(max_length=200)], BeforeValidator(_list_in_text)]
 
 
 class Send(Arguments):
     to: Targets
     text: Text
     wait: Wait = 0
-    fyi: bool = Field(False, description="No answer is needed")
-    urgent: Urgent = False
+    fyi: bool = False
+    urgent: bool = False
 
 
 class Reply(Arguments):
     message_id: Short
     text: Text
     wait: Wait = 0
-    urgent: Urgent = False
+    urgent: bool = False
 
 
 class Replies(Arguments):
@@ -120,13 +110,13 @@ class Inbox(Arguments):
 
 
 class Start(Arguments):
-    harness: Short = Field("", description=", ".join(shipped.names()))
+    harness: Short = ""
     text: Text = ""
-    cwd: Short = Field("", description='Default: your folder. "new" makes an empty one')
+    cwd: Short = ""
     title: Short = ""
-    worktree: Short = Field("", description="A new branch, to run in a new git worktree")
+    worktree: Short = ""
     model: Short = ""
-    resume: Short = Field("", description="A parked session to reopen instead")
+    resume: Short = ""
     wait: Wait = 0
 
     @model_validator(mode="after")

@@ -1,6 +1,5 @@
 """A call in progress, and the mail that a connection's calls have taken."""
 
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -57,9 +56,8 @@ class Calls:
     def __init__(self, bus: Bus, connection: Connection) -> None:
         self._bus = bus
         self._running: set[Call] = set()
-        self._unwritten: list[Lease] = []
+        self._unwritten: set[Lease] = set()
         self._unacked: list[Lease] = []
-        self._cancelled: deque[str] = deque(maxlen=100)
         connection.on_hang_up.append(self._end_waits)
 
     @contextmanager
@@ -77,31 +75,22 @@ class Calls:
         finally:
             self._running.remove(call)
 
-    def written(self, answer: str | None = None) -> None:
-        """An answer has gone out. Where calls overlap, give its text, to tell whose it was."""
-        for lease in [one for one in self._unwritten if answer is None or one.mail[0].message.id in answer]:
+    def written(self, call: Call | None = None) -> None:
+        """An answer has gone out. Where calls overlap, say whose it was."""
+        for lease in [one for one in self._unwritten if not call or one is call.lease]:
             self._unwritten.remove(lease)
             self._bus.written(lease)
             self._unacked = [one for one in (*self._unacked, lease) if one.held]
-
-    def cancelled(self, key: str) -> None:
-        """The client wants no answer to this call, which may have taken mail already, or be about to."""
-        self._cancelled.append(key)
-        unwritten, self._unwritten = self._unwritten, []
-        for lease in unwritten:
-            self._returned(lease)
 
     def close(self) -> None:
         for lease in (*self._unwritten, *self._unacked):
             self._bus.abandon(lease)
 
     def _returned(self, lease: Lease) -> None:
-        if lease.offer.call in self._cancelled:
-            self._bus.abandon(lease)
-        elif lease.offer.via is Via.TOOL:  # written or not, the caller's record will tell
+        if lease.offer.via is Via.TOOL:  # written or not, the caller's record will tell
             self._bus.written(lease)
         else:
-            self._unwritten.append(lease)
+            self._unwritten.add(lease)
 
     def _end_waits(self) -> None:
         for call in self._running:

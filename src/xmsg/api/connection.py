@@ -14,6 +14,8 @@ LONGEST_LINE = 8 * 1024 * 1024  # room for the largest text that the settings al
 _WRITE_TIMEOUT = 10.0
 _ONE_LINE = "Send one JSON object on each line."
 
+to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
 
 class Connection:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -63,7 +65,7 @@ class Connection:
         return frame
 
     async def send(self, frame: Json) -> None:
-        await self.write(json.dumps(frame, ensure_ascii=False, separators=(",", ":")) + "\n")
+        await self.write(f"{to_json(frame)}\n")
 
     async def write(self, text: str) -> None:
         """Returns once the kernel has it all. Raises ConnectionError if the client has gone or does not read."""

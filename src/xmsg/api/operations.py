@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NamedTuple
 
-from xmsg.api import arguments, attention, events, history, messaging, oversight, plumbing, tools, workers
+from xmsg.api import arguments, attention, events, history, messaging, oversight, plumbing, workers
 from xmsg.api.calls import Call
 from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
 
@@ -42,7 +42,7 @@ OPERATIONS: dict[str, Operation] = {
     "hook": Operation(arguments.Hook, plumbing.hook),
     "register": Operation(arguments.Register, plumbing.register),
     "attach": Operation(arguments.Attach, plumbing.attach),
-    "tools": Operation(arguments.Tools, tools.list_tools),
+    "tools": Operation(arguments.Tools, plumbing.list_tools),
 }
 
 

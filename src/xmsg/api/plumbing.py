@@ -5,6 +5,7 @@ from xmsg.api.calls import Call
 from xmsg.api.messaging import take_mail
 from xmsg.bus.bus import Submission
 from xmsg.bus.ports import SubagentEvent
+from xmsg.client import tools
 from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.targets import Target
 
@@ -35,6 +36,11 @@ async def subagent(call: Call, wanted: arguments.Subagent) -> Json:
     child = bus.subagent(session, SubagentEvent(wanted.event), wanted.agent_id, wanted.name, wanted.agent_type)
     await bus.stored()
     return {"address": bus.context.show(child.address)}
+
+
+async def list_tools(call: Call, wanted: arguments.Tools) -> Json:
+    offered = tools.offered(enabled=call.bus.context.settings.enabled, reply_only=wanted.reply_only)
+    return {"tools": offered, "instructions": tools.INSTRUCTIONS}
 
 
 async def hook(call: Call, wanted: arguments.Hook) -> Json:

@@ -38,7 +38,6 @@ class Server:
     async def run(self, listener: socket.socket) -> None:
         listener.setblocking(False)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(mcp.load_sdk_if_used(self._bus))
             try:
                 while True:
                     client = await self._accept(listener)

@@ -8,12 +8,11 @@ import shutil
 import subprocess
 import sys
 import time
-import tomllib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from xmsg import paths
-from xmsg.client import shipped, sockets, text
+from xmsg.client import shipped, sockets
 from xmsg.client.errors import NoDaemon, no_daemon
 
 _TIMEOUT = 30.0
@@ -27,16 +26,6 @@ _KEPT = frozenset(
     | {"DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS"}
 )
 _KEPT_PREFIXES = ("XMSG_", "XDG_", "LC_", "PYTHON", "SSL_CERT_", "NIX_SSL_CERT_", "LOCALE_ARCHIVE")
-
-
-def is_allowed() -> bool:
-    """The `autostart` setting. A file that cannot be read is left for the daemon to complain of."""
-    allowed = True
-    for file in (paths.system_config_file(), paths.config_file()):
-        with suppress(OSError, ValueError, RecursionError), open(file, "rb") as opened:
-            table = {key.strip().lower(): value for key, value in tomllib.loads(text.decode(opened.read())).items()}
-            allowed = str(table.get("autostart", allowed)).strip().lower() not in ("false", "no", "off", "0")
-    return allowed
 
 
 def own_command() -> list[str]:

@@ -38,10 +38,11 @@ class Connection:
             if autostart and not socket:
                 try:
                     from xmsg.client import autostart as starter
+                    from xmsg.client import switches
                 except ImportError:
                     detail = "No daemon answers, and the xmsg that this session began with has been removed."
                     raise no_daemon(detail, "Run `xmsg status` in a terminal to start one.") from None
-                if starter.is_allowed():
+                if switches.is_on("autostart"):
                     return cls(starter.start_daemon())
             path = socket or paths.socket_file()
             detail = f"No daemon answers on {path} ({error.strerror or error})."

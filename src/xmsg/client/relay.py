@@ -2,6 +2,7 @@
 
 It understands only enough to hide a restart of the daemon. It repeats the handshake on each new connection, and makes
 each call in flight again under the same idempotency key. It also restarts a daemon that died, so that mail moves on.
+And since harnesses give up on a slow server, it answers the handshake and lists the tools if the daemon is late.
 """
 
 from __future__ import annotations
@@ -24,27 +25,34 @@ if TYPE_CHECKING:
     Frame = dict[str, Any]
 
 KEY_FIELD = "xmsg/idempotencyKey"  # in each call's `_meta`
-CANCELLED_FIELD = "xmsg/cancelled"  # the only field of a frame that names a cancelled call's key
 
 _LONGEST_LINE = 7 * 1024 * 1024  # under the daemon's limit, with room for what is added here
 _RETRY, _IDLE_RETRY = 0.1, 0.5  # seconds between tries to connect, with and without a request waiting
 _DAEMON_TIMEOUT = 10.0  # for how long a request waits for a daemon
 _RESTART_GAP = 3.0
+_OPENING_TIMEOUT = 0.03
 _DEEPEST = 100
 _LONGEST_WAIT = 110
 _HANDSHAKE_ID = "xmsg/handshake"
+_INITIALIZED = {"jsonrpc": "2.0", "method": "notifications/initialized"}
 # One revision of MCP requires batches, which the SDK does not take. Its clients are offered the one before.
 _WITH_BATCHES, _BEFORE_BATCHES = "2025-03-26", "2024-11-05"
 _PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD, _INTERNAL_ERROR = -32700, -32600, -32601, -32603
 
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
 
 class Relay:
     def __init__(self, name: str, reply_only: bool) -> None:
-        self._opening = {"action": "mcp", "from": name, "reply_only": reply_only, "context": surroundings()}
+        self._reply_only = reply_only
+        self._hello = {"action": "mcp", "from": name, "reply_only": reply_only, "context": surroundings()}
         self._daemon: Connection | None = None
+        self._has_answered = False  # on this connection
+        self._opening = {"initialize", "tools/list"}  # those of the two that have never been answered
         self._handshake: Frame | None = None  # the harness's `initialize`, once it has been answered
         self._pending: dict[str | int, tuple[Frame, float]] = {}  # requests, and when they came
         self._missed_since = 0.0
+        self._is_to_start = False
         self._running_file = ""  # the last daemon's, until it has been acted on
         self._input = bytearray()
         self._is_skipping = False
@@ -52,17 +60,45 @@ class Relay:
     def run(self) -> None:
         """Until the harness closes its end, or dies."""
         while True:
-            retry = _RETRY if self._pending else _IDLE_RETRY
-            watched = [0, self._daemon.fileno()] if self._daemon else [0]
-            ready = select.select(watched, [], [], None if self._daemon else retry)[0]
+            ready = select.select([0, self._daemon.fileno()] if self._daemon else [0], [], [], self._timeout())[0]
             if 0 in ready:
                 if not (data := os.read(0, 1 << 18)):
                     return
                 self._read_harness(data)
             elif ready:
                 self._read_daemon()
+                continue  # if it has hung up, the next try is after a pause
+            elif self._daemon:
+                self._answer_opening()
             if not self._daemon:
                 self._connect()
+
+    def _timeout(self) -> float | None:
+        if self._daemon:
+            return _OPENING_TIMEOUT if self._opening_requests() else None
+        return _RETRY if self._pending or self._is_to_start else _IDLE_RETRY
+
+    def _opening_requests(self) -> list[Frame]:
+        return [frame for frame, _ in self._pending.values() if frame["method"] in self._opening]
+
+    def _answer_opening(self) -> None:
+        for request in self._opening_requests():
+            from xmsg.client import handshake
+
+            self._settle(request["id"])
+            _answer(request["id"], result=handshake.result(request, reply_only=self._reply_only))
+            # No sooner, because starting a daemon keeps this process from answering.
+            self._is_to_start = not self._daemon and request["method"] == "tools/list"
+
+    def _settle(self, request_id: str | int) -> bool:
+        """False if it was cancelled or answered here, or is the repeated handshake."""
+        if not (pending := self._pending.pop(request_id, None)):
+            return False
+        request, _ = pending
+        self._opening.discard(request["method"])
+        if request["method"] == "initialize":
+            self._handshake = request
+        return True
 
     def _read_harness(self, data: bytes) -> None:
         *ends, rest = data.split(b"\n")
@@ -88,6 +124,8 @@ class Relay:
         if not isinstance(frame, dict) or not isinstance(request_id, str | int | None):
             return _fail(None, _INVALID_REQUEST, "The line is no JSON-RPC message.")
         method, params = frame.get("method"), frame.get("params")
+        if not isinstance(method, str | None):
+            return _fail(request_id, _INVALID_REQUEST, "The method is no string.")
         if method == "server/discover":  # the harness falls back to `initialize`, which both SDK majors speak
             return _fail(request_id, _NO_SUCH_METHOD, "Use initialize.")
         if isinstance(params, dict) and method == "initialize" and params.get("protocolVersion") == _WITH_BATCHES:
@@ -96,63 +134,56 @@ class Relay:
             meta = params.get("_meta")
             params["_meta"] = {**(meta if isinstance(meta, dict) else {}), KEY_FIELD: os.urandom(12).hex()}
         if isinstance(params, dict) and method == "notifications/cancelled":
-            self._cancel(params.get("requestId"))
-        if objection := _objection(frame):
+            with suppress(KeyError, TypeError):
+                del self._pending[params["requestId"]]
+        try:
+            encoded = _encoded(frame)
+        except Refused as objection:
             return _refuse(frame, objection) if request_id is not None and method else None
         if request_id is not None and method:
             if not self._pending:
                 self._missed_since = time.monotonic()
             self._pending[request_id] = frame, time.monotonic()
-        return self._to_daemon(frame)
-
-    def _cancel(self, request_id: object) -> None:
-        """The SDK drops the answer of a cancelled call without a word, and any mail in it must go back."""
-        if isinstance(request_id, str | int) and (cancelled := self._pending.pop(request_id, None)):
-            request, _ = cancelled
-            if request["method"] == "tools/call" and isinstance(request.get("params"), dict):
-                self._to_daemon({CANCELLED_FIELD: request["params"]["_meta"][KEY_FIELD]})
-
-    def _to_daemon(self, frame: Frame) -> None:
         try:
             if self._daemon:
-                self._daemon.send(frame)
+                self._daemon.socket.sendall(encoded)
         except OSError:
             self._hang_up()
+        return None
 
     def _read_daemon(self) -> None:
         assert self._daemon
         try:
             self._daemon.fill()
-        except OSError as error:  # a daemon that hangs up on every `initialize` is as good as none
-            return self._hang_up() if self._handshake else self._give_up_if_late(error)
+        except OSError as error:  # a daemon that only ever hangs up is as good as none
+            return self._hang_up() if self._has_answered else self._give_up_if_late(error)
         while line := self._daemon.buffered_line():
             frame = json.loads(line)
-            if "method" in frame:
-                _write(line)
-            elif answered := self._pending.pop(frame.get("id"), None):  # else it was cancelled, or is the handshake
-                if answered[0]["method"] == "initialize":
-                    self._handshake = answered[0]
-                _write(line)
+            if "status" in frame:  # the answer to the hello
+                if frame["status"] != "ok":
+                    return self._give_up_if_late(NoDaemon(frame))
+                self._running_file = paths.running_file(frame["socket"]) if "socket" in frame else ""
+            else:
+                self._has_answered = True
+                if "method" in frame or self._settle(frame.get("id")):
+                    _write(line)
         return None
 
     def _hang_up(self) -> None:
         if self._daemon:
             self._daemon.close()
-        self._daemon, self._missed_since = None, time.monotonic()
+        self._daemon, self._has_answered, self._missed_since = None, False, time.monotonic()
 
     def _connect(self) -> None:
+        is_wanted = not self._opening_requests() and (bool(self._pending) or self._is_to_start or self._is_to_restart())
+        self._is_to_start = False
+        frames: list[Frame] = [{**self._hello, "resumed": bool(self._handshake)}]
+        if self._handshake:
+            frames += {**self._handshake, "id": _HANDSHAKE_ID}, _INITIALIZED
         try:
-            self._daemon = daemon = Connection.open(autostart=bool(self._pending) or self._is_to_restart())
-            daemon.send({**self._opening, "resumed": bool(self._handshake)})
-            if (answer := daemon.receive())["status"] != "ok":
-                raise NoDaemon(answer)
-            self._running_file = paths.running_file(answer["socket"]) if "socket" in answer else ""
-            if self._handshake:
-                daemon.send({**self._handshake, "id": _HANDSHAKE_ID})
-                daemon.receive()
-                daemon.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
-            for frame, since in self._pending.values():
-                daemon.send(_with_less_wait(frame, time.monotonic() - since))
+            self._daemon = Connection.open(autostart=is_wanted)
+            frames += (_with_less_wait(frame, time.monotonic() - since) for frame, since in self._pending.values())
+            self._daemon.socket.sendall("".join(f"{_to_json(frame)}\n" for frame in frames).encode())
         except (OSError, NoDaemon) as error:
             self._give_up_if_late(error)
 
@@ -172,6 +203,7 @@ class Relay:
         since = self._missed_since
         self._hang_up()
         self._missed_since = since
+        self._answer_opening()
         if time.monotonic() - since > _DAEMON_TIMEOUT:
             why = error if isinstance(error, Refused) else no_daemon("The daemon hung up.", "Run `xmsg doctor`.")
             for frame, came in self._pending.values():
@@ -179,17 +211,19 @@ class Relay:
             self._pending.clear()
 
 
-def _objection(frame: Frame) -> Refused | None:
-    """To what the daemon or the SDK would drop unanswered, which the relay would then send again for ever."""
-    if not _is_shallow(frame, _DEEPEST):
-        return refused("bad_request", "The request is nested too deeply.", "Send plain arguments.")
+def _encoded(frame: Frame) -> bytes:
+    """Raises Refused for what the daemon would drop unanswered, and the relay would then send again for ever."""
     try:
-        json.dumps(frame, ensure_ascii=False).encode()
+        line = f"{_to_json(frame)}\n".encode()
     except UnicodeError:
-        return refused("bad_request", "The request holds half a surrogate pair.", "Send whole characters.")
-    if len(json.dumps(frame)) > _LONGEST_LINE:
-        return refused("too_large", "The request is too long.", "Put the text in a file, and send its path.")
-    return None
+        raise refused("bad_request", "The request holds half a surrogate pair.", "Send whole characters.") from None
+    except RecursionError:
+        line = b""
+    if not line or (line.count(b"[") + line.count(b"{") > _DEEPEST and not _is_shallow(frame, _DEEPEST)):
+        raise refused("bad_request", "The request is nested too deeply.", "Send plain arguments.")
+    if len(line) > _LONGEST_LINE:
+        raise refused("too_large", "The request is too long.", "Put the text in a file, and send its path.")
+    return line
 
 
 def _is_shallow(value: object, depth: int) -> bool:

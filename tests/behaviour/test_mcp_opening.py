@@ -1,0 +1,84 @@
+"""A session gets its tools from the relay when the daemon is absent or slow."""
+
+import signal
+
+import pytest
+
+from tests.rig.mcp_client import McpClient
+from tests.rig.node import refused
+from tests.rig.world import wait
+from xmsg.api.operations import OPERATIONS
+from xmsg.client.tools import TOOLS
+
+pytestmark = pytest.mark.mcp
+
+ABOUT = {"capabilities": {}, "clientInfo": {"name": "rig", "version": "0"}}
+
+
+def relay(node, *args):
+    return McpClient(["xmsg", "mcp", "--name", "editor", *args], env=node.world.env)
+
+
+def from_the_sdk(node, revision, **hello):
+    with node.connect() as connection:
+        connection.call("mcp", **hello)
+        connection.write(
+            {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": revision, **ABOUT}}
+        )
+        opened = connection.read()["result"]
+        connection.write({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        connection.write({"jsonrpc": "2.0", "id": 2, "method": "tools/list"})
+        return opened, connection.read()["result"]["tools"]
+
+
+def test_the_schemas_name_what_the_daemon_takes():
+    for name, tool in TOOLS.items():
+        fields, schema = OPERATIONS[name].arguments.model_fields, tool["inputSchema"]
+        assert schema["properties"].keys() == fields.keys()
+        assert schema.get("required", []) == [key for key, field in fields.items() if field.is_required()]
+
+
+def test_a_frozen_daemon_costs_no_tools_and_the_relay_says_what_it_would_have(node):
+    for revision, reply_only in [("2024-11-05", False), ("2025-06-18", True), ("2025-11-25", False), ("1999", False)]:
+        opened, tools = from_the_sdk(node, revision, reply_only=reply_only)
+        opened["capabilities"].pop("experimental", None)
+        node.process.send_signal(signal.SIGSTOP)
+        client = relay(node, *["--reply-only"] * reply_only)
+        assert client.request("initialize", protocolVersion=revision, **ABOUT)["result"] == opened
+        client.notify("notifications/initialized")
+        assert list(client.tools().values()) == tools
+        node.process.send_signal(signal.SIGCONT)
+        assert client.call("replies")["messages"] == []
+        assert client.request("ping")["result"] == {}
+
+
+def test_with_no_daemon_the_tools_are_there_and_a_call_says_what_is_wrong(cold_node):
+    client = relay(cold_node)
+    client.initialize()
+    assert client.tools().keys() == TOOLS.keys()
+    with refused("unavailable"):
+        client.call("list")
+    cold_node.start()
+    assert client.call("list")["you"] == "editor@here"
+
+
+@pytest.mark.settings(autostart=True)
+def test_listing_the_tools_starts_the_daemon(cold_node):
+    client = relay(cold_node)
+    client.initialize()
+    assert client.tools().keys() == TOOLS.keys()
+    wait(cold_node.socket.exists)
+    wait(lambda: [one["address"] for one in cold_node.call("list")["recipients"]] == ["editor@here"])
+
+
+@pytest.mark.settings(enabled=False)
+def test_switched_off_it_lists_none_until_that_changes(cold_node):
+    client = relay(cold_node)
+    client.initialize()
+    assert client.tools() == {}
+    cold_node.start()
+    with refused("disabled"):
+        client.call("list")
+    cold_node.configure(enabled=True)
+    wait(lambda: client.notifications)
+    assert client.tools().keys() == TOOLS.keys()
