@@ -2,9 +2,10 @@
 
 import sys
 
-from bench.speed import harnesses, messaging, processes, scale
+from bench.speed import harnesses, messaging, processes, round_trip, scale
 
 ROWS = {
+    "round_trip": round_trip.round_trip,
     "latency": messaging.latency,
     "throughput": messaging.throughput,
     "harnesses": harnesses.added_time,
