@@ -30,7 +30,7 @@ _TIME_TO_CONNECT, _TIME_TO_LIST_TOOLS = 2.0, 10.0
 _CLEARED = "its window went on to another conversation, as after /clear; this one's mail waits until it is resumed"
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class Session:
     address: Address
     adapter: Adapter
@@ -50,6 +50,7 @@ class SessionChange(NamedTuple):
     is_new_fork: bool = False  # it has just joined other processes on its conversation
     has_arrived: bool = False  # it is new, and not merely found again after a restart
     began_turn: bool = False
+    is_update: bool = False  # only its status or description changed, and not who takes which mail
 
 
 class Block(NamedTuple):
@@ -64,9 +65,13 @@ class Sessions:
         self._on_change = on_change
         self._context, self._names = context, context.store.names
         self._live: dict[str, dict[int, Session]] = {}
-        self._expected = {(claim.address.name, claim.process): claim for claim in self._names.claims()}
+        self._by_pid: dict[int, list[Session]] = {}
+        self._expected: dict[str, dict[Process, Claim]] = {}  # by conversation
         # A plugin may take any time to attach again. Its mail parks meanwhile, but its process is still an agent's.
-        self._unreported = {claim.process: claim.adapter for claim in self._expected.values()}
+        self._unreported: dict[Process, str] = {}
+        for claim in self._names.claims():
+            self._expected.setdefault(claim.address.name, {})[claim.process] = claim
+            self._unreported[claim.process] = claim.adapter
 
     def __iter__(self) -> Iterator[Session]:
         return iter([session for forks in self._live.values() for session in forks.values()])
@@ -77,13 +82,20 @@ class Sessions:
     def find(self, conversation: str, process: Process | None) -> Session | None:
         return next((one for one in self.forks(conversation) if one.info.process == process), None)
 
-    def owners(self) -> dict[Process, str]:
-        """The adapter of each process that has a session, or had one before the restart and is not yet reported."""
-        return self._unreported | {session.info.process: session.adapter.name for session in self}
+    def with_pid(self, pid: int) -> list[Session]:
+        return list(self._by_pid.get(pid, ()))
+
+    def in_process(self, process: Process) -> list[Session]:
+        return [one for one in self._by_pid.get(process.pid, ()) if one.info.process == process]
+
+    def owner(self, process: Process) -> str:
+        """The adapter of a process that has a session, or had one before the restart and is not yet reported."""
+        held = self.in_process(process)
+        return held[-1].adapter.name if held else self._unreported.get(process, "")
 
     def address(self, info: SessionInfo) -> Address | None:
         """That of a live session, or of one that is expected back."""
-        found = self.find(info.conversation, info.process) or self._expected.get((info.conversation, info.process))
+        found = self.find(info.conversation, info.process) or self._claim(info.conversation, info.process)
         return found.address if found else None
 
     def holder(self, offer: Offer) -> Session | None:
@@ -96,20 +108,21 @@ class Sessions:
         fork = claims.heir(address.fork, forks)
         return forks[fork] if fork and not self.is_expected(address) else None
 
-    def report(self, adapter: Adapter, reported: Sequence[SessionInfo]) -> None:
+    def report(self, adapter: Adapter, reported: Sequence[SessionInfo], of: Process | None = None) -> None:
         seen = {(one.conversation, one.process): one for one in reported if _is_addressable(one)}
         moved = {process for conversation, process in seen if not self.find(conversation, process)}
-        for session in self:
+        for session in self.in_process(of) if of else self:
             if session.adapter is adapter and (session.address.name, session.info.process) not in seen:
                 if session.info.process in moved:
                     with suppress(StorageError):
                         self._names.set_cleared(session.address.name)
                 self._leave(session)
         reporting = {process for _, process in seen}
-        for key, claim in list(self._expected.items()):
-            if claim.adapter == adapter.name and key not in seen and claim.process in reporting:
-                self._give_up(key)  # its process has moved to another conversation
-        for key, info in sorted(seen.items(), key=lambda item: item[0] not in self._expected):  # newcomers last
+        for claim in self._claims() if reporting else ():
+            is_left_out = claim.process in reporting and (claim.address.name, claim.process) not in seen
+            if claim.adapter == adapter.name and is_left_out:
+                self._give_up(claim)  # its process has moved to another conversation
+        for key, info in sorted(seen.items(), key=lambda item: not self._claim(*item[0])):  # newcomers last
             if known := self.find(*key):
                 self._update(known, _storable(info))
             elif processes.is_alive(info.process):
@@ -138,18 +151,19 @@ class Sessions:
 
     def is_expected(self, address: Address) -> bool:
         """It was live before the restart, and its adapter may yet report it: a plugin takes a moment to reconnect."""
-        return any(claim.address == address.parent for claim in self._expected.values())
+        claims = self._expected.get(address.name)
+        return bool(claims and any(claim.address == address.parent for claim in claims.values()))
 
     def drop_the_dead(self) -> None:
         for session in self:
             self._exited(session.address.name, session.info.process)
-        for key, claim in list(self._expected.items()):
+        for claim in self._claims():
             if not processes.is_alive(claim.process):
-                self._give_up(key)
+                self._give_up(claim)
 
     def store_again(self) -> None:
         live = [Claim(session.address, session.adapter.name, session.info.process) for session in self]
-        for claim in set(self._names.claims()) - {*live, *self._expected.values()}:
+        for claim in set(self._names.claims()) - {*live, *self._claims()}:
             self._names.release(claim.address, self._context.calendar())
         for claim, session in zip(live, self, strict=True):
             self._names.claim(claim)
@@ -157,23 +171,37 @@ class Sessions:
 
     async def run(self) -> None:
         await asyncio.sleep(_TIME_TO_REAPPEAR)
-        for key in list(self._expected):
-            self._give_up(key)
+        for claim in self._claims():
+            self._give_up(claim)
 
-    def _give_up(self, key: tuple[str, Process]) -> None:
-        self._release(self._expected.pop(key).address)
+    def _claims(self) -> list[Claim]:
+        """Those of the sessions that are expected back."""
+        return [claim for claims in self._expected.values() for claim in claims.values()]
+
+    def _claim(self, conversation: str, process: Process) -> Claim | None:
+        return self._expected.get(conversation, {}).get(process)
+
+    def _stop_expecting(self, claim: Claim) -> Address:
+        del self._expected[claim.address.name][claim.process]
+        if not self._expected[claim.address.name]:
+            del self._expected[claim.address.name]
+        return claim.address
+
+    def _give_up(self, claim: Claim) -> None:
+        self._release(self._stop_expecting(claim))
 
     def _arrive(self, adapter: Adapter, info: SessionInfo) -> None:
         name, others = info.conversation, self.forks(info.conversation)
         self._unreported.pop(info.process, None)
-        claimed = claim.address if (claim := self._expected.pop((name, info.process), None)) else None
-        expected = (claim.address for claim in self._expected.values() if claim.address.name == name)
+        claimed = self._stop_expecting(claim) if (claim := self._claim(name, info.process)) else None
+        expected = (claim.address for claim in self._expected.get(name, {}).values())
         taken = [address.fork for address in (*(other.address for other in others), *expected)]
         known = self._names.get(name) if taken else None
         fork = claims.claim(taken, known.highest_fork if known else 1)
         end_watch = processes.on_exit(info.process, partial(self._exited, name, info.process))
         session = Session(claimed or Address(name, fork), adapter, info, self._context.clock.steady(), end_watch)
         self._live.setdefault(name, {})[session.address.fork] = session
+        self._by_pid.setdefault(info.process.pid, []).append(session)
         with suppress(StorageError):
             if not claimed:
                 self._names.claim(Claim(session.address, adapter.name, info.process))
@@ -189,7 +217,7 @@ class Sessions:
                 self._remember(session)
         prompted = info.prompted if info.prompted != before.prompted else ""
         began_turn = before.status is Status.IDLE and info.status is Status.BUSY
-        self._tell(SessionChange(session.address, prompted, began_turn=began_turn))
+        self._tell(SessionChange(session.address, prompted, began_turn=began_turn, is_update=True))
 
     def _exited(self, conversation: str, process: Process) -> None:
         if (session := self.find(conversation, process)) and not processes.is_alive(process):
@@ -201,6 +229,9 @@ class Sessions:
         del forks[session.address.fork]
         if not forks:
             del self._live[session.address.name]
+        self._by_pid[pid := session.info.process.pid].remove(session)
+        if not self._by_pid[pid]:
+            del self._by_pid[pid]
         self._release(session.address)
 
     def _release(self, address: Address) -> None:
@@ -234,9 +265,8 @@ class Adapters:
         return [harness for adapter in self.by_name.values() for harness in adapter.harnesses]
 
     def serving(self, harness: str) -> tuple[Adapter, Harness] | None:
-        declared = ((adapter, one) for adapter in self.by_name.values() for one in adapter.harnesses)
-        seen = ((session.adapter, session.info.harness) for session in self._sessions)
-        return next((pair for pairs in (declared, seen) for pair in pairs if pair[1].name == harness), None)
+        served = ((adapter, one) for adapter in self.by_name.values() for one in adapter.harnesses)
+        return next((pair for pair in served if pair[1].name == harness), None)
 
     def harness(self, name: str) -> Harness:
         """The facts of a harness; the most careful ones if it is unknown here."""
@@ -261,15 +291,22 @@ class Adapters:
         which of its sessions calls. With no such ancestor, the stamps and variables must point to one harness alone.
         """
         named = {name: await self._identify(adapter, evidence) for name, adapter in self.by_name.items()}
-        owners = {process: name for name, adapter in self.by_name.items() for process in adapter.processes()}
-        owners = self._sessions.owners() | owners
-        if not (process := evidence.nearest(owners)):
+        if not (nearest := self._nearest_harness(evidence.ancestry)):
             found = list(filter(None, named.values()))
             return UNCLEAR if len(found) > 1 else next(iter(found), None)
-        if identity := named.get(owners[process]):
+        process, owner = nearest
+        if identity := named.get(owner):
             return identity if identity.info and identity.info.process == process else UNCLEAR
-        held = [session.info for session in self._sessions if session.info.process == process]
+        held = [session.info for session in self._sessions.in_process(process)]
         return Identity(held[0]) if len(held) == 1 else UNCLEAR
+
+    def _nearest_harness(self, ancestry: Sequence[Process]) -> tuple[Process, str] | None:
+        """With the name of its adapter."""
+        known = [(name, held) for name, adapter in reversed(self.by_name.items()) if (held := adapter.processes())]
+        for process in ancestry:
+            if owner := next((name for name, held in known if process in held), "") or self._sessions.owner(process):
+                return process, owner
+        return None
 
     async def _identify(self, adapter: Adapter, evidence: Evidence) -> Identity | None:
         try:
@@ -325,15 +362,20 @@ class McpConnections:
 
     def __init__(self, context: Context) -> None:
         self._clock = context.clock
-        self._open: set[McpConnection] = set()
+        self._open: dict[Process, set[McpConnection]] = {}  # under each of their ancestors
 
     @contextmanager
     def connected(self, ancestry: tuple[Process, ...], has_listed_tools: bool) -> Iterator[McpConnection]:
-        self._open.add(connection := McpConnection(ancestry, has_listed_tools))
+        connection = McpConnection(ancestry, has_listed_tools)
+        for process in ancestry:
+            self._open.setdefault(process, set()).add(connection)
         try:
             yield connection
         finally:
-            self._open.remove(connection)
+            for process in set(ancestry):
+                self._open[process].remove(connection)
+                if not self._open[process]:
+                    del self._open[process]
 
     def has_tools(self, session: Session) -> bool:
         told = session.info.has_tools
@@ -347,8 +389,8 @@ class McpConnections:
         connections = self._under(session)
         return not all(one.has_listed_tools for one in connections) if connections else age < _TIME_TO_CONNECT
 
-    def _under(self, session: Session) -> list[McpConnection]:
-        return [one for one in self._open if session.info.process in one.ancestry]
+    def _under(self, session: Session) -> set[McpConnection]:
+        return self._open.get(session.info.process, set())
 
 
 def _is_addressable(info: SessionInfo) -> bool:
