@@ -129,7 +129,7 @@ class Bus:
         self._ledger.follow_lead(message, before)
         self._blocks.message_changed(message, before)
         self._notices.message_changed(message, before)  # before the waits, which take the notices
-        self._waits.message_changed(message)
+        self._waits.message_changed(message, before)
         self._attention.message_changed(message, before)
         self._confirmer.forget_if_finished(message)
         if message.recipient.in_session and not message.recipient.address.node:
@@ -148,7 +148,8 @@ class Bus:
         if change.is_new_fork:
             self._notices.forked(address)
         self._ledger.session_changed(address.name)
-        self._waits.look_at_all()
+        if not change.is_update:
+            self._waits.takers_changed(address.queue)
         self._attention.look_again()
         for observer in self._observers:
             observer.recipient_changed(address)

@@ -1,13 +1,14 @@
 """Calls that wait for mail or for answers.
 
 A wait takes its reply before the dispatcher wakes, so a reply goes to the waiting call or becomes a turn, never both.
+A change is shown only to the waits that it can end, so its cost does not grow with the number of others.
 """
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
@@ -25,6 +26,9 @@ class _Wait:
     pending: dict[str, Address] | None  # the unsettled messages and whom each went to; None waits for any mail
     endings: dict[str, Ended] = field(default_factory=dict)
 
+    def parts(self) -> "list[_Part]":
+        return [_Part(self)] if self.pending is None else [_Part(self, one) for one in self.pending]
+
     def settle(self, message_id: str, ended: Ended) -> None:
         assert self.pending is not None
         del self.pending[message_id]
@@ -33,11 +37,50 @@ class _Wait:
             self.lease.over.set()
 
 
+class _Part(NamedTuple):
+    """One thing that a call waits for."""
+
+    wait: _Wait
+    request: str = ""  # the id of a message that it has sent; empty for any mail
+
+    @property
+    def is_open(self) -> bool:
+        return not self.wait.lease.over.is_set() and self.request not in self.wait.endings
+
+
+class _Index:
+    """The parts of the sleeping waits, each filed under several keys. The oldest come first."""
+
+    def __init__(self) -> None:
+        self._parts: dict[Hashable, dict[_Part, None]] = {}
+        self._keys: dict[_Part, set[Hashable]] = {}
+
+    def under(self, *key: str) -> list[_Part]:
+        return list(self._parts.get(key, ()))
+
+    def all(self) -> list[_Part]:
+        return list(self._keys)
+
+    def file(self, part: _Part, keys: set[Hashable]) -> None:
+        """These replace the keys that it had."""
+        before = self._keys.get(part, set())
+        for key in before - keys:
+            del self._parts[key][part]
+            if not self._parts[key]:
+                del self._parts[key]
+        for key in keys - before:
+            self._parts.setdefault(key, {})[part] = None
+        if keys:
+            self._keys[part] = keys
+        else:
+            self._keys.pop(part, None)
+
+
 class Waits:
     def __init__(self, context: Context, directory: Directory, ledger: Ledger, leases: Leases) -> None:
         self._messages, self._directory, self._ledger = context.store.messages, directory, ledger
         self._leases, self._clock = leases, context.clock
-        self._waits: defaultdict[str, list[_Wait]] = defaultdict(list)  # by the caller's queue
+        self._index = _Index()
 
     async def for_mail(self, lease: Lease, seconds: float) -> Ended:
         wait = await self._run(lease, None, seconds)
@@ -54,7 +97,7 @@ class Waits:
         deadline, room = self._clock.steady() + seconds, lease.room
         while True:
             wait = _Wait(lease, None if pending is None else dict(pending))
-            self._look(wait)
+            self._look(wait.parts())
             for message_id, awaited in list((wait.pending or {}).items()):
                 if seconds and self._leads_to(awaited, lease.caller.address, set()):
                     wait.settle(message_id, Ended.DEADLOCK)
@@ -72,17 +115,28 @@ class Waits:
             lease.over.clear()
 
     async def _sleep(self, wait: _Wait, seconds: float) -> None:
-        queue = wait.lease.caller.address.queue
-        self._waits[queue].append(wait)
+        parts = wait.parts()
         try:
+            for part in parts:
+                self._file(part)
             await wait.lease.stored()  # if that failed, waiting would only put off the news
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     await wait.lease.over.wait()
         finally:
-            self._waits[queue].remove(wait)
-            if not self._waits[queue]:
-                del self._waits[queue]
+            for part in parts:
+                self._index.file(part, set())
+
+    def _file(self, part: _Part) -> None:
+        own = part.wait.lease.caller.address.queue
+        keys: set[Hashable] = {("of", own)}
+        if not part.request:
+            keys |= {("inbox", own)}
+        elif request := self._messages.get(part.request):
+            theirs = request.recipient.address.queue
+            keys |= {("on", theirs), ("between", own, theirs)}
+            keys |= {("about", one) for one in (request.id, request.joins) if one}
+        self._index.file(part, keys)
 
     def _leads_to(self, awaited: Address, caller: Address, visited: set[Address]) -> bool:
         """Whether `awaited` is itself waiting, through any number of others, for `caller`."""
@@ -91,30 +145,40 @@ class Waits:
         if awaited in visited or awaited == USER.address:  # a person can wait in one terminal and answer in another
             return False
         visited.add(awaited)
-        theirs = (wait for wait in self._waits.get(awaited.queue, ()) if wait.lease.caller.address == awaited)
+        theirs = {wait for wait, _ in self._index.under("of", awaited.queue) if wait.lease.caller.address == awaited}
         return any(self._leads_to(one, caller, visited) for wait in theirs for one in (wait.pending or {}).values())
 
-    def message_changed(self, message: Message) -> None:
-        queues = {message.sender.address.queue, USER.address.queue}  # the person may wait on anyone's request
-        for wait in [wait for queue in queues for wait in self._waits.get(queue, ())]:
-            if message.id in (wait.pending or ()):
-                self._look(wait)
-        if message.is_waiting or not message.is_open:  # it can be taken, or no longer stands in the way
-            for wait in tuple(self._waits.get(message.recipient.address.queue, ())):
-                self._look(wait)
+    def message_changed(self, message: Message, before: Message | None) -> None:
+        parts = self._index.under("about", message.id)
+        if before and (before.recipient.address, before.joins) != (message.recipient.address, message.joins):
+            for part in parts:
+                self._file(part)
+        self._look(parts)
+        if message.is_open and not message.is_waiting:  # it cannot be taken, and still stands in the way of later mail
+            return
+        sender, queue = message.sender.address, message.recipient.address.queue
+        self._look(self._index.under("about", message.about))  # first, so that a reply ends the wait that it answers
+        self._look(self._index.under("inbox", queue))
+        for part in self._index.under("between", queue, sender.queue):
+            if part.is_open and not any(one.state is State.QUEUED for one in self._messages.open_from(sender, queue)):
+                break
+            self._look([part])
+
+    def takers_changed(self, queue: str) -> None:
+        """A session or a subagent of this conversation has come or gone."""
+        self._look([*self._index.under("of", queue), *self._index.under("on", queue)])
 
     def look_at_all(self) -> None:
-        for wait in [wait for waits in self._waits.values() for wait in waits]:
-            self._look(wait)
+        self._look(self._index.all())
 
-    def _look(self, wait: _Wait) -> None:
-        if wait.lease.over.is_set():
-            return
-        if wait.pending is None:
-            self._look_for_mail(wait)
-        for message_id in list(wait.pending or ()):
-            if ended := self._ending(wait.lease, message_id):
-                wait.settle(message_id, ended)
+    def _look(self, parts: Iterable[_Part]) -> None:
+        for part in parts:
+            if not part.is_open:
+                continue
+            if not part.request:
+                self._look_for_mail(part.wait)
+            elif ended := self._ending(part.wait.lease, part.request):
+                part.wait.settle(part.request, ended)
 
     def _look_for_mail(self, wait: _Wait) -> None:
         caller = wait.lease.caller
