@@ -176,17 +176,31 @@ class Acceptor:
         return Sent([(message, self._directory.describe(message.recipient)) for message in earlier])
 
     async def _find(self, caller: Caller, to: Sequence[Target | Party]) -> list[Recipient]:
-        found, remote = [], self._context.remote
+        """Other nodes are asked last and all at once, so that those which do not answer cost one timeout."""
+        found: dict[Target | Party, Recipient] = {}
         for one in to:
-            if isinstance(one, Party):
-                found.append(await remote.locate(one) if one.address.node else self._directory.describe(one))
-            elif one.node:
-                found.append(await remote.resolve(one, checkout(caller.cwd).repository))
-            elif one != _ALL:
-                named = self._directory.resolve(one.word, caller.address, caller.cwd)
-                party = await self._directory.continued(named.party)
-                found.append(named if party == named.party else self._directory.describe(party))
-        return found
+            if one != _ALL and not _node_of(one):
+                found[one] = await self._find_here(caller, one)
+        if elsewhere := [one for one in dict.fromkeys(to) if _node_of(one)]:
+            questions = [asyncio.create_task(self._find_elsewhere(caller, one)) for one in elsewhere]
+            try:
+                found |= zip(elsewhere, await asyncio.gather(*questions), strict=True)
+            finally:
+                for question in questions:
+                    question.cancel()
+        return [found[one] for one in to if one in found]
+
+    async def _find_here(self, caller: Caller, one: Target | Party) -> Recipient:
+        if isinstance(one, Party):
+            return self._directory.describe(one)
+        named = self._directory.resolve(one.word, caller.address, caller.cwd)
+        party = await self._directory.continued(named.party)
+        return named if party == named.party else self._directory.describe(party)
+
+    async def _find_elsewhere(self, caller: Caller, one: Target | Party) -> Recipient:
+        if isinstance(one, Party):
+            return await self._context.remote.locate(one)
+        return await self._context.remote.resolve(one, checkout(caller.cwd).repository)
 
     async def _accept(self, submission: Submission, named: list[Recipient], *, to_all: bool) -> Sent:
         if twin := await self.repeated(submission):  # it may have come in while the targets were looked up
@@ -244,6 +258,10 @@ class Acceptor:
             and not recipient.address.node
             and self._adapters.harness(recipient.harness).speaks_as_user
         )
+
+
+def _node_of(one: Target | Party) -> str:
+    return one.address.node if isinstance(one, Party) else one.node
 
 
 def _is_recipient(me: Address, sender: Address, recipient: Address) -> bool:
