@@ -127,7 +127,7 @@ class Acceptor:
     _ledger: Ledger
     _guards: Guards
     _passes: Passes
-    _on_refusal: Callable[[Party, Sequence[Party], Refusal], Awaitable[None]]
+    tell_of_refusal: Callable[[Party, Sequence[Party], Refusal], Awaitable[None]]
 
     async def send(self, submission: Submission, to: Sequence[Target | Party]) -> Sent:
         """Returns once the messages are on disk. Raises Refusal."""
@@ -149,7 +149,7 @@ class Acceptor:
             return await self._accept(submission, recipients, to_all=to_all)
         except (Refusal, StorageError) as error:
             refusal_given = error.refusal if isinstance(error, StorageError) else error
-            await self._on_refusal(submission.caller.party, [one.party for one in recipients], refusal_given)
+            await self.tell_of_refusal(submission.caller.party, [one.party for one in recipients], refusal_given)
             raise
 
     async def reply(self, submission: Submission, message_id: str) -> Sent:
@@ -163,6 +163,15 @@ class Acceptor:
             raise Refusal(Code.DENIED, detail, "Use `send` to start an exchange.")
         other = sender if _is_recipient(submission.caller.address, sender.address, recipient.address) else recipient
         return await self.send(submission._replace(purpose=Purpose.REPLY, about=original.id), [other])
+
+    def check_task(self, task: Submission, receiver: Party, *, may_be_empty: bool) -> None:
+        """Raise the Refusal that `send` would, before a session is opened to receive it."""
+        self._guards.check_switch()
+        self._guards.check_running(task.caller.party)
+        if task.text or not may_be_empty:
+            self._guards.check_text(task.text)
+        self._guards.check_harness(receiver.harness, task.text)
+        self._passes.number(task.caller.party, receiver)
 
     async def repeated(self, submission: Submission) -> Sent | None:
         """The result of the earlier send with this key, if there was one."""

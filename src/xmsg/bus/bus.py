@@ -24,6 +24,7 @@ from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory, located
 from xmsg.bus.dispatch import Dispatcher
+from xmsg.bus.endings import Endings
 from xmsg.bus.history import Entry, History, Query
 from xmsg.bus.host import BusHost
 from xmsg.bus.leases import Lease, Leases, Mail
@@ -87,16 +88,14 @@ class Bus:
         self._blocks = blocks = Blocks(context, sessions, ledger, notices, session_changed)
         self._confirmer = confirmer = Confirmer(context, adapters, sessions, directory, ledger, leases, notices, blocks)
         self._dispatcher = dispatcher = Dispatcher(context, adapters, sessions, mcp, directory, ledger, confirmer)
-        self._upkeep = upkeep = Upkeep(context, adapters, sessions, ledger, guards, dispatcher, directory, blocks)
+        self._endings = endings = Endings(context, ledger, confirmer, dispatcher)
+        self._upkeep = Upkeep(context, adapters, sessions, ledger, guards, dispatcher, directory, blocks, endings)
         self._attention = attention = Attention(context, sessions, directory, ledger, self._needs_changed)
         history = History(context, directory, ledger, confirmer)
         answers = AnswerReader(
             context, directory, ledger, leases, self._waits, notices, confirmer, dispatcher, attention
         )
-        self._workers = workers = Workers(
-            *(context, adapters, sessions, directory, ledger, guards, passes, acceptor, confirmer, dispatcher, upkeep),
-            *(self._send_refused, session_changed),
-        )
+        self._workers = workers = Workers(context, adapters, sessions, directory, acceptor, endings, session_changed)
         for factory in factories:
             host = BusHost(context, self.watcher, adapters, sessions, directory, acceptor, confirmer, dispatcher)
             host.adapter = factory(host)
@@ -110,7 +109,7 @@ class Bus:
         self.send, self.reply, self.start, self.close = acceptor.send, acceptor.reply, workers.start, workers.close
         self.wait_for_mail, self.mcp_connected = self._waits.for_mail, mcp.connected
         self.written, self.ack, self.abandon = leases.written, leases.ack, leases.abandon
-        self.text, self.answer, self.cancel = confirmer.text, confirmer.answer, upkeep.cancel
+        self.text, self.answer, self.cancel = confirmer.text, confirmer.answer, endings.cancel
         self.give_name, self.mailboxes_in_use = directory.give_name, directory.mailboxes_in_use
         self.own_requests, self.wait_for_answers = answers.own_requests, answers.wait_for
         self.history, self.waiting, self.read, self.party = history.page, history.waiting, history.read, history.party
@@ -119,7 +118,7 @@ class Bus:
         self.check_switch, self.check_text = guards.check_switch, guards.check_text
         self.check_harness, self.check_room = guards.check_harness, guards.check_room
         self.check_urgent = guards.check_urgent
-        self.add, self.move, self.amend, self.end = ledger.add, ledger.move, ledger.amend, upkeep.end
+        self.add, self.move, self.amend, self.end = ledger.add, ledger.move, ledger.amend, endings.end
         self.hold_on, self.review_holds, self.plain_answer = ledger.hold_on, ledger.review, notices.plain_answer
 
     # What happens when something changes
@@ -268,7 +267,7 @@ class Bus:
             if not caller.is_user:
                 self._notices.stopped(caller.party, words)
         await self.stored()
-        await self._upkeep.withdraw_all()
+        await self._endings.withdraw_all()
 
     async def resume(self, caller: Caller) -> None:
         if not caller.is_user:

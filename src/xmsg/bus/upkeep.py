@@ -1,4 +1,4 @@
-"""Ending mail that has not arrived (stop, cancel and expiry), and the slow sweep that catches what no event told of."""
+"""The slow sweep: it expires mail, drops old records, and catches what no event told of."""
 
 import asyncio
 import logging
@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from xmsg.bus.accept import Guards
 from xmsg.bus.blocks import Blocks
 from xmsg.bus.context import Context
-from xmsg.bus.directory import Caller, Directory
+from xmsg.bus.directory import Directory
 from xmsg.bus.dispatch import Dispatcher
+from xmsg.bus.endings import Endings
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.sessions import Adapters, Sessions
-from xmsg.core.errors import Code, Refusal, StorageError
+from xmsg.core.errors import Refusal, StorageError
 from xmsg.core.messages import Message, State
 from xmsg.core.outcomes import Outcome
 
 log = logging.getLogger(__name__)
 
-_RECALL_TIMEOUT = 8.0
 _SHORTEST, _LONGEST = 0.25, 30.0  # seconds between sweeps; a quarter of reply_ttl within these
 _AT_ONCE = 500  # old messages dropped in one batch, so that calls are served in between
 _JUMP = 60.0  # seconds of disagreement between the two clocks
@@ -34,46 +34,9 @@ class Upkeep:
     _dispatcher: Dispatcher
     _directory: Directory
     _blocks: Blocks
+    _endings: Endings
     _due: asyncio.Event = field(default_factory=asyncio.Event)
     _rollbacks_repaired: int = 0
-
-    async def withdraw_all(self) -> None:
-        """Take back every offer, where its harness allows that."""
-        messages = self._context.store.messages
-        followed = (message for queue in messages.active_queues() for message in messages.followed(queue))
-        await asyncio.gather(*(self._recall(message) for message in followed if message.is_open))
-
-    async def cancel(self, caller: Caller, message: Message) -> Message:
-        if not caller.is_user and caller.address not in (message.sender.address, message.sender.address.parent):
-            raise Refusal(
-                Code.DENIED, f"You did not send {message.id}.", "Only its sender or the person can cancel it."
-            )
-        reason = f"cancelled by {self._context.show(caller.address)}"
-        if not (cancelled := await self.end(message, State.CANCELLED, reason)):
-            state = (self._context.store.messages.get(message.id) or message).state
-            detail = f"It is too late to cancel {message.id}: it is {state}."
-            raise Refusal(Code.CONFLICT, detail, "If it arrived, send a message that takes it back.")
-        await self._context.store.batch.stored()
-        return cancelled
-
-    async def end(self, message: Message, state: State, reason: str) -> Message | None:
-        """Give an open message a final state, unless it may still arrive."""
-        if not message.is_open:
-            return None
-        is_remote = message.recipient.address.node
-        if await (self._context.remote.withdraw(message) if is_remote else self._recall(message)):
-            # The other node's word that it is cancelled may have come first.
-            fresh = self._ledger.move(message.id, state, reason) or self._context.store.messages.get(message.id)
-            return fresh if fresh and fresh.state is state else None
-        return None
-
-    async def _recall(self, message: Message) -> bool:
-        if (fresh := self._context.store.messages.get(message.id)) and fresh.is_waiting:
-            return True
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_RECALL_TIMEOUT):
-                return await self._dispatcher.recall(message)
-        return False
 
     def sweep_soon(self) -> None:
         self._due.set()
@@ -95,7 +58,7 @@ class Upkeep:
             self._sessions.drop_the_dead()
             self._guards.forget_idle_senders()
             for message in self.expire_waiting():
-                await self.end(message, State.EXPIRED, "it was not shown within `reply_ttl`")
+                await self._endings.end(message, State.EXPIRED, "it was not shown within `reply_ttl`")
             await self._drop_old()
             self._dispatcher.wake_all()
             self.review_blocks()

@@ -3,27 +3,22 @@
 import os
 import tempfile
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from xmsg.bus.accept import Acceptor, Guards, Sent, Submission
-from xmsg.bus.confirm import Confirmer
+from xmsg.bus.accept import Acceptor, Sent, Submission
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory, located
-from xmsg.bus.dispatch import Dispatcher
-from xmsg.bus.ledger import Ledger
-from xmsg.bus.passes import Passes
+from xmsg.bus.endings import Endings
 from xmsg.bus.ports import Adapter, Launch, Started, Unreachable
 from xmsg.bus.sessions import Adapters, SessionChange, Sessions
-from xmsg.bus.upkeep import Upkeep
 from xmsg.core import escaping
 from xmsg.core.addresses import Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal, quoted
-from xmsg.core.messages import Message, State, Turn
-from xmsg.core.outcomes import Outcome
+from xmsg.core.messages import Message
 from xmsg.store.names import Start
 from xmsg.system import processes, worktrees
 
@@ -53,14 +48,8 @@ class Workers:
     _adapters: Adapters
     _sessions: Sessions
     _directory: Directory
-    _ledger: Ledger
-    _guards: Guards
-    _passes: Passes
     _acceptor: Acceptor
-    _confirmer: Confirmer
-    _dispatcher: Dispatcher
-    _upkeep: Upkeep
-    _on_refusal: Callable[[Party, Sequence[Party], Refusal], Awaitable[None]]
+    _endings: Endings
     _on_change: Callable[[SessionChange], None]
     _launching: int = 0
 
@@ -74,7 +63,7 @@ class Workers:
         try:
             adapter, launch = await self._checked(task, options)
         except Refusal as refusal:
-            await self._on_refusal(sender, [], refusal)
+            await self._acceptor.tell_of_refusal(sender, [], refusal)
             raise
         async with self._once(task, launch), self._folder(launch, options, task.caller) as folder:
             try:
@@ -92,28 +81,16 @@ class Workers:
 
     async def close(self, caller: Caller, target: Party) -> tuple[Recipient, list[Message]]:
         """End a session that xmsg started. Returns it, and the requests that were open. Raises Refusal."""
-        name, messages = target.address.name, self._context.store.messages
-        start = await self._start_of(caller, target)
-        why = f"{self._context.show(caller.address)} closed it"
-        async with self._dispatcher.paused(name):
-            requests = messages.pending_in(name)
-            for message in messages.followed(name):  # one that has just been answered is not cut short
-                await self._confirmer.check(message)
+        name, start = target.address.name, await self._start_of(caller, target)
+        async with self._endings.closing(name, f"{self._context.show(caller.address)} closed it") as requests:
             if not start.is_closed:
-                session = self._sessions.heir(Address(name))
+                adapter, session = self._adapter(target.harness), self._sessions.heir(Address(name))
                 started = Started(name, start.attach, process=start.process, handle=start.handle)
                 try:
-                    await self._adapter(target.harness).close(
-                        target.harness, started, session.info if session else None
-                    )
+                    await adapter.close(target.harness, started, session.info if session else None)
                 except Unreachable as error:
                     raise Refusal(Code.UNAVAILABLE, f"It was not closed: {error}.", "Try again.") from error
                 self._save(start._replace(is_closed=True))
-            for request in messages.pending_in(name):
-                if not request.is_open:
-                    self._ledger.settle(request, Outcome.EXITED, f"{why} before it answered", Turn.ENDED)
-        for request in messages.pending_in(name):
-            await self._upkeep.end(request, State.CANCELLED, f"{why} before this arrived")
         await self._context.store.batch.stored()
         return self._locate(target), requests
 
@@ -125,7 +102,7 @@ class Workers:
 
     async def _checked(self, task: Submission, options: StartOptions) -> tuple[Adapter, Launch]:
         """Whatever would refuse it must do so before anything is made."""
-        sender, harness, cwd = task.caller.party, options.harness.strip().lower(), options.cwd
+        harness, cwd = options.harness.strip().lower(), options.cwd
         if parked := options.resume:
             if parked.party.kind is not Kind.SESSION or parked.status is not Status.PARKED:
                 detail = f"{self._context.show(parked.address)} is no parked conversation."
@@ -135,12 +112,8 @@ class Workers:
                 raise Refusal(Code.BAD_REQUEST, detail, "Leave out `cwd`, `worktree` and `harness`.")
             harness, cwd = parked.party.harness, parked.cwd
         adapter = self._adapter(harness)
-        self._guards.check_switch()
-        self._guards.check_running(sender)
-        if task.text or not parked:
-            self._guards.check_text(task.text)
-        self._guards.check_harness(harness, task.text)
-        self._passes.number(sender, parked.party if parked else Party(Address(NEW_FOLDER), Kind.SESSION, harness))
+        receiver = parked.party if parked else Party(Address(NEW_FOLDER), Kind.SESSION, harness)
+        self._acceptor.check_task(task, receiver, may_be_empty=bool(parked))
         if cwd == NEW_FOLDER and options.worktree:
             raise Refusal(Code.BAD_REQUEST, "A new folder has no repository.", "Leave out `cwd` or `worktree`.")
         is_new = _needs_folder(cwd, task.caller)
