@@ -46,7 +46,7 @@ class Blocks:
             self._set_limit(address, None)
 
     def look_again(self, address: Address) -> None:
-        """A limit may have run out."""
+        """Tell of a change, such as that a limit may have run out."""
         with suppress(StorageError):  # the sweep tries again
             self._on_change(SessionChange(address))
 
@@ -56,6 +56,17 @@ class Blocks:
         limit = self._context.store.names.limit(address.name) if was_prompted or change.began_turn else None
         if limit and (was_prompted or limit.since + _STATUS_LAG < now < limit.until):
             self._set_limit(address, None)
+        self._follow(address)
+
+    def review(self, address: Address) -> None:
+        """Timers do not outlive a daemon, and stand still while the machine sleeps."""
+        limit = self._context.store.names.limit(address.name)
+        if limit and limit.until <= self._context.clock.now():
+            self._on_change(SessionChange(address))
+        else:
+            self._follow(address)
+
+    def _follow(self, address: Address) -> None:
         if self._sessions.is_expected(address):
             return
         for request in self._context.store.messages.pending_in(address.name, only_stalled=True):

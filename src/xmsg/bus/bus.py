@@ -140,7 +140,7 @@ class Bus:
         address = change.address
         self._dispatcher.wake(address.queue)  # first, since it alone cannot fail
         if change.has_arrived:
-            self._dispatcher.wake_all()  # it may continue a parked conversation
+            self._wake_forerunners(address)
             self._workers.session_arrived(address)
         was_prompted = self._passes.prompted(address, change.prompted)
         self._blocks.session_changed(change, was_prompted=was_prompted)
@@ -152,6 +152,12 @@ class Bus:
         self._attention.look_again()
         for observer in self._observers:
             observer.recipient_changed(address)
+
+    def _wake_forerunners(self, newcomer: Address) -> None:
+        """It may continue a parked conversation of the same harness."""
+        if session := self._sessions.heir(newcomer):
+            for queue in self.context.store.names.parked_with_mail(session.info.harness.name):
+                self._dispatcher.wake(queue)
 
     def _switches_changed(self) -> None:
         self._ledger.review_all()
@@ -223,7 +229,9 @@ class Bus:
 
     def tools_listed(self, connection: McpConnection) -> None:
         connection.has_listed_tools = True
-        self._dispatcher.wake_all()
+        for process in connection.ancestry:
+            for session in self._sessions.in_process(process):
+                self._dispatcher.wake(session.address.queue)
 
     async def lease(self, caller: Caller, via: Via, key: str) -> Lease:
         """Begin a call that takes mail. It ends with `written` or `abandon`."""

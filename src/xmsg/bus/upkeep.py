@@ -13,6 +13,7 @@ from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.endings import Endings
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.sessions import Adapters, Sessions
+from xmsg.core.addresses import Address
 from xmsg.core.errors import Refusal, StorageError
 from xmsg.core.messages import Message, State
 from xmsg.core.outcomes import Outcome
@@ -66,10 +67,13 @@ class Upkeep:
             log.warning("the sweep is put off: %s", error)
 
     def review_blocks(self) -> None:
-        """Their timers do not outlive a daemon."""
-        for queue in self._context.store.messages.active_queues():
-            if (known := self._context.store.names.get(queue)) and known.party.in_session:
-                self._blocks.look_again(known.party.address)
+        for address in self._receivers():
+            self._blocks.review(address)
+
+    def _receivers(self) -> list[Address]:
+        """The conversations that have mail on its way."""
+        known = map(self._context.store.names.get, self._context.store.messages.active_queues())
+        return [one.party.address for one in known if one and one.party.in_session]
 
     def expire_waiting(self) -> list[Message]:
         """Returns the overdue mail that has been handed over, and so must be taken back first."""
@@ -100,6 +104,8 @@ class Upkeep:
         if (rollbacks := self._context.store.database.rollbacks) != self._rollbacks_repaired:
             self._sessions.store_again()
             self._ledger.review_all()
+            for address in self._receivers():  # what followed from a change of theirs may have been lost too
+                self._blocks.look_again(address)
             await self._context.store.batch.stored()
             self._rollbacks_repaired = rollbacks
 

@@ -72,6 +72,12 @@ class Names:
     def of_kind(self, kind: Kind) -> list[Known]:
         return [_known(row) for row in self._db.rows(f"{_SELECT} WHERE kind = ? ORDER BY seen_at DESC", kind)]
 
+    def parked_with_mail(self, harness: str) -> list[str]:
+        sql = """SELECT name FROM (SELECT DISTINCT queue FROM messages WHERE state IN ('queued', 'held', 'offered'))
+                 CROSS JOIN names ON name = queue
+                 WHERE harness = ? AND queue NOT IN (SELECT conversation FROM instance_claims)"""
+        return [name for (name,) in self._db.rows(sql, harness)]
+
     def remember(self, party: Party, cwd: str, now: float) -> None:
         self._db.write(
             """INSERT INTO names VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 0, NULL) ON CONFLICT DO UPDATE SET cleared = 0,
