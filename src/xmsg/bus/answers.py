@@ -15,11 +15,12 @@ from xmsg.bus.directory import Caller, Directory
 from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.leases import Lease, Leases
 from xmsg.bus.ledger import Ledger
-from xmsg.bus.notices import Notices
+from xmsg.bus.notices import Notices, words_in
 from xmsg.bus.waits import Waits
-from xmsg.core.addresses import USER, Party, Recipient
+from xmsg.core.addresses import USER, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal
 from xmsg.core.messages import ARRIVED, Ended, Message, State, Turn
+from xmsg.core.outcomes import Outcome
 
 _MOST_REQUESTS = 200
 
@@ -94,14 +95,13 @@ class AnswerReader:
                 if not is_onlooker and self._comes_as_a_turn(request):
                     on_their_way += 1
                 else:
-                    text = self._present(lease, await self._confirmer.answer(request))
+                    text = await self._plain_answer(lease, request)
                     answers[turn] = Answer(request.id, request.recipient, text, Source.TRANSCRIPT)
                     if not is_onlooker:
                         self._notices.withdraw(request, "the answer was read first")
         for message, text in taken.values():
             answers[message.id] = Answer(message.id, message.sender, text, Source.MESSAGE, message.is_request)
-        recipients = await asyncio.gather(*(self._locate(one.recipient) for one in requests))
-        standing = list(zip(requests, recipients, strict=True))
+        standing = await self._standing(asked, requests)
         return Answers(standing, endings, list(answers.values()), lease.notices, on_their_way)
 
     def _open_requests(self, caller: Caller) -> list[Message]:
@@ -114,11 +114,34 @@ class AnswerReader:
         """Its answer is in a notice that is too long for a tool's result."""
         return any(one.state is State.QUEUED for one in self._context.store.messages.notices(request))
 
+    async def _plain_answer(self, lease: Lease, request: Message) -> str | None:
+        """From the last notice about its turn, if this call has taken that, and else from the receiver's record."""
+        messages = self._context.store.messages
+        notices = messages.notices(messages.get(request.joins) or request) if lease.notices else []
+        taken = (text for message, text in lease.mail if notices and message.id == notices[-1].id)
+        return words_in(next(taken, "")) or self._present(lease, await self._confirmer.answer(request))
+
     def _present(self, lease: Lease, text: str | None) -> str | None:
         return text and self._leases.present(lease, text)
 
+    async def _standing(self, asked: Sequence[Message], requests: list[Message]) -> list[tuple[Message, Recipient]]:
+        """Another node is asked about a receiver only if that has not answered just now."""
+        found = {
+            now.recipient: _as_it_answered(now)
+            for before, now in zip(asked, requests, strict=True)
+            if now.recipient.address.node and now.outcome is Outcome.ANSWERED and not before.outcome
+        }
+        if unheard := list({one.recipient for one in requests if one.recipient.address.node} - found.keys()):
+            found |= zip(unheard, await asyncio.gather(*map(self._locate, unheard)), strict=True)
+        return [(one, found.get(one.recipient) or self._directory.describe(one.recipient)) for one in requests]
+
     async def _locate(self, party: Party) -> Recipient:
-        if party.address.node:
-            with suppress(Refusal):
-                return await self._context.remote.locate(party)
+        with suppress(Refusal):
+            return await self._context.remote.locate(party)
         return self._directory.describe(party)
+
+
+def _as_it_answered(request: Message) -> Recipient:
+    """A session replies within a turn, and gives a plain answer at the end of one."""
+    is_in_turn = request.recipient.in_session and request.turn not in (Turn.ANSWERED, Turn.ENDED)
+    return Recipient(request.recipient, Status.BUSY if is_in_turn else Status.IDLE)

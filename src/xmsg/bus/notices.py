@@ -132,6 +132,11 @@ class Notices:
             self._unannounced.put_nowait(plain_title(now.sender.title) or self._context.show(now.sender.address))
 
 
+def words_in(notice: str) -> str:
+    """The answer that a notice from `plain_answer` quotes; empty if it only says where to read it."""
+    return notice.partition("\n\n")[2]
+
+
 def _is_told_here(request: Message) -> bool:
     """A script or the person looks for an outcome. An agent must be woken by it, and its own node does that."""
     return request.sender.is_agent and not request.sender.address.node
