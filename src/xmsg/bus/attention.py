@@ -5,6 +5,7 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import islice
@@ -13,7 +14,7 @@ from typing import NamedTuple
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.ledger import Ledger
-from xmsg.bus.sessions import Sessions
+from xmsg.bus.sessions import Session, Sessions
 from xmsg.core.addresses import USER, XMSG, Address, Party, Status
 from xmsg.core.errors import StorageError
 from xmsg.core.escaping import plain_title
@@ -24,9 +25,11 @@ from xmsg.system import commands
 log = logging.getLogger(__name__)
 
 _GATHER = 0.25  # seconds for which changes are gathered into one look
+_RECHECK = 30.0  # seconds; no event tells that a need has gone with age
 _MOST = 1000  # unread messages, and unread outcomes, in the list
 # The other outcomes are the person's own doing, come as mail, or say nothing.
 _WORTH_TELLING = (Outcome.EXITED, Outcome.ERROR, Outcome.LIMIT)
+_STUCK = (Status.WAITING, Status.UNREACHABLE)
 _MAIL = {
     Purpose.REQUEST: "asks you",
     Purpose.REPLY: "replied",
@@ -44,6 +47,9 @@ class NeedKind(StrEnum):
     MAIL = "mail"
     ANSWER = "answer"
     UNANSWERED = "unanswered"
+
+
+_ABOUT_SESSIONS = (NeedKind.PASSES, NeedKind.WAITING, NeedKind.HELD, NeedKind.UNREACHABLE)
 
 
 class Need(NamedTuple):
@@ -65,6 +71,7 @@ class Attention:
     _ledger: Ledger
     _on_change: Callable[[], None]
     _due: asyncio.Event = field(default_factory=asyncio.Event)
+    _listed: set[str] = field(default_factory=set)  # the conversations and chains that the last look named
 
     def needs(self) -> list[Need]:
         """What holds agents up comes first, and then what is unread, the newest first."""
@@ -79,8 +86,9 @@ class Attention:
                 self._ledger.move(message.id, State.DELIVERED)
 
     def outcome_read(self, request: Message) -> None:
-        self._context.store.history.set_read(request.id)
-        self.look_again()
+        if request.sender == USER and _is_worth_telling(request):
+            self._context.store.history.set_read(request.id)
+            self.look_again()
 
     def look_again(self) -> None:
         self._due.set()
@@ -89,24 +97,59 @@ class Attention:
         """A call that waits for this outcome marks it read within `_GATHER`, so before anyone is told."""
         if before and message.sender == USER and _is_worth_telling(message) and not _is_worth_telling(before):
             self._context.store.history.set_unread(message.id)
-        self.look_again()
+        if any(map(self._concerns_the_person, filter(None, (message, before)))):
+            self.look_again()
+
+    def session_changed(self, conversation: str) -> None:
+        if self._may_be_listed(conversation) or self._context.store.names.limit(conversation):
+            self.look_again()
+
+    def chain_reset(self, chain: str) -> None:
+        if chain in self._listed:
+            self.look_again()
 
     async def run(self) -> None:
         news: asyncio.Queue[Need] = asyncio.Queue(_MOST)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._announce(news))
             last: list[Need] = []
-            while await self._due.wait():
+            while True:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_RECHECK if last else None):
+                        await self._due.wait()
                 await asyncio.sleep(_GATHER)
                 self._due.clear()
                 try:
-                    if (needs := await self._context.store.database.once_stored(self.needs)) != last:
+                    if (needs := await self._context.store.database.once_stored(self._look)) != last:
                         last = needs
                         self._on_change()
                         for need in self._unannounced(needs)[: _MOST - news.qsize()]:
                             news.put_nowait(need)
                 except StorageError as error:
                     log.warning("what needs the person is not up to date: %s", error)
+
+    def _look(self) -> list[Need]:
+        needs = self.needs()
+        about_sessions = (need for need in needs if need.kind in _ABOUT_SESSIONS)
+        self._listed = {need.party.address.name for need in about_sessions}
+        self._listed.update(chain for chain, _ in self._context.store.chains.refused())
+        return needs
+
+    def _concerns_the_person(self, message: Message) -> bool:
+        return (
+            message.recipient.address == USER.address
+            or message.state is State.HELD
+            or (message.sender == USER and _is_worth_telling(message))
+            or (message.chain is not None and message.chain.chain in self._listed)
+            or self._may_be_listed(message.recipient.address.name)
+        )
+
+    def _may_be_listed(self, conversation: str) -> bool:
+        return conversation in self._listed or any(map(self._is_stuck, self._sessions.forks(conversation)))
+
+    def _is_stuck(self, session: Session) -> bool:
+        info = session.info
+        return info.status in _STUCK or not self._context.settings.receives(info.harness.name)
 
     def _unannounced(self, needs: list[Need]) -> list[Need]:
         if not self._context.settings.notify_command:
@@ -133,12 +176,14 @@ class Attention:
                 yield Need(f"passes {chain}", NeedKind.PASSES, agent.party, "was stopped at the limit of passes")
 
     def _receivers(self) -> Iterator[Need]:
-        names = self._context.store.names
+        limits = self._context.store.names.limits_after(self._context.clock.now())
         held: defaultdict[Address, list[Message]] = defaultdict(list)
         if not self._ledger.stopped_by:  # which holds all mail, and has one remedy
             for message in self._get(self._context.store.history.held()):
                 held[self._directory.taker(message.recipient.address).parent].append(message)
         for session in self._sessions:
+            if not (self._is_stuck(session) or session.address in held or session.address.name in limits):
+                continue
             party, status, reason, *_ = self._directory.describe(session.party)
             mail = held.pop(party.address, [])
             if status is Status.WAITING:
@@ -146,7 +191,7 @@ class Attention:
                 yield _about(NeedKind.WAITING, party, why, self._waiting_for(party))
             elif mail:
                 yield _held(party, mail)
-            elif (limit := names.limit(party.address.name)) and limit.until > self._context.clock.now():
+            elif limit := limits.get(party.address.name):
                 yield _about(NeedKind.HELD, party, limit.reason, [])
             elif status is Status.UNREACHABLE and (mail := self._waiting_for(party)):
                 yield _about(NeedKind.UNREACHABLE, party, f"cannot take its mail: {reason}", mail)

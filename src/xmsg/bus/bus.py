@@ -149,7 +149,7 @@ class Bus:
         self._ledger.session_changed(address.name)
         if not change.is_update:
             self._waits.takers_changed(address.queue)
-        self._attention.look_again()
+        self._attention.session_changed(address.name)
         for observer in self._observers:
             observer.recipient_changed(address)
 
@@ -168,7 +168,7 @@ class Bus:
             observer.switches_changed()
 
     def chain_reset(self, reset: Pass) -> None:
-        self._attention.look_again()
+        self._attention.chain_reset(reset.chain)
         for observer in self._observers:
             observer.chain_reset(reset)
 
@@ -178,7 +178,7 @@ class Bus:
                 if chain := self._passes.refuse(sender.address):
                     self._notices.at_pass_limit(sender, chain)
                 await self.stored()
-        self._attention.look_again()
+            self._attention.look_again()
         for observer in self._observers:
             observer.send_refused(sender, recipients, refusal)
 

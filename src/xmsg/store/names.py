@@ -92,6 +92,11 @@ class Names:
         row = self._db.row("SELECT since, until, failures, reason FROM limits WHERE conversation = ?", conversation)
         return Limit(*row) if row else None
 
+    def limits_after(self, moment: float) -> dict[str, Limit]:
+        """By conversation, those that still hold then."""
+        sql = "SELECT conversation, since, until, failures, reason FROM limits WHERE until > ?"
+        return {conversation: Limit(*limit) for conversation, *limit in self._db.rows(sql, moment)}
+
     def set_limit(self, conversation: str, limit: Limit | None) -> None:
         if limit:
             self._db.write("INSERT OR REPLACE INTO limits VALUES (?, ?, ?, ?, ?)", conversation, *limit)
