@@ -274,7 +274,7 @@ def test_a_silent_plugin_is_unreachable_until_it_answers(monkeypatch):
 
     async def scenario():
         channel, hello = Channel(), Attach(harness={"name": "bird"}, sessions=[IDLE])
-        silent = plugins.Plugin(hello, Process(1, ""), channel, lambda: None)
+        silent = plugins.Plugin(hello, Process(1, ""), channel, lambda _: None)
         with pytest.raises(Unreachable):
             await silent.ask("trace", Traced)
         assert silent.info(hello.sessions[0]).reason == "its plugin has stopped answering"

@@ -14,6 +14,7 @@ from xmsg.bus.ports import Adapter, OfferStatus, SubagentEvent
 from xmsg.bus.sessions import Adapters, Session, Sessions
 from xmsg.core.errors import Code, Refusal, StorageError
 from xmsg.core.harness import Harness, SessionInfo, Subagent
+from xmsg.core.messages import Process
 from xmsg.core.targets import Target
 from xmsg.settings import Settings
 from xmsg.system.watching import Watcher
@@ -35,8 +36,8 @@ class BusHost:
     def settings(self) -> Settings:
         return self._context.settings
 
-    def report(self, sessions: Sequence[SessionInfo]) -> None:
-        self._sessions.report(self.adapter, sessions)
+    def report(self, sessions: Sequence[SessionInfo], of: Process | None = None) -> None:
+        self._sessions.report(self.adapter, sessions, of)
         for info in sessions:
             if info.subagents is not None and (session := self._sessions.find(info.conversation, info.process)):
                 with suppress(StorageError):  # the next report tries again
@@ -69,8 +70,13 @@ class BusHost:
     def others(self) -> Sequence[SessionInfo]:
         return [session.info for session in self._sessions if session.adapter is not self.adapter]
 
-    def watch(self, folders: Iterable[Path], on_change: Callable[[], None]) -> None:
-        self._watcher.watch(folders, on_change)
+    def sessions_in(self, pids: Iterable[int]) -> Sequence[SessionInfo]:
+        return [session.info for pid in pids for session in self._sessions.with_pid(pid)]
+
+    def watch(
+        self, folders: Iterable[Path], on_change: Callable[[], None], on_entry: Callable[[Path], None] | None = None
+    ) -> None:
+        self._watcher.watch(folders, on_change, on_entry)
 
     async def send(self, sender: SessionInfo, child: str, to: str, text: str) -> None:
         session = self._session(sender)

@@ -8,7 +8,7 @@ The life of an offer: the dispatcher calls `refresh`, and if the session is idle
 two steps, so `follow` and `withdraw` must work from the stored `Offer` alone.
 """
 
-from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -138,8 +138,11 @@ class Host(Protocol):
     @property
     def settings(self) -> Settings: ...
 
-    def report(self, sessions: Sequence[SessionInfo]) -> None:
-        """All of this adapter's live sessions. One left out is parked, as is one whose process exits."""
+    def report(self, sessions: Sequence[SessionInfo], of: Process | None = None) -> None:
+        """All of this adapter's live sessions, or all those `of` one process, which costs nothing for the others.
+
+        One left out is parked, as is one whose process exits.
+        """
 
     def changed(self, conversation: str) -> None:
         """Its record has grown: a hint that saves a wait for the next poll."""
@@ -164,8 +167,16 @@ class Host(Protocol):
     def others(self) -> Sequence[SessionInfo]:
         """The live sessions of the other adapters."""
 
-    def watch(self, folders: Iterable[Path], on_change: Callable[[], None]) -> None:
-        """Call back when an entry of one of `folders` changes. They replace the last ones, and need not exist."""
+    def sessions_in(self, pids: Iterable[int]) -> Sequence[SessionInfo]:
+        """The live sessions of any adapter in these processes."""
+
+    def watch(
+        self, folders: Iterable[Path], on_change: Callable[[], None], on_entry: Callable[[Path], None] | None = None
+    ) -> None:
+        """Call back when an entry of one of `folders` changes. They replace the last ones, and need not exist.
+
+        Where it is known which entry changed, `on_entry` is called with it instead.
+        """
 
     async def send(self, sender: SessionInfo, child: str, to: str, text: str) -> None:
         """Send as this session or its subagent `child`. `to` is one of its subagents' ids. Raises Refusal."""
@@ -178,7 +189,7 @@ class Adapter(Protocol):
     """One way into sessions. Subclass it to inherit the defaults; the registry builds it from a `Host`."""
 
     name: str
-    harnesses: Sequence[Harness]  # those it is known to serve, before any session is seen
+    harnesses: Sequence[Harness]  # those it serves, whether or not they have a session
 
     async def run(self) -> None:
         """Watch and report until cancelled. If this raises, its sessions are unreachable and it is run again."""
@@ -194,8 +205,11 @@ class Adapter(Protocol):
         """
         return None
 
-    def processes(self) -> Collection[Process]:
-        """The harness's processes that may have no session reported. A call from under one is never the person's."""
+    def processes(self) -> Container[Process]:
+        """The harness's processes that may have no session reported. A call from under one is never the person's.
+
+        It is asked on every call, so must be cheap.
+        """
         return ()
 
     async def mark(self, info: SessionInfo, child: str = "") -> Json:

@@ -1,6 +1,6 @@
 """The adapter for every harness that has a plugin."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Container, Sequence
 
 from xmsg.bus.ports import UNCLEAR, Adapter, Channel, Evidence, Host, Identity, Launch, Rendered, Started, Unreachable
 from xmsg.client import shipped
@@ -26,7 +26,8 @@ class PluginAdapter(Adapter):
         self._host = host
         self._plugins = Plugins()
         self._records = Records(self._plugins)
-        self._reported: dict[tuple[str, Process], Session] = {}
+        self._reported: dict[Process, dict[str, Session]] = {}
+        self._troubles: dict[Process, str] = {}
         self._starter = start.Starter(self._plugins, _SHIPPED)
         self.harnesses: Sequence[Harness] = [program.harness for program in _SHIPPED.values()]
 
@@ -42,32 +43,42 @@ class PluginAdapter(Adapter):
         await channel.send({"status": "ok", "protocol": PROTOCOL})
         if plugin.harness.name in _SHIPPED:  # so that its sessions can be resumed once it has gone
             Folders(plugin.harness.name).add({shipped.table(plugin.harness.name)["variable"]: plugin.folder})
-        self._plugins.all.insert(0, plugin)
         try:
-            self._report()
-            await plugin.serve()
+            with self._plugins.attached(plugin):
+                self._came_or_went(plugin)
+                await plugin.serve()
         finally:
-            self._plugins.all.remove(plugin)
-            self._report()
+            self._came_or_went(plugin)
 
-    def _report(self) -> None:
-        plugins, before = self._plugins.all, self._reported
-        served = (*(program.harness for program in _SHIPPED.values()), *(plugin.harness for plugin in plugins))
+    def _came_or_went(self, plugin: Plugin) -> None:
+        served = (*(program.harness for program in _SHIPPED.values()), *(one.harness for one in self._plugins.all))
         self.harnesses = list({harness.name: harness for harness in served}.values())
-        live = {(key, plugin.process): plugin for plugin in plugins[::-1] for key in plugin.sessions}
-        self._reported = {key: plugin.sessions[key[0]] for key, plugin in live.items()}
-        self._host.report([plugin.info(self._reported[key]) for key, plugin in live.items()])
-        self._host.fault(next((f"{one.harness.label}: {one.trouble}" for one in plugins if one.trouble), ""))
-        for key, session in self._reported.items():
+        self._report(plugin)
+
+    def _report(self, changed: Plugin) -> None:
+        """All that is in this plugin's process, which may have others."""
+        process = changed.process
+        plugins, before = self._plugins.by_process.get(process, []), self._reported.pop(process, {})
+        live = {key: plugin for plugin in plugins[::-1] for key in plugin.sessions}
+        if sessions := {key: plugin.sessions[key] for key, plugin in live.items()}:
+            self._reported[process] = sessions
+        self._host.report([plugin.info(sessions[key]) for key, plugin in live.items()], of=process)
+        self._troubles.pop(process, None)
+        if troubled := next((one for one in plugins if one.trouble), None):
+            self._troubles[process] = f"{troubled.harness.label}: {troubled.trouble}"
+        self._host.fault(next(iter(self._troubles.values()), ""))
+        for key, session in sessions.items():
             if session != before.get(key):
-                self._host.changed(session.id)
+                self._host.changed(key)
         self._plugins.changed()
 
-    def processes(self) -> Collection[Process]:
-        return [plugin.process for plugin in self._plugins.all]
+    def processes(self) -> Container[Process]:
+        return self._plugins.by_process
 
     async def identify(self, evidence: Evidence) -> Identity | None:
         """A call may come before the news of its session, or before its plugin is back after a restart."""
+        if (identity := self._named(evidence)) is not UNCLEAR:
+            return identity
         timeout = max(_ANNOUNCEMENT_TIMEOUT if _STAMP in evidence.meta else 0, self._plugins.return_time_left())
         await self._plugins.until(lambda: self._named(evidence) is not UNCLEAR or None, timeout)
         return self._named(evidence)
@@ -75,20 +86,23 @@ class PluginAdapter(Adapter):
     def _named(self, evidence: Evidence) -> Identity | None:
         """Under an attached plugin's process only its own variable counts, since others' are inherited."""
         process, stamp = evidence.nearest(self.processes()), evidence.meta.get(_STAMP)
-        plugins = (one for one in self._plugins.all if process in (None, one.process))
+        if process:
+            plugins = self._plugins.by_process[process]
+        else:
+            plugins = self._plugins.all if stamp or self._plugins.session_variables.keys() & evidence.env.keys() else []
         named = [one.identify(str(key)) for one in plugins if (key := stamp or evidence.env.get(one.session_variable))]
         is_agent = named if process else stamp or any(one.session_variable in evidence.env for one in _SHIPPED.values())
         return next(filter(None, named), UNCLEAR if is_agent else None)
 
     async def mark(self, info: SessionInfo, child: str = "") -> Json:
-        session = self._reported.get((info.conversation, info.process))
+        session = self._reported.get(info.process, {}).get(info.conversation)
         places = {"": session.mark} | {one.id: one.mark for one in session.subagents} if session else {}
         folder = next((plugin.folder for plugin in self._plugins.of(info.harness.name, info.process)), "")
         return Mark(info.harness.name, child, places.get(child, ""), folder)._asdict()
 
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
-        holders = self._plugins.holding(info.harness.name, info.conversation)
-        if not (plugin := next((one for one in holders if one.process == info.process), None)):
+        own = self._plugins.of(info.harness.name, info.process)
+        if not (plugin := next((one for one in own if info.conversation in one.sessions), None)):
             raise Unreachable("its plugin has gone")
         try:
             ack = await plugin.ask(

@@ -2,8 +2,9 @@
 
 import asyncio
 import itertools
-from collections.abc import Callable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from xmsg.bus.ports import Channel, Identity, Unreachable
@@ -27,7 +28,9 @@ class Declined(Unreachable):
 class Plugin:
     """One attached plugin: the sessions it has announced, and the requests it has yet to answer."""
 
-    def __init__(self, hello: Attach, process: Process, channel: Channel, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, hello: Attach, process: Process, channel: Channel, on_change: Callable[["Plugin"], None]
+    ) -> None:
         self.harness, self.features, self.process = hello.harness.harness(), hello.features, process
         self.session_variable, self.folder = hello.harness.session_variable, hello.folder
         self.sessions = {session.id: session for session in hello.sessions}
@@ -79,7 +82,7 @@ class Plugin:
         if "event" in frame:
             self.sessions = {session.id: session for session in parse(Announcement, frame).sessions}
             self.trouble = ""
-            self._on_change()
+            self._on_change(self)
         elif (awaited := self._awaited.get(parse(Answer, frame).id)) and not awaited.done():
             awaited.set_result(frame)
         else:  # too late for its request, but a sign of life
@@ -119,14 +122,31 @@ class Plugin:
     def _set_trouble(self, trouble: str) -> None:
         if trouble != self.trouble:
             self.trouble = trouble
-            self._on_change()
+            self._on_change(self)
 
 
 class Plugins:
     def __init__(self) -> None:
-        self.all: list[Plugin] = []  # newest first: a reloaded plugin may attach before the old one has gone
+        # Each newest first: a reloaded plugin may attach before the old one has gone.
+        self.all: list[Plugin] = []
+        self.by_process: dict[Process, list[Plugin]] = {}
+        self.session_variables: Counter[str] = Counter()
         self._changed = asyncio.Event()
         self._expected_by = processes.uptime() + _REATTACH_TIMEOUT
+
+    @contextmanager
+    def attached(self, plugin: Plugin) -> Iterator[None]:
+        self.all.insert(0, plugin)
+        self.by_process.setdefault(plugin.process, []).insert(0, plugin)
+        self.session_variables[plugin.session_variable] += 1
+        try:
+            yield
+        finally:
+            self.all.remove(plugin)
+            self.by_process[plugin.process].remove(plugin)
+            if not self.by_process[plugin.process]:
+                del self.by_process[plugin.process]
+            self.session_variables -= Counter([plugin.session_variable])
 
     def return_time_left(self) -> float:
         return max(0, self._expected_by - processes.uptime())
@@ -137,15 +157,17 @@ class Plugins:
 
     async def until(self, look: Callable[[], T | None], seconds: float) -> T | None:
         """What `look` finds now, or after some change within that time."""
+        if (found := look()) is not None:
+            return found
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while look() is None:
                     await self._changed.wait()
         return look()
 
-    def of(self, harness: str, process: Process | None) -> list[Plugin]:
+    def of(self, harness: str, process: Process) -> list[Plugin]:
         """A harness may load its plugin once for each session or folder."""
-        return [plugin for plugin in self.all if (plugin.harness.name, plugin.process) == (harness, process)]
+        return [plugin for plugin in self.by_process.get(process, ()) if plugin.harness.name == harness]
 
     def able(self, harness: str, feature: Feature) -> list[Plugin]:
         return [plugin for plugin in self.all if plugin.harness.name == harness and feature in plugin.features]

@@ -59,9 +59,8 @@ class Records:
 
     async def _who_can_tell(self, mark: Mark, offer: Offer) -> list[Plugin]:
         plugins, harness = self._plugins, mark.harness
-        if offer.process and processes.is_alive(offer.process):
-            await plugins.until(lambda: plugins.of(harness, offer.process) or None, plugins.return_time_left())
-            own = plugins.of(harness, offer.process)
+        if (process := offer.process) and processes.is_alive(process):
+            own = await plugins.until(lambda: plugins.of(harness, process) or None, plugins.return_time_left()) or []
             return [plugin for plugin in own if offer.holder.name in plugin.sessions] or own
         readers = [plugin for plugin in plugins.able(harness, Feature.STORED) if mark.folder in ("", plugin.folder)]
         return plugins.holding(harness, offer.holder.name) or readers

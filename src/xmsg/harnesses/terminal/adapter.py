@@ -3,7 +3,7 @@
 import asyncio
 import os
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
@@ -83,16 +83,16 @@ class TerminalAdapter(Adapter):
             self._add((RegisteredSession if registration.tty else RunSession)(registration))
 
     async def refresh(self, info: SessionInfo | None = None) -> None:
-        for process in [process for process in self._sessions if not processes.is_alive(process)]:
-            del self._sessions[process]
-            self._folder.forget(process)
+        wanted = self._sessions.keys() & {info.process} if info else list(self._sessions)
+        for process in [process for process in wanted if not processes.is_alive(process)]:
+            self._forget(process)
             self._folder.prune(self._host.settings.reply_ttl)
-        await self._look([s for process, s in self._sessions.items() if not info or info.process == process])
+        await self._look([self._sessions[process] for process in wanted if process in self._sessions])
 
     async def identify(self, evidence: Evidence) -> Identity | None:
         """It has no stamps. But another adapter may have found the session since the last report."""
-        if evidence.nearest(self._sessions):
-            self._report()
+        for process in self._sessions.keys() & evidence.ancestry:
+            self._report(process)
         return None
 
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
@@ -100,7 +100,7 @@ class TerminalAdapter(Adapter):
         if session:
             await session.survey()
         if not session or self._is_known(session):
-            self._report()
+            self._report(info.process)
             raise Unreachable("it is no longer a terminal session")
         ticket = self._folder.ticket(info.process, rendered.message_id)
         try:
@@ -111,7 +111,7 @@ class TerminalAdapter(Adapter):
         if agent := _HOOKED.get(session.registration.harness):  # its hook may say so only after a still moment
             session.told(session.registration._replace(busy=True))
         await session.type(ticket, agent.disarm(rendered.text) if agent else rendered.text)
-        self._report()
+        self._report(info.process)
         if self._take_back(ticket, info.process):
             raise Unreachable("it did not take the text, which will be typed again")
 
@@ -134,7 +134,7 @@ class TerminalAdapter(Adapter):
         before = session.registration
         name = before.name if isinstance(session, RunSession) and before.name else request.name or before.name
         session.told(before._replace(name=name, busy=request.status == "busy"))
-        self._report()
+        self._report(before.process)
         try:
             self._folder.save(session.registration)
         except OSError as error:
@@ -196,7 +196,7 @@ class TerminalAdapter(Adapter):
         finally:
             if session.channel is channel:
                 session.disconnected()
-                self._report()
+                self._report(session.registration.process)
 
     def _attaching(self, evidence: Evidence, hello: Attach) -> RunSession:
         process, *above = processes.ancestry(hello.pid) or (None,)
@@ -206,22 +206,29 @@ class TerminalAdapter(Adapter):
             return session
         registration = Registration(process, hello.program, hello.name)
         for earlier in [one for one in self._sessions if process in processes.ancestry(one.pid)]:  # the agent's hook
-            hooked = self._sessions.pop(earlier).registration
+            hooked = self._forget(earlier).registration
             registration = hooked._replace(process=process, program=hello.program, tty="", pane=None)
             registration = registration._replace(name=hello.name or hooked.name)
-            self._folder.forget(earlier)
         session = self._sessions[process] = RunSession(registration)
         return session
 
     def _add(self, session: Session) -> Session:
         return self._sessions.setdefault(session.registration.process, session)
 
-    async def _look(self, sessions: Iterable[Session]) -> None:
-        await asyncio.gather(*(session.look(self._host.settings) for session in sessions))
-        self._report()
+    def _forget(self, process: Process) -> Session:
+        session = self._sessions.pop(process)
+        self._folder.forget(process)
+        self._report(process)
+        return session
 
-    def _report(self) -> None:
-        self._host.report([self._info(one) for one in self._sessions.values() if not self._is_known(one)])
+    async def _look(self, sessions: Sequence[Session]) -> None:
+        await asyncio.gather(*(session.look(self._host.settings) for session in sessions))
+        for session in sessions:
+            self._report(session.registration.process)
+
+    def _report(self, process: Process) -> None:
+        session = self._sessions.get(process)
+        self._host.report([self._info(session)] if session and not self._is_known(session) else [], of=process)
 
     def _is_known(self, session: Session) -> bool:
         """Whether it is another adapter's.
@@ -231,7 +238,7 @@ class TerminalAdapter(Adapter):
         """
         harnesses = (one for one in self._host.harnesses() if one not in self.harnesses)
         named = any(not session.programs.isdisjoint(one.programs or (one.name,)) for one in harnesses)
-        return named or any(other.process.pid in session.pids for other in self._host.others())
+        return named or any(one.harness not in self.harnesses for one in self._host.sessions_in(session.pids))
 
     def _info(self, session: Session) -> SessionInfo:
         readiness, known = session.standing(), session.registration
