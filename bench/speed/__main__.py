@@ -2,7 +2,7 @@
 
 import sys
 
-from bench.speed import harnesses, messaging, processes, round_trip, scale
+from bench.speed import crowds, harnesses, messaging, processes, round_trip, scale
 
 ROWS = {
     "round_trip": round_trip.round_trip,
@@ -13,6 +13,10 @@ ROWS = {
     "idle": scale.idle,
     "history": scale.history,
     "transcripts": scale.transcripts,
+    "sessions": crowds.sessions,
+    "waits": crowds.waits,
+    "parked": crowds.parked,
+    "frozen": crowds.frozen_peer,
 }
 
 
