@@ -18,9 +18,10 @@ class Store:
         self.history = History(self.database)
         self.names = Names(self.database)
         self.chains = Chains(self.database)
+        self._facts: dict[str, str] = self.database.new_cache()
         if not (key := self.fact("fingerprint_key")):
             self.set_fact("fingerprint_key", key := secrets.token_hex(32))
-        self._fingerprint_key = key.encode()
+        self._keyed = hmac.new(key.encode(), digestmod="sha256")
 
     @property
     def batch(self) -> Batch:
@@ -28,7 +29,9 @@ class Store:
         return self.database.batch
 
     def fact(self, name: str) -> str:
-        return self.database.value("SELECT value FROM facts WHERE name = ?", name) or ""
+        if name not in self._facts:
+            self._facts[name] = self.database.value("SELECT value FROM facts WHERE name = ?", name) or ""
+        return self._facts[name]
 
     def set_fact(self, name: str, value: str) -> None:
         """An empty value removes it."""
@@ -36,7 +39,10 @@ class Store:
             self.database.write("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, value)
         else:
             self.database.write("DELETE FROM facts WHERE name = ?", name)
+        self._facts.pop(name, None)
 
     def fingerprint(self, text: str) -> str:
         """Keyed, so that a fingerprint seen in a log cannot be checked against guesses."""
-        return hmac.digest(self._fingerprint_key, text.encode(errors="replace"), "sha256")[:16].hex()
+        keyed = self._keyed.copy()
+        keyed.update(text.encode(errors="replace"))
+        return keyed.digest()[:16].hex()

@@ -10,7 +10,7 @@ import logging
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,8 +25,8 @@ PAGE_SIZE = 4096
 _SCRUB_AFTER = 3.0  # seconds; gathers many commits into one checkpoint
 _BUSY_TIMEOUT = 0.25  # only an outside reader can keep us waiting, and the whole daemon waits meanwhile
 # An idle turn takes microseconds, and an fsync far more. So a batch stays open for a few turns: enough for the offer of
-# a message to share its commit. Soon after a commit it waits longer, for calls on their way through the mcp SDK.
-_LINGER, _LINGER_IF_BUSY = 2, 12
+# a message to share its commit. Soon after a commit it waits longer, for the calls that came in meanwhile.
+_LINGER, _LINGER_IF_BUSY = 2, 6
 _BUSY_WITHIN = 0.005  # seconds
 _PRAGMAS = f"""
     PRAGMA page_size = {PAGE_SIZE}; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
@@ -68,6 +68,7 @@ class Database:
             raise StorageError(detail, "Install xmsg with a newer Python, such as one from `uv python install`.")
         self.file = file
         self.rollbacks = 0
+        self._caches: list[dict[str, Any]] = []
         self._committed_at = -_BUSY_WITHIN
         self.on_vanish: Callable[[], None] = lambda: None
         self._settled = self.batch = Batch()
@@ -87,13 +88,17 @@ class Database:
             self._connection.close()
             raise self._failure(error) from error
         self._scrub()  # a killed daemon may have left erased words in the WAL
-        self._identities = {one: one.stat() for one in (file, Path(f"{file}-wal")) if one.exists()}
+        self._identities = {one: os.stat(one) for one in (f"{file}", f"{file}-wal") if os.path.exists(one)}
+
+    def new_cache(self) -> dict[str, Any]:
+        """A place for what has been written, so that it need not be read back. A rollback empties it."""
+        self._caches.append({})
+        return self._caches[-1]
 
     def rows(self, sql: str, *values: object) -> Iterator[Row]:
         """Reads lazily, so finish or drop the iterator before writing to the same table."""
         try:
-            with closing(self._connection.execute(sql, values)) as cursor:
-                yield from cursor
+            yield from self._connection.execute(sql, values)  # which also closes the cursor with this generator
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
@@ -172,6 +177,8 @@ class Database:
         failure = self._failure(error)
         log.error("%s", failure)
         self.rollbacks += 1
+        for cache in self._caches:
+            cache.clear()
         with suppress(sqlite3.Error):
             self._connection.rollback()
         if (batch := self.batch) is not self._settled:

@@ -32,8 +32,7 @@ _PENDING = "outcome IS NULL AND (purpose = 'request' OR asks)"
 class Messages:
     def __init__(self, database: Database) -> None:
         self._db = database
-        self._recent: dict[str, Message] = {}  # a message is read several times on its way, and never mutated
-        self._rollbacks = 0
+        self._recent: dict[str, Message] = database.new_cache()  # each is read often on its way, and never mutated
 
     def add(self, message: Message, text: str, *, erasable: bool, key: str = "") -> None:
         queue = message.recipient.address.queue
@@ -70,7 +69,7 @@ class Messages:
         self._db.write("UPDATE messages SET expires_at = expires_at + ?", seconds)
 
     def get(self, message_id: str) -> Message | None:
-        if self._rollbacks == self._db.rollbacks and (recent := self._recent.get(message_id)):
+        if recent := self._recent.get(message_id):
             return recent
         return _message(row) if (row := self._db.row(f"{_SELECT} WHERE id = ?", message_id)) else None
 
@@ -139,12 +138,14 @@ class Messages:
         return list(self._find(f"expires_at <= ? AND NOT {_OPEN} ORDER BY expires_at LIMIT ?", now, limit))
 
     def _keep(self, message: Message) -> None:
-        if self._rollbacks != self._db.rollbacks or len(self._recent) >= _MOST_RECENT:
-            self._recent, self._rollbacks = {}, self._db.rollbacks
+        if len(self._recent) >= _MOST_RECENT:
+            self._recent.clear()
         self._recent[message.id] = message
 
     def _find(self, where: str, *values: object) -> Iterator[Message]:
-        return map(_message, self._db.rows(f"{_SELECT} WHERE {where}", *values))
+        for (message_id,) in self._db.rows(f"SELECT id FROM messages WHERE {where}", *values):
+            if message := self.get(message_id):
+                yield message
 
 
 def _party(party: Party) -> Row:
@@ -160,7 +161,7 @@ def _fixed(m: Message) -> Row:
 def _changing(m: Message) -> Row:
     offer: Row = (None,) * 9
     if o := m.offer:
-        process, mark = o.process or (None, None), json.dumps(dict(o.mark))
+        process, mark = o.process or (None, None), json.dumps(dict(o.mark)) if o.mark else "{}"
         offer = o.via, str(o.holder), o.adapter, *process, mark, o.call, o.is_urgent, o.lead
     progress = m.as_user, m.state, m.reason, m.confirmed, m.attempts, m.turn, m.parked_elsewhere
     return *_party(m.recipient), *progress, m.outcome, m.joins, m.stalled, m.updated_at, m.expires_at, *offer
