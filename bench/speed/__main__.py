@@ -10,6 +10,7 @@ ROWS = {
     "throughput": messaging.throughput,
     "harnesses": harnesses.added_time,
     "processes": processes.whole_processes,
+    "cold": processes.cold_start,
     "idle": scale.idle,
     "history": scale.history,
     "transcripts": scale.transcripts,
