@@ -27,10 +27,6 @@ def send(node, agy, text):
     return node.send(agy.id, text, from_="script")
 
 
-def times_seen(agy, text):
-    return sum(text in item.text for item in agy.requests()[-1].items if item.kind == "input")
-
-
 def prompt_until(agy, check):
     """A Stop hook waits only a moment for mail, which on a loaded machine may pass unused."""
     wait(lambda: agy.prompt(agy.world.script(say("ok"))) or check(), what="a Stop hook to carry mail in")
@@ -55,7 +51,7 @@ def test_without_the_token_mail_goes_in_at_the_end_of_a_turn(node, world):
     answer = node.call("replies", message_id=message, wait=PATIENCE, from_="script")
     assert only(answer["replies"])["text"] == "got it"
     agy.prompt()
-    assert times_seen(agy, "by the hook") == 1
+    assert agy.times_seen("by the hook") == 1
     assert 1 <= agy.screen().count("asked:") <= 3  # it is not nagged for ever
 
 
@@ -65,14 +61,14 @@ def test_mail_that_a_stop_hook_lost_comes_again(node):
     prompt_until(agy, lambda: agy.requests("try again"))
     assert "ignored a Stop hook" in agy.screen()
     node.wait_state(message)
-    assert times_seen(agy, "try again") == 1
+    assert agy.times_seen("try again") == 1
 
 
 def test_mail_that_the_service_swallowed_comes_again(node):
     agy = standin_agy.start(node, "--fault", "swallow")
     node.wait_state(send(node, agy, "try again"))
     agy.saw("try again")
-    assert times_seen(agy, "try again") == 1
+    assert agy.times_seen("try again") == 1
 
 
 def test_mail_in_its_own_mailbox_is_not_sent_again_after_a_kill(node):
@@ -89,7 +85,7 @@ def test_mail_in_its_own_mailbox_is_not_sent_again_after_a_kill(node):
     agy.register()
     send(node, agy, "the last")
     agy.saw("the last")
-    assert times_seen(agy, "kept for later") == 1
+    assert agy.times_seen("kept for later") == 1
 
 
 def test_mail_whose_turn_leaves_no_row_is_not_sent_again(node, world):
@@ -102,7 +98,7 @@ def test_mail_whose_turn_leaves_no_row_is_not_sent_again(node, world):
 
     agy.steer("mend")
     node.wait_state(send(node, agy, "the next"), "answered")
-    assert times_seen(agy, "unrecorded") == 1
+    assert agy.times_seen("unrecorded") == 1
 
 
 def test_a_stale_token_is_asked_for_again_and_kept_private(node):
@@ -190,7 +186,7 @@ def test_urgent_mail_joins_a_running_turn_whose_answer_is_still_read(node, world
     assert only(answer["replies"])["text"] == "corrected"
     assert node.wait_state(urgent)["confirmed"]
     agy.saw("ordinary")
-    assert times_seen(agy, "stop, no Redis") == 1
+    assert agy.times_seen("stop, no Redis") == 1
 
 
 @pytest.mark.parametrize(
@@ -225,7 +221,7 @@ def test_a_subagent_has_its_own_address_and_mail(node, world):
 
     node.send(child, "too late", from_="script")
     assert "agent_id=" in agy.saw("too late").new_text
-    assert times_seen(agy, "for the child") == 0
+    assert agy.times_seen("for the child") == 0
 
 
 def test_register_outside_antigravity_is_refused(node):

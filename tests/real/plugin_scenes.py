@@ -41,10 +41,6 @@ def held_up(node, session, then, *later):
     return message, gate
 
 
-def times_seen(session, text):
-    return sum(item.text.count(text) for item in session.requests()[-1].items if item.kind == "input")
-
-
 def turns_end_with_their_outcomes(node, session, steer):
     """`steer` types into the running turn. It returns once the harness holds that."""
     script = node.world.script
@@ -109,7 +105,7 @@ def urgent_mail_joins_the_turn_once(node, session):
     session.saw("second thoughts")
     gate.open()
     ask(node, session, "the last")
-    assert (times_seen(session, "change of plan"), times_seen(session, "second thoughts")) == (1, 1)
+    assert (session.times_seen("change of plan"), session.times_seen("second thoughts")) == (1, 1)
 
 
 def it_exchanges_mail_with_claude_code(node, session):

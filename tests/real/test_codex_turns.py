@@ -31,10 +31,6 @@ def working(node, session, then=None):
     return request, gate
 
 
-def times_seen(session, text):
-    return sum(text in item.text for item in session.requests()[-1].items if item.kind == "input")
-
-
 def test_each_outcome(world, node):
     session = codex.start(world)
     node.wait_status(session.id, "idle")
@@ -132,4 +128,4 @@ def test_urgent_mail_joins_a_turn_cuts_off_no_command_and_arrives_once(world, no
 
     node.wait_state(node.send(session.id, "the last message"), "answered")
     for text in ("stop, no Redis", "lost by the interruption", *(f"racing {number}." for number in range(5))):
-        assert times_seen(session, text) == 1, text
+        assert session.times_seen(text) == 1, text

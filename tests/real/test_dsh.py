@@ -104,7 +104,7 @@ def test_urgent_mail_and_a_log_that_is_replaced(node, world):
     copy.replace(session.log_file)
     for text in ("after the copy", "and another"):
         assert scenes.outcome(node, node.send(session.id, text, from_="script")) == "answered"
-    assert scenes.times_seen(session, "after the copy") == 1
+    assert session.times_seen("after the copy") == 1
 
 
 def test_a_worker_is_started_closed_and_resumed(node, world):

@@ -53,11 +53,6 @@ def use(node, session, name, **arguments):
     return json.loads(text[text.index("{") :])
 
 
-def times_seen(session, text):
-    inputs = (item.text for item in session.requests()[-1].items if item.kind == "input")
-    return sum(frame.count(text) for one in inputs for frame in claude.frames_in(one))
-
-
 def settle(node, session):
     """Mail arrives in order, so after this any repeat of an earlier message would be in too."""
     node.wait_state(node.send(session.id, word := node.world.unique("last") + "."), "answered")
@@ -89,7 +84,7 @@ def test_all_nine_pairs_exchange_a_message_and_a_reply(world, cold_node):
     assert only(by_harness["messages"])["address"] == node.address(senders["codex"].id)
     for source, sender in senders.items():
         settle(node, sender)
-        assert times_seen(sender, f" answers {source}.") == 0  # each reply went to the waiting call alone
+        assert sender.times_seen(f" answers {source}.") == 0  # each reply went to the waiting call alone
 
 
 def test_a_busy_receiver_is_not_interrupted_and_a_killed_one_gets_its_mail_once(world, cold_node):
@@ -122,7 +117,7 @@ def test_a_busy_receiver_is_not_interrupted_and_a_killed_one_gets_its_mail_once(
         assert only(sent["messages"])["recipient_status"] == "parked"
         receiver = sessions[target] = resume(receiver)
         settle(node, receiver)
-        assert (times_seen(receiver, "while busy"), times_seen(receiver, "while dead")) == (1, 1)
+        assert (receiver.times_seen("while busy"), receiver.times_seen("while dead")) == (1, 1)
 
 
 @pytest.mark.parametrize(("source", "target"), [("claude", "codex"), ("codex", "claude")])

@@ -31,10 +31,7 @@ def start(world: World, *args: str, session_id: str = "") -> Copilot:
     """Its extensions may still be loading."""
     prepare(world)
     session_id = session_id or str(uuid.uuid4())
-    session = Copilot(world, ["copilot", "--session-id", session_id, *args], world.work, None, {})
-    session.first_id = session_id
-    session.wait_for("mock-model")
-    return session
+    return Copilot.open(world, ["copilot", "--session-id", session_id, *args], session_id)
 
 
 def shell(command: str) -> Step:
@@ -43,12 +40,6 @@ def shell(command: str) -> Step:
 
 class Copilot(KeyedSession):
     key_variable = "COPILOT_PROVIDER_API_KEY"
-    first_id: str
-
-    @property
-    def id(self) -> str:
-        """The session it started with. Does not follow /new."""
-        return self.first_id
 
     def interrupt(self) -> None:
         self.keys("C-c")

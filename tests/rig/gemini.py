@@ -29,7 +29,7 @@ def start(world: World, *wrapper: str, resume: str = "") -> Gemini:
     conversation = resume or str(uuid.uuid4())
     argv = [*wrapper, "gemini", "--resume" if resume else "--session-id", conversation]
     session = Gemini(world, argv, world.work, None, prepare(world))
-    session.conversation, session.wrapper = conversation, wrapper
+    session.first_id, session.wrapper = conversation, wrapper
     session.wait(lambda: "Type your message" in session.screen() or not alive(session.pid), START_PATIENCE)
     assert alive(session.pid), world.tmux("capture-pane", "-p", "-S", "-", "-t", f"={session.pane}:").strip()
     return session
@@ -45,13 +45,7 @@ def tool(name: str, arguments: Json) -> Step:
 
 class Gemini(KeyedSession):
     key_variable = "GEMINI_API_KEY"
-    conversation: str
     wrapper: tuple[str, ...]
-
-    @property
-    def id(self) -> str:
-        """The conversation that it started with; it does not follow /clear."""
-        return self.conversation
 
     def resume(self) -> Gemini:
         return start(self.world, *self.wrapper, resume=self.id)

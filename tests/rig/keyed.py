@@ -6,6 +6,7 @@ import os
 import signal
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 import psutil
 
@@ -20,11 +21,25 @@ class KeyedSession(TerminalSession):
     """Each process gets a dummy key of its own, so requests() lists that process's, its subagents' too."""
 
     key_variable = "MOCK_KEY"
+    first_id: str
 
     def __init__(self, world: World, argv: list[str], cwd: Path, env: Env | None, defaults: Env) -> None:
         self.key = world.unique(f"{DUMMY_KEY}-")
         super().__init__(world, argv, cwd, {**defaults, **(env or {}), self.key_variable: self.key})
         self.env = env
+
+    @classmethod
+    def open(cls, world: World, argv: list[str], session_id: str) -> Self:
+        """Run a command that opens this session, and wait until the screen names the model."""
+        session = cls(world, argv, world.work, None, {})
+        session.first_id = session_id
+        session.wait_for("mock-model")
+        return session
+
+    @property
+    def id(self) -> str:
+        """The session it started with. Does not follow /new or /clear."""
+        return self.first_id
 
     def requests(self, text: str = "") -> list[Request]:
         return [request for request in self.world.model.requests(text) if request.key == self.key]

@@ -19,7 +19,11 @@ def prepare(world: World) -> None:
         "options": {"baseURL": f"{world.model.url}/v1", "apiKey": "{env:MOCK_KEY}"},
     }
     settings = {"autoupdate": False, "model": "mock/mock-model", "provider": {"mock": provider}}
-    merge_json(world.home / ".config/opencode/opencode.json", settings)
+    folder = world.home / ".config/opencode"
+    merge_json(folder / "opencode.json", settings)
+    # Or each start would spend seconds on an npm install, which fails offline.
+    merge_json(folder / "package-lock.json", {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}})
+    (folder / "node_modules").mkdir(exist_ok=True)
 
 
 def start(world: World, *args: str) -> Opencode:
@@ -35,13 +39,6 @@ def shell(command: str) -> Step:
 
 
 class Opencode(KeyedSession):
-    first_id: str
-
-    @property
-    def id(self) -> str:
-        """The session it started with. Does not follow /new."""
-        return self.first_id
-
     def interrupt(self) -> None:
         """It takes Escape twice."""
         self.keys("Escape")
@@ -49,7 +46,4 @@ class Opencode(KeyedSession):
         self.keys("Escape")
 
     def resume(self) -> Opencode:
-        session = Opencode(self.world, ["opencode", "--session", self.id], self.cwd, None, {})
-        session.first_id = self.id
-        session.wait_for("mock-model")
-        return session
+        return Opencode.open(self.world, ["opencode", "--session", self.id], self.id)

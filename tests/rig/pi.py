@@ -27,10 +27,7 @@ def prepare(world: World) -> None:
 def start(world: World, *args: str, session_id: str = "") -> Pi:
     prepare(world)
     session_id = session_id or str(uuid.uuid4())
-    session = Pi(world, ["pi", "--session-id", session_id, *args], world.work, None, {})
-    session.first_id = session_id
-    session.wait_for("mock-model")
-    return session
+    return Pi.open(world, ["pi", "--session-id", session_id, *args], session_id)
 
 
 def shell(command: str) -> Step:
@@ -38,12 +35,5 @@ def shell(command: str) -> Step:
 
 
 class Pi(KeyedSession):
-    first_id: str
-
-    @property
-    def id(self) -> str:
-        """The session it started with. Does not follow /new."""
-        return self.first_id
-
     def resume(self) -> Pi:
         return start(self.world, session_id=self.id)
