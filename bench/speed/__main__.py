@@ -2,7 +2,7 @@
 
 import sys
 
-from bench.speed import crowds, harnesses, messaging, processes, round_trip, scale
+from bench.speed import crowds, folders, harnesses, messaging, processes, round_trip, scale
 
 ROWS = {
     "round_trip": round_trip.round_trip,
@@ -18,6 +18,7 @@ ROWS = {
     "waits": crowds.waits,
     "parked": crowds.parked,
     "frozen": crowds.frozen_peer,
+    "folders": folders.project_folders,
 }
 
 

@@ -61,13 +61,20 @@ class Native:
         self.world = world
         self.install()
         self.asker, self.answerer = self.start(), self.start()
-        time.sleep(3)  # a first prompt waits for no MCP server or plugin
+        self.wait_until_listed()
+        time.sleep(2)  # a first prompt waits for no MCP server or plugin
         self.first_request = self.asker.prompt(*self.first_steps)
         self.answerer.prompt(*self.first_steps)
         self.standing = size(self.asker.requests()[-1])
 
     def install(self):
         claude.prepare(self.world)
+
+    def listed(self):
+        return list(self.world.home.glob(".claude/sessions/*.json"))
+
+    def wait_until_listed(self):
+        return self.asker.wait(lambda: len(both := self.listed()) == 2 and both, what="both sessions to be listed")
 
     def start(self):
         agent = Agent(self.world, [*self.launcher, "claude", "--permission-mode", "manual"], self.world.work, None)
@@ -94,6 +101,10 @@ class Xmsg(Native):
         super().install()
         self.world.run("xmsg", "install", "claude")
 
+    def listed(self):
+        recipients = json.loads(self.world.run("xmsg", "list", "--json"))["recipients"]
+        return [one for one in recipients if one["kind"] == "session"]
+
     def ask(self, text, **options):
         return call("mcp__xmsg__send", {"to": self.answerer.entry()["name"], "text": text, **options})
 
@@ -109,7 +120,10 @@ class Hcom(Native):
 
     def __init__(self, world):
         super().__init__(world)
-        self.names = {one["session_id"]: one["name"] for one in json.loads(world.run("hcom", "list", "--json"))}
+        self.names = {one["session_id"]: one["name"] for one in self.wait_until_listed()}
+
+    def listed(self):
+        return [one for one in json.loads(self.world.run("hcom", "list", "--json")) if one["status"] == "listening"]
 
     def ask(self, text):
         return self.send(self.asker, self.answerer, "--intent request", text)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 from datetime import date, timedelta
 
 import pytest
@@ -266,3 +267,30 @@ def test_the_last_name_counts(home):
     rows = [{"id": THREAD, "thread_name": name} for name in ("old", "new", None)]
     (home.path / "session_index.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in [*rows, [], {"id": {}}]))
     assert home.name_of(THREAD) == "new"
+
+
+def test_of_the_index_of_names_only_what_is_new_is_read(home):
+    def row(name):
+        return json.dumps({"id": THREAD, "thread_name": name}) + "\n"
+
+    (index := home.path / "session_index.jsonl").write_text(row("first"))
+    assert home.name_of(THREAD) == "first"
+    index.write_text(row("other") + row("second")[:20])  # a change that a read from the start would see
+    assert home.name_of(THREAD) == "first"
+    index.write_text(row("other") + row("second"))
+    assert home.name_of(THREAD) == "second"
+    index.write_text(row("cut"))
+    assert home.name_of(THREAD) == "cut"
+
+
+def test_a_folder_of_rollouts_is_listed_again_only_when_it_has_changed(home, monkeypatch):
+    first, listed = write(home), []
+    monkeypatch.setattr("xmsg.harnesses.codex.home._CLOCK_TICK", -1)
+    monkeypatch.setattr(os, "listdir", lambda folder, listdir=os.listdir: listed.append(folder) or listdir(folder))
+    assert [home.rollouts(THREAD) for _ in range(3)] == [[first]] * 3
+    assert listed == [first.parent]
+
+    before, second = first.parent.stat().st_ctime, write(home, revision="_0199c2f2")
+    while first.parent.stat().st_ctime == before:
+        first.parent.touch()
+    assert home.rollouts(THREAD) == [first, second]

@@ -213,6 +213,7 @@ class Copies:
         self._follow = follow
         self._followers: dict[tuple[Path, object], Follower] = {}
         self._trace = Trace()
+        self.is_found = False  # whether a file showed the message in the last read
 
     async def read(self, candidates: Iterable[Path]) -> Trace:
         """Give the likeliest first: the rest are not looked for once it shows the message. What was seen stays so."""
@@ -221,6 +222,7 @@ class Copies:
                 if (file, identity) not in self._followers:
                     self._followers[file, identity] = self._follow(file)
                 if (trace := await self._followers[file, identity].read()).seen:
-                    self._trace = trace
-                    break
+                    self._trace, self.is_found = trace, True
+                    return trace
+        self.is_found = False
         return self._trace

@@ -4,9 +4,11 @@ import asyncio
 import logging
 import re
 import uuid
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Container
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 
 from xmsg.bus.ports import (
     UNCLEAR,
@@ -25,12 +27,12 @@ from xmsg.core.errors import Json, Refusal
 from xmsg.core.escaping import well_formed
 from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Offer, Process
-from xmsg.harnesses.claude import inbox, start, transcript
+from xmsg.harnesses.claude import inbox, projects, start, transcript
 from xmsg.harnesses.claude.facts import CLAUDE
 from xmsg.harnesses.claude.hooks import Hooks
 from xmsg.harnesses.claude.inbox import Inboxes, Incoming
-from xmsg.harnesses.claude.registry import Window, Windows
 from xmsg.harnesses.claude.transcript import Holder, Mark, TranscriptFollower
+from xmsg.harnesses.claude.windows import Window, Windows
 from xmsg.harnesses.records import dig, end_of
 from xmsg.system import processes
 
@@ -60,7 +62,7 @@ class ClaudeAdapter(Adapter):
         self._hooks = Hooks(host)
         self._windows = Windows(host, self._window_changed)
         self._inboxes = Inboxes(self._on_frame)
-        self._jobs: asyncio.Queue[Incoming | str] = asyncio.Queue()  # native replies, and inboxes to listen beside
+        self._jobs: asyncio.Queue[Callable[[], Awaitable[object]]] = asyncio.Queue()
         self._probes: dict[Process, _Probe] = {}
         self._may_be_told: set[Process] = set()
         self._held: set[str] = set()  # the messages that wait for a person's approval, as far as receipts have told
@@ -69,12 +71,15 @@ class ClaudeAdapter(Adapter):
         with closing(self._inboxes):
             while True:
                 job = await self._jobs.get()
-                await (self._inboxes.listen_beside(job) if isinstance(job, str) else self._take_reply(job))
+                await job()
 
     async def refresh(self, info: SessionInfo | None = None) -> None:
         await self._windows.look([info.process.pid] if info else None)
+        if not info:
+            self._may_be_told &= self._windows.by_process.keys()
+            self._probes = {key: one for key, one in self._probes.items() if key in self._windows.by_process}
 
-    def processes(self) -> Collection[Process]:
+    def processes(self) -> Container[Process]:
         return self._windows.unread()
 
     async def identify(self, evidence: Evidence) -> Identity | None:
@@ -82,23 +87,22 @@ class ClaudeAdapter(Adapter):
             self._windows.find_homes()
         await self._windows.look([process.pid for process in evidence.ancestry])
         if process := evidence.nearest(self._windows.by_process):  # its variables may be inherited from another
-            return self._identity(self._windows.by_process[process], evidence.as_agent)
+            return await self._identity(self._windows.by_process[process], evidence.as_agent)
         # The socket variable names one process and survives `/clear`. The id is shared by forks, and goes stale.
         socket, conversation = (evidence.env.get(f"CLAUDE_CODE_{name}") for name in ("MESSAGING_SOCKET", "SESSION_ID"))
         if not (socket or conversation):
             return None
-        await self._windows.look()
-        windows = self._windows.by_process.values()
-        found = [one for one in windows if socket and one.entry.messaging_socket_path == socket]
-        found = found or [one for one in windows if one.entry.session_id == conversation]
-        return self._identity(found[0], evidence.as_agent) if len(found) == 1 else UNCLEAR
+        found = await self._named_by(socket or "", conversation or "")
+        return await self._identity(found[0], evidence.as_agent) if len(found) == 1 else UNCLEAR
 
     async def mark(self, info: SessionInfo, child: str = "") -> Json:
+        found = await self._window(info).locate_transcript()
         window = self._window(info)
-        return Mark.of(window.transcript(child), window.entry.status_updated_at or 0, window.home)._asdict()
+        file = projects.of_child(found or projects.expected(window.home, info.conversation, info.cwd), child)
+        return Mark.of(file, window.entry.status_updated_at or 0, window.home)._asdict()
 
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
-        self._may_be_told = {info.process, *self._may_be_told & self._windows.by_process.keys()}
+        self._may_be_told.add(info.process)
         try:
             await self._inboxes.deliver(_inbox(self._window(info)), info.conversation, rendered)
         except Unreachable:
@@ -131,7 +135,6 @@ class ClaudeAdapter(Adapter):
         if not probe or processes.uptime() >= probe.sent_at + probe.interval:
             # A probe or its answer can be lost. Each shows on the person's screen, so repeats get rarer.
             probe = _Probe(min(probe.interval * 2, _LONGEST_PROBE_INTERVAL) if probe else _PROBE_TIMEOUT)
-            self._probes = {key: one for key, one in self._probes.items() if key in self._windows.by_process}
             self._probes[process] = probe
             await self._inboxes.control(_inbox(window), "notify_when_idle", msg_id=probe.id)
         with suppress(TimeoutError):
@@ -140,7 +143,7 @@ class ClaudeAdapter(Adapter):
         return probe.answered.is_set()
 
     async def continuation(self, conversation: str, cwd: str) -> str:
-        record = self._windows.find_transcript(conversation, cwd)
+        record = await self._windows.find_transcript(conversation, cwd)
         return transcript.continued_in(record) if record else ""
 
     async def hook(self, evidence: Evidence, event: str, payload: Json) -> Json:
@@ -153,7 +156,7 @@ class ClaudeAdapter(Adapter):
         )
 
     async def check_start(self, launch: Launch) -> None:
-        start.check(launch, self._windows)
+        await start.check(launch, self._windows)
 
     async def start(self, launch: Launch) -> Started:
         return await start.start(launch, self._windows)
@@ -161,13 +164,24 @@ class ClaudeAdapter(Adapter):
     async def close(self, harness: str, started: Started, info: SessionInfo | None) -> None:
         await start.close(started, info, self._windows)
 
-    def _identity(self, window: Window, as_agent: str) -> Identity:
+    async def _named_by(self, socket: str, conversation: str) -> list[Window]:
+        if (pid := Path(socket).stem).isascii() and pid.isdigit() and (process := processes.find(int(pid[:9]))):
+            await self._windows.look([process.pid])
+            if (window := self._windows.by_process.get(process)) and window.entry.messaging_socket_path == socket:
+                return [window]
+        await self._windows.look()
+        windows = self._windows.by_process.values()
+        found = [one for one in windows if socket and one.entry.messaging_socket_path == socket]
+        return found or [one for one in windows if one.entry.session_id == conversation]
+
+    async def _identity(self, window: Window, as_agent: str) -> Identity:
         """Without the hook, `as_agent` is whatever the model wrote, so it counts only if it names a real subagent."""
         if as_agent in ("", window.entry.session_id) or _SESSION_ID.fullmatch(as_agent):
             return Identity(window.info)
-        is_real = any(child.id == as_agent for child in self._host.subagents(window.info)) or (
-            NAME.fullmatch(as_agent) and end_of(window.transcript(as_agent))
-        )
+        if any(child.id == as_agent for child in self._host.subagents(window.info)):
+            return Identity(window.info, as_agent)
+        record = await window.locate_transcript()
+        is_real = record and NAME.fullmatch(as_agent) and end_of(projects.of_child(record, as_agent))
         return Identity(window.info, as_agent) if is_real else UNCLEAR
 
     def _window(self, info: SessionInfo) -> Window:
@@ -178,14 +192,17 @@ class ClaudeAdapter(Adapter):
 
     def _window_changed(self, window: Window) -> None:
         if path := window.entry.messaging_socket_path:  # at once: receipts may be due for the last daemon's offers
-            self._jobs.put_nowait(path)
-        if window.entry.status == "idle":
-            self._hooks.end_finished(window.info, window.transcript())
+            self._jobs.put_nowait(partial(self._inboxes.listen_beside, path))
+        if window.entry.status == "idle" and any(child.active for child in self._host.subagents(window.info)):
+            self._jobs.put_nowait(partial(self._end_finished_subagents, window))
+
+    async def _end_finished_subagents(self, window: Window) -> None:
+        self._hooks.end_finished(window.info, await window.locate_transcript())
 
     def _on_frame(self, incoming: Incoming) -> None:
         frame = incoming.frame
         if frame.get("type") == "user":
-            self._jobs.put_nowait(incoming)
+            self._jobs.put_nowait(partial(self._take_reply, incoming))
         elif frame.get("action") == "peer_message_status":
             for message_id, status, reason, attempt in inbox.receipts(frame):
                 (self._held.add if status is OfferStatus.HELD else self._held.discard)(message_id)

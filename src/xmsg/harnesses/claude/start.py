@@ -11,7 +11,7 @@ from pathlib import Path
 from xmsg.bus.ports import Launch, Started
 from xmsg.core.errors import Code, Refusal
 from xmsg.core.harness import SessionInfo
-from xmsg.harnesses.claude.registry import Windows
+from xmsg.harnesses.claude.windows import Windows
 from xmsg.harnesses.start import check_model, in_tmux
 from xmsg.system import families
 from xmsg.system.launch import POLL_INTERVAL, TIMEOUT, Env, Launcher, failure
@@ -24,15 +24,15 @@ _DIALOGS = {
 }
 
 
-def check(launch: Launch, windows: Windows) -> None:
+async def check(launch: Launch, windows: Windows) -> None:
     check_model(launch)
     launch.launcher.resolve(launch.command or ["claude"])
-    if _wakes_job(launch, _home(launch, windows)) and launch.model:
+    if _wakes_job(launch, await _home(launch, windows)) and launch.model:
         raise Refusal(Code.BAD_REQUEST, "A background session of Claude Code keeps its model.", "Leave `model` out.")
 
 
 async def start(launch: Launch, windows: Windows) -> Started:
-    env = windows.homes.environment(home := _home(launch, windows))
+    env = windows.homes.environment(home := await _home(launch, windows))
     if _wakes_job(launch, home):  # it has saved its options, and any that were given now would start a copy
         return await _in_background(launch, [*_program(launch), "--resume", launch.resume], env, windows)
     options = {"name": launch.title, "model": launch.model, "resume": launch.resume}
@@ -65,11 +65,11 @@ async def close(started: Started, info: SessionInfo | None, windows: Windows) ->
         )
 
 
-def _home(launch: Launch, windows: Windows) -> Path:
+async def _home(launch: Launch, windows: Windows) -> Path:
     """A new session uses its starter's account, and a resumed one its own. Raises Refusal."""
     if not launch.resume:
         return windows.homes.chosen(launch.env, launch.cwd) or windows.homes.own
-    if found := windows.find_transcript(launch.resume, str(launch.cwd)):
+    if found := await windows.find_transcript(launch.resume, str(launch.cwd)):
         return found.parents[2]
     raise Refusal(
         Code.NOT_FOUND,

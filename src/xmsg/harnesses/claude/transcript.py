@@ -1,6 +1,5 @@
-"""Claude Code's transcripts, `projects/<folder>/<session id>.jsonl`: finding them, and what they can prove."""
+"""What Claude Code's transcripts can prove."""
 
-import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -12,45 +11,13 @@ from typing import NamedTuple
 from xmsg.bus.ports import Trace, Unreachable
 from xmsg.core.errors import Json
 from xmsg.core.messages import Offer, Process
-from xmsg.harnesses.claude import turn
+from xmsg.harnesses.claude import projects, turn
 from xmsg.harnesses.records import UNCONFIRMED, Copies, Tail, end_of, parse_row, string, time_of
 from xmsg.system import files, processes
 
 _WRITTEN_WITHIN = 3.0  # seconds after a turn, by which its rows are on disk if they ever will be
-
-
-def find(home: Path, conversation: str, child: str = "", cwd: str = "") -> Path | None:
-    """A session's transcript or its subagent's. There is none before the first turn."""
-    found = home / "projects" / re.sub(r"[^A-Za-z0-9]", "-", cwd[:200]) / f"{conversation}.jsonl"
-    if not (cwd and found.exists()):  # it stays under the folder where the conversation began
-        try:
-            found = _search(home, conversation)
-        except LookupError:
-            return None
-        if not found.exists():
-            _search.cache_clear()
-    return _of_child(found, child)
-
-
-@lru_cache(maxsize=1024)
-def _search(home: Path, conversation: str) -> Path:
-    """Raises for a miss, so that only hits are cached."""
-    return _copies(home, conversation)[0]
-
-
-def _copies(home: Path, conversation: str) -> list[Path]:
-    """The last written first. People who rename a project copy its transcripts."""
-    return sorted(home.glob(f"projects/*/{conversation}.jsonl"), key=_written_at, reverse=True)
-
-
-def _of_child(transcript: Path, child: str) -> Path:
-    return transcript.with_suffix("") / "subagents" / f"agent-{child}.jsonl" if child else transcript
-
-
-def _written_at(file: Path) -> float:
-    with suppress(OSError):
-        return file.stat().st_mtime
-    return 0
+_OVERDUE_AFTER = 1.0  # seconds after which a row is looked for in other folders; less than the bus's `GRACE`
+_LONGEST_BETWEEN_SEARCHES = 60.0
 
 
 def _inode(file: Path) -> int:
@@ -115,12 +82,13 @@ class Mark(NamedTuple):
     offset: int
     status_at: float  # the registry's `statusUpdatedAt` then
     home: str  # Claude Code's config folder
-    file: str = ""  # empty if there was no transcript yet, and in the marks of 0.1.0
-    inode: int = 0
+    file: str = ""  # where it is or will be. Earlier releases may leave it empty
+    inode: int = 0  # 0 if there was no transcript yet
+    at: float = 0  # in Unix seconds
 
     @classmethod
-    def of(cls, file: Path | None, status_at: float, home: Path) -> "Mark":
-        return cls(end_of(file), status_at, str(home), str(file or ""), _inode(file) if file else 0)
+    def of(cls, file: Path, status_at: float, home: Path) -> "Mark":
+        return cls(end_of(file), status_at, str(home), str(file), _inode(file), time.time())
 
 
 class Holder(NamedTuple):
@@ -139,6 +107,7 @@ class TranscriptFollower:
         self._copies = Copies(self._begin_reading)
         self._readers: list[turn.TurnReader] = []
         self._visited: set[Path] = set()
+        self._searched_at: float = 0
         self._is_unconfirmed = False
 
     async def read(self) -> Trace:
@@ -147,7 +116,12 @@ class TranscriptFollower:
         has_exited = bool(process and not processes.is_alive(process))
         if holder and holder.moved_to:  # a message that it held runs in whichever conversation is open by then
             self._visited.add(holder.moved_to)
-        if (trace := await self._copies.read(self._candidates())).seen:
+        trace = await self._copies.read(self._candidates())
+        if not self._copies.is_found and (has_exited or self._is_search_due(holder)):
+            await projects.search(Path(self._mark.home), self._offer.holder.name)
+            self._searched_at = time.time()
+            trace = await self._copies.read(self._candidates())
+        if trace.seen:
             return trace
         if has_exited:  # what never reached its transcript is no part of the conversation when that is resumed
             self._is_unconfirmed |= not self._is_intact()
@@ -157,12 +131,19 @@ class TranscriptFollower:
             self._is_unconfirmed = True
         return UNCONFIRMED if self._is_unconfirmed else trace
 
+    def _is_search_due(self, holder: Holder | None) -> bool:
+        """Once a row is overdue since the offer or the last turn, and again each time that this delay has doubled."""
+        now = time.time()
+        delay = abs(now - max(self._mark.at, holder.idle_since / 1000 if holder else 0))  # the clock may be set back
+        return delay >= _OVERDUE_AFTER and abs(now - self._searched_at) > min(delay / 2, _LONGEST_BETWEEN_SEARCHES)
+
     def _candidates(self) -> Iterator[Path]:
         if self._mark.file:
             yield Path(self._mark.file)
-        for copy in _copies(Path(self._mark.home), self._offer.holder.name):
-            file = _of_child(copy, self._offer.holder.child)
-            if self._is_marked(file) or _written_at(file) + 1 >= self._mark.status_at / 1000:  # its clock is coarser
+        for copy in projects.copies(Path(self._mark.home), self._offer.holder.name):
+            file = projects.of_child(copy, self._offer.holder.child)
+            is_newer = projects.written_at(file) + 1 >= self._mark.status_at / 1000  # its clock is coarser
+            if is_newer or self._is_marked(file):
                 yield file
         yield from self._visited
 

@@ -1,7 +1,7 @@
 """The adapter for Codex."""
 
 import asyncio
-from collections.abc import Collection, Container
+from collections.abc import Container
 from contextlib import AbstractAsyncContextManager, suppress
 from datetime import date
 from typing import NamedTuple
@@ -57,8 +57,8 @@ class CodexAdapter(Adapter):
     async def refresh(self, info: SessionInfo | None = None) -> None:
         await self._loaded.refresh(info.conversation if info else "")
 
-    def processes(self) -> Collection[Process]:
-        return [thread.holder.process for thread in self._loaded.threads.values()]
+    def processes(self) -> Container[Process]:
+        return self._loaded.holders
 
     async def identify(self, evidence: Evidence) -> Identity | None:
         """One process may hold many threads, so the caller is the one that Codex names: on the call, or in a shell."""

@@ -3,10 +3,12 @@
 import asyncio
 import os
 import re
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, timedelta
 from enum import Enum, auto
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ from xmsg.system import locks, processes
 THREAD_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _FIRST_RELEASE = date(2025, 4, 1)
 _DAY = timedelta(days=1)
+_CLOCK_TICK = 2.0  # seconds; two changes within one tick of a file system's clock leave a folder's time the same
 _ONE_SHOT_COMMANDS = ("exec", "e", "review")
 _OPTIONS_WITH_VALUES = (
     "-a", "--ask-for-approval", "-C", "--cd", "-c", "--config", "-i", "--image", "-m", "--model", "-p", "--profile",
@@ -36,7 +39,7 @@ class Home:
         self.socket = self.path / "app-server-control/app-server-control.sock"
         self.own_servers: set[int] = set()  # the pids of the private servers that xmsg is running here
         self._names: dict[str, str] = {}
-        self._names_version = (0, 0)
+        self._names_version, self._names_offset = (0, 0, 0), 0
         self._locks: dict[str, Lock] = {}
 
     async def locks(self) -> dict[str, Lock]:
@@ -60,9 +63,13 @@ class Home:
         index = self.path / "session_index.jsonl"
         with suppress(OSError):
             stat = index.stat()
-            if (version := (stat.st_size, stat.st_mtime_ns)) != self._names_version:
-                rows = ((row.get("id"), row.get("thread_name")) for row, _ in rows_from(index, 0) if row)
-                self._names = {key: name for key, name in rows if isinstance(key, str) and isinstance(name, str)}
+            if (version := (stat.st_ino, stat.st_mtime_ns, stat.st_size)) != self._names_version:
+                inode, _, size = self._names_version
+                if stat.st_ino != inode or stat.st_size <= size:  # it was not just appended to
+                    self._names, self._names_offset = {}, 0
+                for row, self._names_offset in rows_from(index, self._names_offset):  # noqa: B020
+                    if row and isinstance(key := row.get("id"), str) and isinstance(row.get("thread_name"), str):
+                        self._names[key] = row["thread_name"]
                 self._names_version = version
         return self._names.get(thread, "")
 
@@ -91,11 +98,18 @@ def revision(rollout: Path) -> str:
     return rollout.stem.partition("_")[2]
 
 
-def _matching(folder: Path, thread: str) -> list[Path]:
+def _matching(folder: Path, thread: str) -> Sequence[Path]:
+    """A folder is listed again only when it has changed, or may have."""
     try:
-        return [folder / name for name in os.listdir(folder) if f"-{thread}" in name and name.endswith(".jsonl")]
+        changed_at, now = folder.stat().st_ctime, time.time()
+        return _listed(folder, thread, changed_at if now > changed_at + _CLOCK_TICK else now)
     except OSError:
-        return []
+        return ()
+
+
+@lru_cache(maxsize=1024)
+def _listed(folder: Path, thread: str, _version: float) -> Sequence[Path]:
+    return [folder / name for name in os.listdir(folder) if f"-{thread}" in name and name.endswith(".jsonl")]
 
 
 def _created_on(thread: str) -> date:

@@ -6,7 +6,8 @@ from datetime import date
 from pathlib import Path
 
 from xmsg.bus.ports import Host
-from xmsg.core.harness import SessionInfo
+from xmsg.core.harness import SessionInfo, Subagent
+from xmsg.core.messages import Process
 from xmsg.harnesses.codex.home import Holder, Home, Lock, holder_of
 from xmsg.harnesses.codex.shared import SharedServer
 from xmsg.harnesses.codex.thread import CODEX, SETTLING, Thread
@@ -19,6 +20,7 @@ class LoadedThreads:
 
     def __init__(self, host: Host) -> None:
         self.threads: dict[str, Thread] = {}
+        self.holders: set[Process] = set()
         self.sessions: dict[str, SessionInfo] = {}
         self.reopening: set[str] = set()  # the threads that `start` is about to load again
         self._host = host
@@ -105,6 +107,7 @@ class LoadedThreads:
                 await thread.catch_up()
             self.threads.clear()  # followers keep this mapping
             self.threads.update(threads)
+            self.holders = {thread.holder.process for thread in threads.values()}
             for socket, server in list(self._servers.items()):
                 server.track(held := [thread.id for thread in threads.values() if thread.server is server])
                 if not held:
@@ -127,12 +130,12 @@ class LoadedThreads:
 
     def _report(self) -> None:
         parents = {key: thread.parent() for key, thread in self.threads.items()}
+        children: dict[str, list[Subagent]] = {}
+        for key, parent in parents.items():
+            if parent:
+                children.setdefault(parent, []).append(self.threads[key].subagent())
         self.sessions = {
-            key: thread.info(
-                thread.view,
-                thread.home.name_of(key),
-                tuple(self.threads[child].subagent() for child, parent in parents.items() if parent == key),
-            )
+            key: thread.info(thread.view, thread.home.name_of(key), tuple(children.get(key, ())))
             for key, thread in self.threads.items()
             if parents[key] is None and (key in self.sessions or not thread.is_settling())
         }
