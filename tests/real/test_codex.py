@@ -47,13 +47,13 @@ def frozen(pid):
     os.kill(pid, signal.SIGCONT)
 
 
-@pytest.mark.settings(autostart=True)
-def test_the_first_turn_has_the_tools_although_no_daemon_ran(world, cold_node):
+def test_the_first_turn_has_the_tools_although_no_daemon_runs_yet(world, cold_node):
     world.run("xmsg", "install", "codex")
-    assert not cold_node.answers()
-    session = codex.start(world, world.script(tool("list"), say("listed")))
+    session = codex.start(world, world.script(gate := Gate(tool("list")), say("listed")))
+    assert "Message another agent session" in json.dumps(session.wait(session.requests)[0].body)
+    cold_node.start()
+    gate.open()
     assert f'"you":"{cold_node.address(session.id)}"' in session.wait(session.tool_result)
-    assert "Message another agent session" in json.dumps(session.requests()[0].body)
 
 
 def test_the_default_model_sees_the_tools_and_the_originator_stays(world, node):

@@ -13,6 +13,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache
 
+from pydantic import BaseModel
 from pydantic_core import from_json
 
 from xmsg.api import arguments
@@ -49,7 +50,11 @@ async def mcp(call: Call, wanted: arguments.Mcp) -> None:
 
 @cache
 def _import_sdk() -> None:
-    importlib.import_module("xmsg.api.sdk")
+    BaseModel.model_config["defer_build"] = True  # a third of its time goes to models that xmsg never uses
+    try:
+        importlib.import_module("xmsg.api.sdk")
+    finally:
+        del BaseModel.model_config["defer_build"]
     gc.freeze()  # or every full collection would walk through its thousands of classes, with all calls waiting
 
 
