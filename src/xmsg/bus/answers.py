@@ -106,8 +106,10 @@ class AnswerReader:
 
     def _open_requests(self, caller: Caller) -> list[Message]:
         messages = self._context.store.messages
-        news = islice((one.about for one in messages.open_in(caller.address.queue) if one.about), _MOST_REQUESTS)
-        unheard = [one for one in map(messages.get, list(news)) if one and one.sender.address == caller.address]
+        news = [*islice((one.about for one in messages.open_in(caller.address.queue) if one.about), _MOST_REQUESTS)]
+        if caller.is_user:  # who gets no notices
+            news += self._context.store.history.unread_outcomes(_MOST_REQUESTS)
+        unheard = [one for one in map(messages.get, news) if one and one.sender.address == caller.address]
         return sorted([*unheard, *messages.pending_from(caller.address, _MOST_REQUESTS)], key=lambda one: one.seq)
 
     def _comes_as_a_turn(self, request: Message) -> bool:
