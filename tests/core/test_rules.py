@@ -106,7 +106,7 @@ def test_two_matches_are_never_guessed_between(word, repository):
 
 
 def test_near_misses_come_nearest_first():
-    assert targets.not_found("reveiw", SESSIONS, "here").extra["candidates"][0] == "bbbbbb11@here"
+    assert targets.near_misses("reveiw", SESSIONS)[0].party.title == "Review"
 
 
 def test_a_bucket_allows_its_burst_and_then_its_rate():

@@ -15,7 +15,7 @@ from xmsg.core.addresses import ALL, USER, Address, Kind, Party, Recipient, Stat
 from xmsg.core.errors import Code, Refusal, StorageError, quoted
 from xmsg.core.messages import Message, Purpose
 from xmsg.core.pacing import Bucket, Pace
-from xmsg.core.targets import Target
+from xmsg.core.targets import Target, not_found
 from xmsg.system.git import checkout
 
 _FRAME_ROOM = 2000  # characters
@@ -23,6 +23,7 @@ _WORST_GROWTH = 6  # an escape, ours or a harness's, is at most this many times 
 # These rest on what xmsg knows of the sessions, which may be a moment old: they stand only after a fresh look.
 _LOOK_AGAIN = (Code.NOT_FOUND, Code.AMBIGUOUS, Code.TOO_MANY_PASSES)
 _ALL = Target(ALL)
+_Resolver = Callable[[str, Address, str], Recipient]  # as `Directory.resolve`
 
 
 class Submission(NamedTuple):
@@ -139,13 +140,13 @@ class Acceptor:
             if to_all := _ALL in to:
                 await self._adapters.refresh()
             try:
-                recipients = await self._find(submission.caller, to)
+                recipients = await self._find(submission.caller, to, self._find_quietly)
                 return await self._accept(submission, recipients, to_all=to_all)
             except Refusal as refusal:
                 if refusal.code not in _LOOK_AGAIN:
                     raise
             await self._adapters.refresh()
-            recipients = await self._find(submission.caller, to)
+            recipients = await self._find(submission.caller, to, self._directory.resolve)
             return await self._accept(submission, recipients, to_all=to_all)
         except (Refusal, StorageError) as error:
             refusal_given = error.refusal if isinstance(error, StorageError) else error
@@ -184,12 +185,12 @@ class Acceptor:
         await store.batch.stored()
         return Sent([(message, self._directory.describe(message.recipient)) for message in earlier])
 
-    async def _find(self, caller: Caller, to: Sequence[Target | Party]) -> list[Recipient]:
+    async def _find(self, caller: Caller, to: Sequence[Target | Party], resolve: _Resolver) -> list[Recipient]:
         """Other nodes are asked last and all at once, so that those which do not answer cost one timeout."""
         found: dict[Target | Party, Recipient] = {}
         for one in to:
             if one != _ALL and not _node_of(one):
-                found[one] = await self._find_here(caller, one)
+                found[one] = await self._find_here(caller, one, resolve)
         if elsewhere := [one for one in dict.fromkeys(to) if _node_of(one)]:
             questions = [asyncio.create_task(self._find_elsewhere(caller, one)) for one in elsewhere]
             try:
@@ -199,12 +200,18 @@ class Acceptor:
                     question.cancel()
         return [found[one] for one in to if one in found]
 
-    async def _find_here(self, caller: Caller, one: Target | Party) -> Recipient:
+    async def _find_here(self, caller: Caller, one: Target | Party, resolve: _Resolver) -> Recipient:
         if isinstance(one, Party):
             return self._directory.describe(one)
-        named = self._directory.resolve(one.word, caller.address, caller.cwd)
+        named = resolve(one.word, caller.address, caller.cwd)
         party = await self._directory.continued(named.party)
         return named if party == named.party else self._directory.describe(party)
+
+    def _find_quietly(self, word: str, sender: Address, cwd: str) -> Recipient:
+        """Its refusal leads to a second look and is never shown, so it needs no suggestions."""
+        if not (found := self._directory.find(word, sender, cwd)):
+            raise not_found(word, (), "")
+        return found
 
     async def _find_elsewhere(self, caller: Caller, one: Target | Party) -> Recipient:
         if isinstance(one, Party):

@@ -113,7 +113,7 @@ class Bus:
         self.give_name, self.mailboxes_in_use = directory.give_name, directory.mailboxes_in_use
         self.own_requests, self.wait_for_answers = answers.own_requests, answers.wait_for
         self.history, self.waiting, self.read, self.party = history.page, history.waiting, history.read, history.party
-        self.needs, self.dismiss = attention.needs, attention.dismiss
+        self.needs, self.dismiss, self.is_live = attention.needs, attention.dismiss, sessions.is_live
         # And those for mail from other nodes, and for their reports on mail from here.
         self.check_switch, self.check_text = guards.check_switch, guards.check_text
         self.check_harness, self.check_room = guards.check_harness, guards.check_room
@@ -148,6 +148,7 @@ class Bus:
             self._notices.forked(address)
         self._ledger.session_changed(address.name)
         if not change.is_update:
+            self._directory.parked.came_or_went(address.name)
             self._waits.takers_changed(address.queue)
         self._attention.session_changed(address.name)
         for observer in self._observers:
@@ -250,9 +251,6 @@ class Bus:
             detail = f"{message.id} is neither to you nor from you."
             raise Refusal(Code.DENIED, detail, "Only the person sees all mail.")
         return message
-
-    def is_live(self, conversation: str) -> bool:
-        return bool(self._sessions.forks(conversation))
 
     def sessions(self) -> Iterator[SessionStatus]:
         for session, recipient in zip(self._sessions, self._directory.live(), strict=True):

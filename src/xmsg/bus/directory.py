@@ -1,10 +1,11 @@
 """Everyone on this node: who is calling, and who is meant by `to`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from xmsg.bus.context import Context
+from xmsg.bus.parked import Parked
 from xmsg.bus.ports import Evidence, Identity, SubagentEvent
 from xmsg.bus.sessions import Adapters, Session, SessionChange, Sessions
 from xmsg.core import targets
@@ -42,6 +43,7 @@ class Directory:
     ) -> None:
         self._context, self._names, self._sessions = context, context.store.names, sessions
         self._adapters, self._on_change = adapters, on_change
+        self.parked = Parked(self._names, sessions)
         self.mailboxes_in_use: dict[object, str] = {}  # by the connection that uses each
 
     # Who is calling
@@ -140,7 +142,16 @@ class Directory:
 
     def resolve(self, word: str, sender: Address, cwd: str, *, with_folders: bool = True) -> Recipient:
         """The one local recipient that `word` names for a sender in `cwd`. Raises Refusal."""
-        here, named = self._context.settings.node, None
+        if found := self.find(word, sender, cwd, with_folders=with_folders):
+            return found
+        others = [self._of_session(session) for session in self._sessions if session.address != sender]
+        others += map(_as_parked, self.parked.nearest(word))
+        near = targets.near_misses(word, [*others, *(one for one in self.mailboxes() if one.address != sender)])
+        raise targets.not_found(word, _shown(near, with_folders), self._context.settings.node)
+
+    def find(self, word: str, sender: Address, cwd: str, *, with_folders: bool = True) -> Recipient | None:
+        """The same, but None if it names nobody."""
+        named = None
         with suppress(ValueError):
             if not (address := parse(word.lower())).node:
                 named = self.lookup(address)
@@ -150,14 +161,16 @@ class Directory:
             if named.address == sender != USER.address:
                 raise Refusal(Code.NOT_FOUND, f"{quoted(word)} is you.", "Name someone else; `list` shows them.")
             return named
-        repository, _, worktree = checkout(cwd)
-        near: list[Recipient] = []
-        for listed in (self.live, self.parked):
-            sessions = [one if with_folders else one._replace(cwd="", branch="") for one in listed()]
-            if found := targets.match(word, sessions, sender, here, repository, worktree):
-                return found
-            near += sessions[:200]
-        raise targets.not_found(word, [one for one in (*near, *self.mailboxes()) if one.address != sender], here)
+        repository, branch, worktree = checkout(cwd)
+
+        def match(sessions: Iterable[Recipient]) -> Recipient | None:
+            shown = _shown(list(sessions), with_folders)
+            return targets.match(word, shown, sender, self._context.settings.node, repository, worktree)
+
+        live = [one for one in self._sessions if one.address != sender]
+        called = [one for one in live if targets.is_called(word, one.address.name, one.info.title)]
+        self.parked.saw_branch(branch)
+        return match(map(self._of_session, called or live)) or match(map(_as_parked, self.parked.candidates(word)))
 
     def give_name(self, session: Party, name: str) -> None:
         """It moves from whichever session had it. An empty one takes this session's away."""
@@ -173,11 +186,6 @@ class Directory:
 
     def live(self) -> list[Recipient]:
         return located([self._of_session(session) for session in self._sessions])
-
-    def parked(self) -> list[Recipient]:
-        """Most recent first."""
-        known = (one for one in self._names.of_kind(Kind.SESSION) if not self._sessions.forks(one.party.address.name))
-        return located([Recipient(one.party, Status.PARKED, cwd=one.cwd) for one in known])
 
     def queued(self, address: Address) -> int:
         """How many messages wait for whoever has this address to take them."""
@@ -196,7 +204,10 @@ class Directory:
 
     def listing(self, *, parked: bool) -> list[Recipient]:
         sessions = [one for session in self.live() for one in (session, *self.active_children(session))]
-        return [*sessions, *self.mailboxes(), *(self.parked() if parked else ())]
+        others = located([*map(_as_parked, self.parked.all())]) if parked else []
+        for one in others:
+            self.parked.saw_branch(one.branch)
+        return [*sessions, *self.mailboxes(), *others]
 
     def join(self, name: str, harness: str) -> Party:
         """The mailbox with this name, made if it is new. With a `harness` it is an agent's, and else a script's."""
@@ -254,6 +265,14 @@ class Directory:
         if not settings.receives(harness := info.harness.name):
             status, reason = Status.UNREACHABLE, f"`receive.{harness}` is off in xmsg's settings"
         return Recipient(session.party, status, reason, info.cwd, takes_urgent=info.takes_urgent)
+
+
+def _as_parked(known: Known) -> Recipient:
+    return Recipient(known.party, Status.PARKED, cwd=known.cwd)
+
+
+def _shown(recipients: list[Recipient], with_folders: bool) -> list[Recipient]:
+    return [one if with_folders else one._replace(cwd="", branch="") for one in located(recipients)]
 
 
 def child_party(child: Child, harness: str) -> Party:

@@ -79,6 +79,9 @@ class Sessions:
     def forks(self, conversation: str) -> list[Session]:
         return list(self._live.get(conversation, {}).values())
 
+    def is_live(self, conversation: str) -> bool:
+        return conversation in self._live
+
     def find(self, conversation: str, process: Process | None) -> Session | None:
         return next((one for one in self.forks(conversation) if one.info.process == process), None)
 

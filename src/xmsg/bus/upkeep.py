@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _SHORTEST, _LONGEST = 0.25, 30.0  # seconds between sweeps; a quarter of reply_ttl within these
 _AT_ONCE = 500  # old messages dropped in one batch, so that calls are served in between
+_FOLDERS = 100  # those of parked conversations whose branch one sweep reads
 _JUMP = 60.0  # seconds of disagreement between the two clocks
 
 
@@ -58,6 +59,7 @@ class Upkeep:
             await self._repair()
             self._sessions.drop_the_dead()
             self._guards.forget_idle_senders()
+            self._directory.parked.read_again(_FOLDERS)
             for message in self.expire_waiting():
                 await self._endings.end(message, State.EXPIRED, "it was not shown within `reply_ttl`")
             await self._drop_old()

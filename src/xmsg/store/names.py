@@ -1,11 +1,12 @@
 """Who can be written to: conversations and mailboxes, with their claims, subagents and starts."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from xmsg.core.addresses import Address, Kind, Party, parse
 from xmsg.core.messages import Process
+from xmsg.core.targets import SHORTEST_PREFIX, fold
 from xmsg.store.database import Database, Row
 
 _SELECT = "SELECT name, kind, harness, title, cwd, seen_at, highest_fork, cleared, alias FROM names"
@@ -78,11 +79,27 @@ class Names:
                  WHERE harness = ? AND queue NOT IN (SELECT conversation FROM instance_claims)"""
         return [name for (name,) in self._db.rows(sql, harness)]
 
+    def called(self, word: str) -> list[Known]:
+        """The conversations with this title, or whose id begins so. Most recent first."""
+        has_prefix = " OR (name >= ?1 AND name < ?1 || '~')" * (len(fold(word)) >= SHORTEST_PREFIX)
+        sql = f"{_SELECT} WHERE +kind = 'session' AND (folded_title = ?1{has_prefix}) ORDER BY +seen_at DESC"
+        return [_known(row) for row in self._db.rows(sql, fold(word))]
+
+    def latest(self) -> Iterator[Row]:
+        """The id, title and harness of each conversation. Most recent first, and lazily: see `Database.rows`."""
+        return self._db.rows("SELECT name, title, harness FROM names WHERE kind = 'session' ORDER BY seen_at DESC")
+
+    def places(self) -> list[Row]:
+        """Each harness with each folder in which it has a conversation."""
+        return list(self._db.rows("SELECT DISTINCT harness, cwd FROM names WHERE +kind = 'session'"))
+
     def remember(self, party: Party, cwd: str, now: float) -> None:
+        columns, values = "kind, harness, title, folded_title, cwd, seen_at", "?2, ?3, ?4, ?5, ?6, ?7"
         self._db.write(
-            """INSERT INTO names VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, 0, NULL) ON CONFLICT DO UPDATE SET cleared = 0,
-               (kind, harness, title, cwd, seen_at, highest_fork) = (?2, ?3, ?4, ?5, ?6, max(highest_fork, ?7))""",
-            *(party.address.name, party.kind, party.harness, party.title, cwd, now, party.address.fork),
+            f"""INSERT INTO names (name, {columns}, highest_fork) VALUES (?1, {values}, ?8)
+                ON CONFLICT DO UPDATE SET ({columns}, highest_fork, cleared) = ({values}, max(highest_fork, ?8), 0)""",
+            *(party.address.name, party.kind, party.harness, party.title, fold(party.title)),
+            *(cwd, now, party.address.fork),
         )
 
     def set_cleared(self, conversation: str) -> None:

@@ -7,6 +7,8 @@ import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 
+from xmsg.core.targets import fold
+
 APPLICATION_ID = 0x786D7367  # "xmsg"
 MIGRATIONS = Path(__file__).with_name("migrations")
 
@@ -45,6 +47,7 @@ def check(connection: sqlite3.Connection, newest: int) -> int:
 
 def migrate(connection: sqlite3.Connection, version: int, scripts: dict[int, str]) -> None:
     """Each step happens whole or not at all."""
+    connection.create_function("fold", 1, fold)
     for step in range(version + 1, max(scripts) + 1):
         stamp = f"PRAGMA user_version = {step}; PRAGMA application_id = {APPLICATION_ID};"
         connection.executescript(f"BEGIN IMMEDIATE; {scripts[step]}\n{stamp} COMMIT;")
