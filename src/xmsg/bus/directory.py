@@ -182,7 +182,7 @@ class Directory:
         earlier = self._names.with_alias(name)
         self._names.set_alias(session.address.name, name)
         for party in (session, earlier.party) if earlier else (session,):
-            self._on_change(SessionChange(party.address))
+            self._on_change(SessionChange(party.address, is_update=True))
 
     def live(self) -> list[Recipient]:
         return located([self._of_session(session) for session in self._sessions])
@@ -222,7 +222,7 @@ class Directory:
         party = Party(Address(name), Kind.MAILBOX, harness)
         if not known or known.party != party or self._is_stale(known):
             self._names.remember(party, "", self._context.calendar())
-            self._on_change(SessionChange(party.address))
+            self._on_change(SessionChange(party.address, is_update=True))
         return party
 
     def keep_mailboxes_in_use(self) -> None:

@@ -1,0 +1,223 @@
+"""Work that must not grow with a crowd. It is counted, in lines of xmsg and steps of SQLite, on virtual time."""
+
+import asyncio
+import sys
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+import xmsg
+from tests.reliability.model.world import SCRIPT, SWEEP, USER, Actor, World
+from tests.rig.node import message_id, only
+from xmsg.bus.attention import Attention
+from xmsg.bus.confirm import Confirmer
+from xmsg.bus.dispatch import Dispatcher
+from xmsg.bus.ports import Observer, Remote
+from xmsg.core.addresses import Address, Kind, Party, Recipient, Status
+from xmsg.core.errors import Refusal
+
+SOURCE = str(Path(xmsg.__file__).parent)
+
+
+class Crowd(World):
+    """One session that works, and whose adapter reports only on its process."""
+
+    def __init__(self, others=0):
+        super().__init__()
+        self.bus = self.machine.bus
+        self.bus.context.settings = self.machine.settings.model_copy(update={"sends_per_minute": 0, "max_queue": 0})
+        for number in range(others):
+            self.toy.open(f"other{number}", True)
+        self.happen(self.toy.open, "a", True)
+        self.window = self.toy.windows[-1]
+        self.agent = Actor("a", self.window)
+        self.toy.report = lambda: self.toy.host.report([self.window.info], of=self.window.process)
+        self.machine.advance(1)
+
+    def ask(self, actor, action, **fields):
+        request = self.call(actor, action, **fields)
+        self.machine.advance(0.5)
+        return request
+
+    def round_trip(self):
+        asking = self.ask(Actor(SCRIPT), "send", to="a", wait=20)
+        self.happen(self.toy.end_turn, self.window, "answer")
+        self.machine.advance(0.5)
+        assert only(asking.result["replies"])["source"] == "transcript"
+
+    def park(self, name, title="", cwd=""):
+        party = Party(Address(name), Kind.SESSION, "gone", title)
+        self.machine.do(self.bus.context.store.names.remember, party, str(cwd), self.clock.now())
+        self.clock.uptime += 0.001
+
+    def resolve(self, word, cwd=""):
+        """The name that it finds, or else those that are suggested."""
+        try:
+            return self.bus.resolve(word, Address("nobody"), str(cwd)).address.name
+        except Refusal as refusal:
+            return [one.removesuffix("@here") for one in refusal.extra["candidates"]]
+
+    def work(self, action):
+        count, earlier = 0, sys.gettrace()
+
+        def step(*_):
+            nonlocal count
+            count += 1
+
+        def line(*_):
+            step()
+            return line
+
+        self.machine._connection.set_progress_handler(step, 20)
+        sys.settrace(lambda frame, *_: line if frame.f_code.co_filename.startswith(SOURCE) else None)
+        try:
+            action()
+        finally:
+            sys.settrace(earlier)
+        return count
+
+
+@pytest.fixture
+def crowd():
+    crowd = Crowd()
+    yield crowd
+    crowd.machine.dispose()
+
+
+def test_a_delivery_does_no_work_for_the_other_sessions():
+    def work(others):
+        crowd = Crowd(others)
+        try:
+            crowd.round_trip()
+            return crowd.work(crowd.round_trip)
+        finally:
+            crowd.machine.dispose()
+
+    assert work(300) < 1.1 * work(3)
+
+
+def test_a_reply_ends_its_own_wait_and_does_no_work_for_the_others(crowd):
+    def reply():
+        asking = crowd.ask(Actor(SCRIPT), "send", to="user", wait=20)
+        crowd.ask(
+            Actor(USER), "reply", message_id=only(crowd.ask(Actor(USER), "inbox").result["messages"])["message_id"]
+        )
+        assert only(asking.result["replies"])["source"] == "reply"
+
+    def open_waits(numbers):
+        waits = [crowd.call(Actor(SCRIPT, child=str(number)), "send", to="user", wait=40) for number in numbers]
+        crowd.machine.advance(0.5)
+        crowd.ask(Actor(USER), "inbox")
+        return waits
+
+    waits = open_waits(range(3))
+    few = crowd.work(reply), crowd.work(crowd.round_trip)
+    waits += open_waits(range(3, 200))
+    many = crowd.work(reply), crowd.work(crowd.round_trip)
+    assert [wait.result for wait in waits] == [None] * 200
+    assert max(after / before for before, after in zip(few, many, strict=True)) < 1.1
+
+
+def test_a_title_or_a_typo_does_no_work_for_the_other_parked_conversations(crowd, tmp_path):
+    def look_up():
+        assert crowd.resolve("STRASSE 0") == "parked0"
+        assert crowd.resolve("Starße 299")[0] == "parked299"
+
+    def work(numbers):
+        for number in numbers:
+            crowd.park(f"parked{number}", f" Straße {number}", tmp_path / str(number))
+        crowd.park("parked299", "Straße 299")
+        look_up()
+        return crowd.work(look_up)
+
+    few = work(range(300))  # more than suggestions are taken from
+    assert work(range(300, 1500)) < 1.1 * few
+
+
+def test_a_parked_conversation_is_found_by_the_branch_that_its_folder_is_on_now(crowd, tmp_path):
+    def check_out(number, branch):
+        (git := tmp_path / str(number) / ".git").mkdir(parents=True, exist_ok=True)
+        (git / "HEAD").write_text(f"ref: refs/heads/{branch}\n")
+        return git.parent
+
+    for number in range(20):
+        crowd.park(f"parked{number}", cwd=check_out(number, f"Branch{number}"))
+    assert (crowd.resolve("branch0"), crowd.resolve("parked19"), len(crowd.resolve("gone"))) == (
+        "parked0",
+        "parked19",
+        10,
+    )
+    assert crowd.resolve("own", cwd=check_out(1, "own")) == "parked1"
+    assert crowd.resolve("branch1") != "parked1"
+    check_out(2, "branch3")
+    assert crowd.resolve("branch3") == ["parked3", "parked2"]
+    check_out(4, "listed")
+    crowd.ask(Actor(USER), "list", parked=True)
+    assert crowd.resolve("listed") == "parked4"
+    check_out(5, "swept")
+    crowd.machine.advance(SWEEP)
+    assert crowd.resolve("swept") == "parked5"
+
+
+def test_a_conversation_that_parks_later_is_found_by_its_harness(crowd):
+    assert crowd.resolve("nothing") != "a"
+    crowd.machine.do(crowd.toy.exit, crowd.window)
+    assert crowd.resolve("toy") == "a"
+
+
+def test_recipients_on_a_silent_node_cost_one_timeout(crowd):
+    class Silent(Remote):
+        def knows(self, node):
+            return True
+
+        async def resolve(self, target, repository):
+            await asyncio.sleep(5)
+            return Recipient(Party(Address(target.word, node=target.node), Kind.MAILBOX), Status.UNREACHABLE)
+
+    crowd.bus.context.remote = Silent()
+    to = [*(f"box{number}@desk" for number in range(7)), "user@here", "last@desk"]
+    sending = crowd.call(Actor(SCRIPT), "send", to=to)
+    crowd.machine.advance(5.5)
+    assert [one["address"] for one in sending.result["messages"]] == to
+
+
+def test_a_sweep_and_a_new_session_tell_of_no_change_to_the_others(crowd):
+    crowd.happen(crowd.toy.prompt, crowd.window)
+    crowd.ask(Actor(SCRIPT), "send", to="a")
+    with crowd.bus.observed_by(observer := mock.Mock(Observer)):
+        crowd.machine.advance(SWEEP)
+    observer.recipient_changed.assert_not_called()
+    crowd.toy.open("new", True)
+    newcomer = crowd.toy.windows[-1]
+    with mock.patch.object(Dispatcher, "wake") as wake:
+        crowd.machine.do(crowd.toy.host.report, [newcomer.info], newcomer.process)
+    assert wake.mock_calls == [mock.call("new")]
+
+
+def test_mail_that_does_not_concern_the_person_does_not_make_their_list_again(crowd):
+    with mock.patch.object(Attention, "needs", return_value=[]) as needs:
+        crowd.round_trip()
+        needs.assert_not_called()
+        crowd.ask(Actor(SCRIPT), "send", to="user")
+        needs.assert_called_once()
+
+
+def test_a_plain_answer_comes_from_the_notice_that_the_wait_took(crowd):
+    crowd.toy.open("asker", True)
+    asker = crowd.toy.windows[-1]
+    del crowd.toy.report
+    asking = crowd.ask(Actor("asker", asker), "send", to="a", wait=20)
+    with mock.patch.object(Confirmer, "answer") as read_again:
+        crowd.happen(crowd.toy.end_turn, crowd.window, "answer")
+        crowd.machine.advance(0.5)
+    assert only(asking.result["replies"])["text"] == f"the answer to {message_id(asking.result)}"
+    read_again.assert_not_called()
+
+
+def test_replies_with_no_id_gives_the_person_their_unread_plain_answer_once(crowd):
+    asked = message_id(crowd.ask(Actor(USER), "send", to="a").result)
+    crowd.happen(crowd.toy.end_turn, crowd.window, "answer")
+    crowd.machine.advance(1)
+    assert only(crowd.ask(Actor(USER), "replies").result["replies"])["text"] == f"the answer to {asked}"
+    assert crowd.ask(Actor(USER), "replies").result["messages"] == []
