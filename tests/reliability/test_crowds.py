@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -16,6 +17,7 @@ from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.ports import Observer, Remote
 from xmsg.core.addresses import Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Refusal
+from xmsg.core.messages import Purpose
 
 SOURCE = str(Path(xmsg.__file__).parent)
 
@@ -180,6 +182,23 @@ def test_recipients_on_a_silent_node_cost_one_timeout(crowd):
     sending = crowd.call(Actor(SCRIPT), "send", to=to)
     crowd.machine.advance(5.5)
     assert [one["address"] for one in sending.result["messages"]] == to
+
+
+def test_a_node_is_asked_about_a_receiver_after_a_wait_only_if_that_has_not_answered(crowd):
+    there = Recipient(Party(Address("box", node="desk"), Kind.MAILBOX), Status.IDLE)
+    remote = crowd.bus.context.remote = mock.create_autospec(Remote, instance=True)
+    remote.resolve.return_value, remote.locate.return_value = there, there._replace(status=Status.UNREACHABLE)
+    asking = crowd.ask(Actor(SCRIPT), "send", to="box@desk", wait=20)
+    request = crowd.bus.message(only(crowd.machine.committed()))
+    ends = {"sender": there.party, "recipient": request.sender}
+    reply = replace(request, id="m-000000000000", purpose=Purpose.REPLY, about=request.id, **ends)
+    crowd.machine.do(crowd.bus.add, reply, "the reply")
+    with mock.patch.object(crowd.judge, "arrived"):  # which knows only the mail of this node
+        crowd.machine.advance(0.5)
+    assert only(asking.result["messages"])["recipient_status"] == "idle"
+    remote.locate.assert_not_called()
+    unanswered = crowd.ask(Actor(SCRIPT), "send", to="box@desk", wait=0.1)
+    assert only(unanswered.result["messages"])["recipient_status"] == "unreachable"
 
 
 def test_a_sweep_and_a_new_session_tell_of_no_change_to_the_others(crowd):
