@@ -274,7 +274,7 @@ def test_a_silent_plugin_is_unreachable_until_it_answers(monkeypatch):
 
     async def scenario():
         channel, hello = Channel(), Attach(harness={"name": "bird"}, sessions=[IDLE])
-        silent = plugins.Plugin(hello, Process(1, ""), channel, lambda _: None)
+        silent = plugins.Plugin(hello, Process(1, ""), channel, lambda *_: None)
         with pytest.raises(Unreachable):
             await silent.ask("trace", Traced)
         assert silent.info(hello.sessions[0]).reason == "its plugin has stopped answering"
@@ -285,3 +285,17 @@ def test_a_silent_plugin_is_unreachable_until_it_answers(monkeypatch):
 
     monkeypatch.setattr(plugins, "TIMEOUT", 0)
     asyncio.run(scenario())
+
+
+def test_an_announcement_tells_only_of_the_sessions_that_changed():
+    class Channel(asyncio.Queue):
+        receive = asyncio.Queue.get
+
+    other, busy, told = {"id": "other", "status": "idle"}, {**IDLE, "status": "busy"}, []
+    channel = Channel()
+    for sessions in ([other, IDLE], [other, busy], [other, busy], [busy]):
+        channel.put_nowait({"event": "sessions", "sessions": sessions})
+    channel.put_nowait(None)
+    hello = Attach(harness={"name": "bird"})
+    asyncio.run(plugins.Plugin(hello, Process(1, ""), channel, lambda _, changed: told.append(changed)).serve())
+    assert [changed and [one.status for one in changed] for changed in told] == [None, ["busy"], [], None]

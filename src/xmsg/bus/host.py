@@ -39,9 +39,12 @@ class BusHost:
     def report(self, sessions: Sequence[SessionInfo], of: Process | None = None) -> None:
         self._sessions.report(self.adapter, sessions, of)
         for info in sessions:
-            if info.subagents is not None and (session := self._sessions.find(info.conversation, info.process)):
-                with suppress(StorageError):  # the next report tries again
-                    self._directory.set_subagents(session, info.subagents)
+            self._set_subagents(info)
+
+    def update(self, info: SessionInfo) -> None:
+        if session := self._sessions.find(info.conversation, info.process):
+            self._sessions.update(session, info)
+            self._set_subagents(info)
 
     def changed(self, conversation: str) -> None:
         self._dispatcher.wake(conversation)
@@ -66,9 +69,6 @@ class BusHost:
 
     def harnesses(self) -> Sequence[Harness]:
         return self._adapters.harnesses()
-
-    def others(self) -> Sequence[SessionInfo]:
-        return [session.info for session in self._sessions if session.adapter is not self.adapter]
 
     def sessions_in(self, pids: Iterable[int]) -> Sequence[SessionInfo]:
         return [session.info for pid in pids for session in self._sessions.with_pid(pid)]
@@ -95,6 +95,11 @@ class BusHost:
             )
         except StorageError as error:
             raise error.refusal from error
+
+    def _set_subagents(self, info: SessionInfo) -> None:
+        if info.subagents is not None and (session := self._sessions.find(info.conversation, info.process)):
+            with suppress(StorageError):  # the next report tries again
+                self._directory.set_subagents(session, info.subagents)
 
     def _session(self, info: SessionInfo) -> Session:
         if not (session := self._sessions.find(info.conversation, info.process)):

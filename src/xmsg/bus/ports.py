@@ -144,6 +144,9 @@ class Host(Protocol):
         One left out is parked, as is one whose process exits.
         """
 
+    def update(self, info: SessionInfo) -> None:
+        """One of those last reported has changed."""
+
     def changed(self, conversation: str) -> None:
         """Its record has grown: a hint that saves a wait for the next poll."""
 
@@ -163,9 +166,6 @@ class Host(Protocol):
 
     def harnesses(self) -> Sequence[Harness]:
         """Those of every adapter."""
-
-    def others(self) -> Sequence[SessionInfo]:
-        """The live sessions of the other adapters."""
 
     def sessions_in(self, pids: Iterable[int]) -> Sequence[SessionInfo]:
         """The live sessions of any adapter in these processes."""

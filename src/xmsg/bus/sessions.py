@@ -127,9 +127,20 @@ class Sessions:
                 self._give_up(claim)  # its process has moved to another conversation
         for key, info in sorted(seen.items(), key=lambda item: not self._claim(*item[0])):  # newcomers last
             if known := self.find(*key):
-                self._update(known, _storable(info))
+                self.update(known, info)
             elif processes.is_alive(info.process):
                 self._arrive(adapter, _storable(info))
+
+    def update(self, session: Session, info: SessionInfo) -> None:
+        if (before := session.info) == (info := _storable(info)):
+            return
+        session.info = info
+        if (before.title, before.cwd) != (info.title, info.cwd):
+            with suppress(StorageError):
+                self._remember(session)
+        prompted = info.prompted if info.prompted != before.prompted else ""
+        began_turn = before.status is Status.IDLE and info.status is Status.BUSY
+        self._tell(SessionChange(session.address, prompted, began_turn=began_turn, is_update=True))
 
     def hold(self, session: Session) -> str:
         """Why its mail must wait although it may be idle."""
@@ -210,17 +221,6 @@ class Sessions:
                 self._names.claim(Claim(session.address, adapter.name, info.process))
             self._remember(session)
         self._tell(SessionChange(session.address, info.prompted, bool(others and not claimed), has_arrived=not claimed))
-
-    def _update(self, session: Session, info: SessionInfo) -> None:
-        if (before := session.info) == info:
-            return
-        session.info = info
-        if (before.title, before.cwd) != (info.title, info.cwd):
-            with suppress(StorageError):
-                self._remember(session)
-        prompted = info.prompted if info.prompted != before.prompted else ""
-        began_turn = before.status is Status.IDLE and info.status is Status.BUSY
-        self._tell(SessionChange(session.address, prompted, began_turn=began_turn, is_update=True))
 
     def _exited(self, conversation: str, process: Process) -> None:
         if (session := self.find(conversation, process)) and not processes.is_alive(process):

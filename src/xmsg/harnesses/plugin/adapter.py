@@ -32,14 +32,19 @@ class PluginAdapter(Adapter):
         self.harnesses: Sequence[Harness] = [program.harness for program in _SHIPPED.values()]
 
     async def refresh(self, info: SessionInfo | None = None) -> None:
-        """Plugins announce each change as it happens, and decline a delivery that crosses one."""
+        """Plugins announce each change as it happens, and decline a delivery that crosses one.
+
+        So a look at all of them only repairs what a fault of the daemon's has lost.
+        """
+        for process in () if info else list(self._plugins.by_process):
+            self._report(process)
 
     async def attach(self, evidence: Evidence, fields: Json, channel: Channel) -> None:
         hello = parse(Attach, fields)
         process = next((one for one in evidence.ancestry if hello.pid in (None, one.pid)), None)
         if not process:
             raise Refusal(Code.BAD_REQUEST, "The harness's process is not the plugin's own or an ancestor.", REMEDY)
-        plugin = Plugin(hello, process, channel, self._report)
+        plugin = Plugin(hello, process, channel, self._changed)
         await channel.send({"status": "ok", "protocol": PROTOCOL})
         if plugin.harness.name in _SHIPPED:  # so that its sessions can be resumed once it has gone
             Folders(plugin.harness.name).add({shipped.table(plugin.harness.name)["variable"]: plugin.folder})
@@ -53,11 +58,20 @@ class PluginAdapter(Adapter):
     def _came_or_went(self, plugin: Plugin) -> None:
         served = (*(program.harness for program in _SHIPPED.values()), *(one.harness for one in self._plugins.all))
         self.harnesses = list({harness.name: harness for harness in served}.values())
-        self._report(plugin)
+        self._report(plugin.process)
 
-    def _report(self, changed: Plugin) -> None:
-        """All that is in this plugin's process, which may have others."""
-        process = changed.process
+    def _changed(self, plugin: Plugin, sessions: list[Session] | None) -> None:
+        if sessions is None or len(self._plugins.by_process[plugin.process]) > 1:  # another may have them too
+            self._report(plugin.process)
+            return
+        for session in sessions:
+            if session != self._reported[plugin.process][session.id]:
+                self._reported[plugin.process][session.id] = session
+                self._host.update(plugin.info(session))
+                self._host.changed(session.id)
+        self._plugins.changed()
+
+    def _report(self, process: Process) -> None:
         plugins, before = self._plugins.by_process.get(process, []), self._reported.pop(process, {})
         live = {key: plugin for plugin in plugins[::-1] for key in plugin.sessions}
         if sessions := {key: plugin.sessions[key] for key, plugin in live.items()}:

@@ -17,6 +17,7 @@ from xmsg.system import processes
 
 TIMEOUT = 30.0  # seconds for an answer; a harness's event loop may stall on a long conversation
 T = TypeVar("T")
+OnChange = Callable[["Plugin", list[Session] | None], None]  # with the sessions that changed, if nothing else did
 
 _REATTACH_TIMEOUT = 5.0  # seconds after the daemon starts within which a live plugin is expected back
 
@@ -28,14 +29,13 @@ class Declined(Unreachable):
 class Plugin:
     """One attached plugin: the sessions it has announced, and the requests it has yet to answer."""
 
-    def __init__(
-        self, hello: Attach, process: Process, channel: Channel, on_change: Callable[["Plugin"], None]
-    ) -> None:
+    def __init__(self, hello: Attach, process: Process, channel: Channel, on_change: OnChange) -> None:
         self.harness, self.features, self.process = hello.harness.harness(), hello.features, process
         self.session_variable, self.folder = hello.harness.session_variable, hello.folder
         self.sessions = {session.id: session for session in hello.sessions}
         self.trouble = ""  # why its sessions are unreachable now
         self._channel, self._on_change = channel, on_change
+        self._announced: list[tuple[object, Session]] = []  # the last announcement's entries, as written and as read
         self._numbers = itertools.count(1)
         self._awaited: dict[int, asyncio.Future[Json | None]] = {}
 
@@ -80,13 +80,25 @@ class Plugin:
 
     def _take(self, frame: Json) -> None:
         if "event" in frame:
-            self.sessions = {session.id: session for session in parse(Announcement, frame).sessions}
-            self.trouble = ""
-            self._on_change(self)
+            self._take_announcement(frame)
         elif (awaited := self._awaited.get(parse(Answer, frame).id)) and not awaited.done():
             awaited.set_result(frame)
         else:  # too late for its request, but a sign of life
             self._set_trouble("")
+
+    def _take_announcement(self, frame: Json) -> None:
+        """It lists all the sessions, but an entry that is as it was last time is neither read nor told of again."""
+        if isinstance(written := frame.get("sessions", ()), list):
+            entries = [read if new == old else new for new, (old, read) in zip(written, self._announced, strict=False)]
+            frame = {**frame, "sessions": entries + written[len(entries) :]}
+        sessions = parse(Announcement, frame).sessions
+        self._announced = list(zip(written, sessions, strict=True))
+        before, self.sessions = self.sessions, {session.id: session for session in sessions}
+        if self.trouble or self.sessions.keys() != before.keys():
+            self.trouble = ""
+            self._on_change(self, None)
+        else:
+            self._on_change(self, [one for key, one in self.sessions.items() if one is not before[key]])
 
     async def ask(self, request: str, answer_kind: type[F], **fields: Any) -> F:
         """Raises Unreachable."""
@@ -122,7 +134,7 @@ class Plugin:
     def _set_trouble(self, trouble: str) -> None:
         if trouble != self.trouble:
             self.trouble = trouble
-            self._on_change(self)
+            self._on_change(self, None)
 
 
 class Plugins:
