@@ -52,6 +52,13 @@ def test_a_frozen_daemon_costs_no_tools_and_the_relay_says_what_it_would_have(no
         assert client.request("ping")["result"] == {}
 
 
+def test_sessions_that_open_while_the_sdk_loads_are_all_served(node):
+    node.process.send_signal(signal.SIGSTOP)
+    clients = [node.mcp("--name", name) for name in ("ann", "bo", "cy")]
+    node.process.send_signal(signal.SIGCONT)
+    assert [client.call("list")["you"] for client in clients] == ["ann@here", "bo@here", "cy@here"]
+
+
 def test_with_no_daemon_the_tools_are_there_and_a_call_says_what_is_wrong(cold_node):
     client = relay(cold_node)
     client.initialize()

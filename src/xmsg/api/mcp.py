@@ -54,7 +54,7 @@ def _import_sdk() -> None:
     try:
         importlib.import_module("xmsg.api.sdk")
     finally:
-        del BaseModel.model_config["defer_build"]
+        BaseModel.model_config.pop("defer_build", None)  # several threads may have waited for the one import
     gc.freeze()  # or every full collection would walk through its thousands of classes, with all calls waiting
 
 
