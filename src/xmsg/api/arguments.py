@@ -14,6 +14,7 @@ from xmsg.core.errors import Json
 from xmsg.settings.fields import Duration
 
 _A_YEAR = 365 * 86400
+_LIST = re.compile(r'\s*\[\s*"')
 
 Short = Annotated[str, Field(max_length=4096)]
 Text = Annotated[str, Field(min_length=0)]  # any constraint makes pydantic refuse half a surrogate pair
@@ -74,8 +75,8 @@ class List(Arguments):
 
 
 def _list_in_text(to: object) -> object:
-    with suppress(ValueError, RecursionError):
-        if isinstance(to, str) and re.match(r'\s*\[\s*"', to):
+    if isinstance(to, str) and _LIST.match(to):
+        with suppress(ValueError, RecursionError):
             return json.loads(to)
     return to
 

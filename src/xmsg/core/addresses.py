@@ -28,7 +28,7 @@ class Address(NamedTuple):
 
     @property
     def parent(self) -> "Address":
-        return self._replace(child="")
+        return self._replace(child="") if self.child else self
 
     @property
     def queue(self) -> str:

@@ -117,7 +117,7 @@ class Reports:
             self._bus.amend(message.id, **news)
 
     def message_changed(self, message: Message) -> None:
-        for peer in self._arrivals.sources(message.id):
+        for peer in self._arrivals.sources(message.id) if any(self._peers) else ():
             self._arrivals.touch(message.id, peer)
             self._peers.contact(peer).wake()
 

@@ -57,18 +57,21 @@ class Child(NamedTuple):
 class Names:
     def __init__(self, database: Database) -> None:
         self._db = database
+        self._found: dict[str, Known] = database.new_cache()  # each send looks up both of its ends
 
     def get(self, name: str) -> Known | None:
         """Ignores case."""
-        return _known(row) if (row := self._db.row(f"{_SELECT} WHERE name = ?", name)) else None
+        if name not in self._found and (row := self._db.row(f"{_SELECT} WHERE name = ?", name)):
+            self._found[name] = _known(row)
+        return self._found.get(name)
 
     def with_alias(self, alias: str) -> Known | None:
         return _known(row) if (row := self._db.row(f"{_SELECT} WHERE alias = ?", alias)) else None
 
     def set_alias(self, conversation: str, alias: str) -> None:
         """It moves from whoever had it. An empty one takes this conversation's away."""
-        self._db.write("UPDATE names SET alias = NULL WHERE alias = ?", alias)
-        self._db.write("UPDATE names SET alias = ? WHERE name = ?", alias or None, conversation)
+        self._change("UPDATE names SET alias = NULL WHERE alias = ?", alias)
+        self._change("UPDATE names SET alias = ? WHERE name = ?", alias or None, conversation)
 
     def of_kind(self, kind: Kind) -> list[Known]:
         return [_known(row) for row in self._db.rows(f"{_SELECT} WHERE kind = ? ORDER BY seen_at DESC", kind)]
@@ -95,7 +98,7 @@ class Names:
 
     def remember(self, party: Party, cwd: str, now: float) -> None:
         columns, values = "kind, harness, title, folded_title, cwd, seen_at", "?2, ?3, ?4, ?5, ?6, ?7"
-        self._db.write(
+        self._change(
             f"""INSERT INTO names (name, {columns}, highest_fork) VALUES (?1, {values}, ?8)
                 ON CONFLICT DO UPDATE SET ({columns}, highest_fork, cleared) = ({values}, max(highest_fork, ?8), 0)""",
             *(party.address.name, party.kind, party.harness, party.title, fold(party.title)),
@@ -103,7 +106,7 @@ class Names:
         )
 
     def set_cleared(self, conversation: str) -> None:
-        self._db.write("UPDATE names SET cleared = 1 WHERE name = ?", conversation)
+        self._change("UPDATE names SET cleared = 1 WHERE name = ?", conversation)
 
     def limit(self, conversation: str) -> Limit | None:
         row = self._db.row("SELECT since, until, failures, reason FROM limits WHERE conversation = ?", conversation)
@@ -121,7 +124,7 @@ class Names:
             self._db.write("DELETE FROM limits WHERE conversation = ?", conversation)
 
     def shift_times(self, seconds: float) -> None:
-        self._db.write("UPDATE names SET seen_at = seen_at + ?", seconds)
+        self._change("UPDATE names SET seen_at = seen_at + ?", seconds)
 
     def forget_before(self, moment: float) -> None:
         """Drop every name last seen before then, unless it is live."""
@@ -131,7 +134,7 @@ class Names:
             for table in ("subagents", "starts", "limits"):
                 self._db.write(f"DELETE FROM {table} WHERE conversation IN ({stale})", moment)
             self._db.write(f"DELETE FROM turns WHERE name IN ({stale})", moment)
-            self._db.write(f"DELETE FROM names WHERE name IN ({stale})", moment)
+            self._change(f"DELETE FROM names WHERE name IN ({stale})", moment)
 
     def claims(self) -> list[Claim]:
         rows = self._db.rows("SELECT conversation, fork, adapter, pid, start FROM instance_claims")
@@ -145,7 +148,7 @@ class Names:
         where = "WHERE conversation = ? AND fork = ?"
         self._db.write(f"DELETE FROM instance_claims {where}", address.name, address.fork)
         self._db.write(f"UPDATE subagents SET active = 0 {where}", address.name, address.fork)
-        self._db.write("UPDATE names SET seen_at = ? WHERE name = ?", now, address.name)
+        self._change("UPDATE names SET seen_at = ? WHERE name = ?", now, address.name)
 
     def child(self, conversation: str, id_or_name: str) -> Child | None:
         where = "conversation = ?1 AND (id = ?2 COLLATE NOCASE OR name = ?2 COLLATE NOCASE) ORDER BY id != ?2"
@@ -175,6 +178,11 @@ class Names:
 
     def open_starts(self) -> list[Start]:
         return [_start(row) for row in self._db.rows("SELECT * FROM starts WHERE NOT closed")]
+
+    def _change(self, sql: str, *values: object) -> None:
+        """For every write to `names`."""
+        self._found.clear()
+        self._db.write(sql, *values)
 
     def _children(self, where: str, *values: object) -> list[Child]:
         sql = f"SELECT conversation, fork, id, name, agent_type, active FROM subagents WHERE {where}"
