@@ -140,6 +140,15 @@ def test_a_limit_holds_mail_until_its_reset_time_also_across_a_crash(scene):
     assert second in scene.judge.arrivals
 
 
+@pytest.mark.parametrize("jump", [-YEAR, YEAR])
+def test_a_clock_jump_does_not_prolong_a_limit(scene, jump):
+    _, second = scene.send(), scene.send()
+    scene.hit_limit(resets_in=50)
+    scene.jump(jump)
+    scene.wait(50 + SWEEP)
+    assert second in scene.judge.arrivals
+
+
 def test_a_limit_with_no_reset_time_tries_one_message_at_growing_intervals(scene):
     sent = [scene.send() for _ in range(4)]
     for tried, interval in enumerate((30, 60), 1):

@@ -176,7 +176,7 @@ class Attention:
                 yield Need(f"passes {chain}", NeedKind.PASSES, agent.party, "was stopped at the limit of passes")
 
     def _receivers(self) -> Iterator[Need]:
-        limits = self._context.store.names.limits_after(self._context.clock.now())
+        limits = self._context.store.names.limits_at(self._context.clock.now())
         held: defaultdict[Address, list[Message]] = defaultdict(list)
         if not self._ledger.stopped_by:  # which holds all mail, and has one remedy
             for message in self._get(self._context.store.history.held()):

@@ -61,7 +61,7 @@ class Blocks:
     def review(self, address: Address) -> None:
         """Timers do not outlive a daemon, and stand still while the machine sleeps."""
         limit = self._context.store.names.limit(address.name)
-        if limit and limit.until <= self._context.clock.now():
+        if limit and not limit.holds_at(self._context.clock.now()):
             self._on_change(SessionChange(address))
         else:
             self._follow(address)

@@ -145,7 +145,7 @@ class Sessions:
     def hold(self, session: Session) -> str:
         """Why its mail must wait although it may be idle."""
         limit = self._names.limit(session.address.name)
-        return session.info.hold or (limit.reason if limit and limit.until > self._context.clock.now() else "")
+        return session.info.hold or (limit.reason if limit and limit.holds_at(self._context.clock.now()) else "")
 
     def block(self, address: Address) -> Block:
         """What keeps a session from its mail, other than work."""

@@ -40,6 +40,10 @@ class Limit(NamedTuple):
     failures: int  # in a row
     reason: str
 
+    def holds_at(self, moment: float) -> bool:
+        """Not before it began either: the clock has then been set back, and its end means nothing."""
+        return self.since <= moment < self.until
+
 
 class Claim(NamedTuple):
     address: Address
@@ -112,9 +116,9 @@ class Names:
         row = self._db.row("SELECT since, until, failures, reason FROM limits WHERE conversation = ?", conversation)
         return Limit(*row) if row else None
 
-    def limits_after(self, moment: float) -> dict[str, Limit]:
-        """By conversation, those that still hold then."""
-        sql = "SELECT conversation, since, until, failures, reason FROM limits WHERE until > ?"
+    def limits_at(self, moment: float) -> dict[str, Limit]:
+        """By conversation, those that hold then."""
+        sql = "SELECT conversation, since, until, failures, reason FROM limits WHERE since <= ?1 AND until > ?1"
         return {conversation: Limit(*limit) for conversation, *limit in self._db.rows(sql, moment)}
 
     def set_limit(self, conversation: str, limit: Limit | None) -> None:
