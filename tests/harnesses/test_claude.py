@@ -6,7 +6,7 @@ import shutil
 import sys
 
 from tests.rig import standin_claude
-from tests.rig.model import fail
+from tests.rig.model import fail, say
 from tests.rig.node import only
 from tests.rig.world import PATIENCE, wait
 
@@ -18,6 +18,21 @@ from xmsg.harnesses.claude import inbox
 inbox.credentials = types.SimpleNamespace(peer_pid=lambda writer: 0)
 daemon.serve({})
 """
+NO_POLLING = """
+from xmsg import daemon
+from xmsg.bus import dispatch, upkeep
+dispatch._SOONEST = dispatch._LATEST = upkeep._LONGEST = 3600
+daemon.serve({})
+"""
+
+
+def test_an_answer_is_read_because_its_transcript_grew(cold_node, world):
+    world.spawn(sys.executable, "-c", NO_POLLING)
+    wait(cold_node.answers)
+    session = standin_claude.start(cold_node, lag=0.3)  # its rows follow its last change of status
+    for text in ("in a new transcript", "in one that was there"):
+        asked = cold_node.call("send", to=session.id, text=world.script(say(text)), wait=PATIENCE)
+        assert only(asked["replies"])["text"] == text
 
 
 def test_a_lost_idle_probe_is_sent_again(node):

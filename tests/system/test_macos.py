@@ -117,7 +117,7 @@ def test_a_folder_that_waits_for_consent_holds_up_nothing(world):
 
 
 def test_folders_are_polled_so_that_a_file_held_open_is_heard(world, monkeypatch):
-    monkeypatch.delattr(watching.watchfiles, "watch")
+    monkeypatch.delattr(watching, "INotify")
     folder, watcher, heard = world.work / "sessions", watching.Watcher(), asyncio.Queue()
 
     async def main():

@@ -25,8 +25,7 @@ from xmsg.core.pacing import Bucket
 
 log = logging.getLogger(__name__)
 
-_SOONEST, _LATEST, _LATEST_IF_PARKED = 0.02, 1.0, 30.0  # seconds between looks
-_AFTER_OFFER = 0.05
+_SOONEST, _LATEST, _LATEST_IF_PARKED = 0.1, 1.0, 30.0  # seconds between looks
 _AFTER_FAILURE = 1.0
 _MOST_IN_A_TURN, _TURN_CHARS = 50, 100_000  # a model must still be able to read them all
 _SPARE = 1000  # characters for the harness's own wrapping
@@ -37,7 +36,6 @@ _LATE = 60  # seconds after which a message says when it was sent
 class _Task:
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # an offer and its withdrawal must not overlap
-    offers: int = 0
 
 
 @dataclass(slots=True)
@@ -104,7 +102,6 @@ class Dispatcher:
                     if task.wake.is_set():
                         interval = _SOONEST
                     task.wake.clear()
-                    offers = task.offers
                     has_work = await self._look(queue)
             except Exception as error:
                 is_foreseen = isinstance(error, Refusal | StorageError | Unreachable | OSError)
@@ -114,8 +111,6 @@ class Dispatcher:
             if not has_work and not task.wake.is_set():
                 del self._tasks[queue]
                 return
-            if task.offers != offers:  # the harness is starting its turn, and a look now would only slow it down
-                await asyncio.sleep(_AFTER_OFFER)
             with suppress(TimeoutError):
                 async with asyncio.timeout(interval):
                     await task.wake.wait()
@@ -200,7 +195,6 @@ class Dispatcher:
             return
         if session.bucket:
             session.bucket.spend()
-        self._tasks[session.address.queue].offers += 1
         try:
             await session.adapter.offer(info, rendered)
         except Unreachable as error:

@@ -65,6 +65,7 @@ class ClaudeAdapter(Adapter):
         self._jobs: asyncio.Queue[Callable[[], Awaitable[object]]] = asyncio.Queue()
         self._probes: dict[Process, _Probe] = {}
         self._may_be_told: set[Process] = set()
+        self._watched: dict[str, Callable[[], None]] = {}  # by conversation: the callback of its transcript's watch
         self._held: set[str] = set()  # the messages that wait for a person's approval, as far as receipts have told
 
     async def run(self) -> None:
@@ -78,6 +79,8 @@ class ClaudeAdapter(Adapter):
         if not info:
             self._may_be_told &= self._windows.by_process.keys()
             self._probes = {key: one for key, one in self._probes.items() if key in self._windows.by_process}
+            for ended in self._watched.keys() - {one.info.conversation for one in self._windows.by_process.values()}:
+                self._host.watch((), self._watched.pop(ended))
 
     def processes(self) -> Container[Process]:
         return self._windows.unread()
@@ -98,8 +101,8 @@ class ClaudeAdapter(Adapter):
     async def mark(self, info: SessionInfo, child: str = "") -> Json:
         found = await self._window(info).locate_transcript()
         window = self._window(info)
-        file = projects.of_child(found or projects.expected(window.home, info.conversation, info.cwd), child)
-        return Mark.of(file, window.entry.status_updated_at or 0, window.home)._asdict()
+        self._watch(info.conversation, file := found or projects.expected(window.home, info.conversation, info.cwd))
+        return Mark.of(projects.of_child(file, child), window.entry.status_updated_at or 0, window.home)._asdict()
 
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         self._may_be_told.add(info.process)
@@ -183,6 +186,11 @@ class ClaudeAdapter(Adapter):
         record = await window.locate_transcript()
         is_real = record and NAME.fullmatch(as_agent) and end_of(projects.of_child(record, as_agent))
         return Identity(window.info, as_agent) if is_real else UNCLEAR
+
+    def _watch(self, conversation: str, record: Path) -> None:
+        if conversation not in self._watched:
+            changed = self._watched[conversation] = partial(self._host.changed, conversation)
+            self._host.watch([record], changed, lambda _: changed())
 
     def _window(self, info: SessionInfo) -> Window:
         window = self._windows.by_process.get(info.process)
