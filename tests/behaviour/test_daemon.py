@@ -99,6 +99,7 @@ def test_a_relay_restarts_a_daemon_that_died_with_mail_open(node):
 @pytest.mark.parametrize("end", ["signal", "shutdown", "shutdown after a crash", "crash with bad settings"])
 def test_a_daemon_stays_down_if_ended_on_purpose_or_unable_to_start(node, end):
     relay, running = node.mcp("--name", "editor"), node.socket.with_name("agent.sock.running")
+    relay.call("list")  # it may have answered `initialize` before it reached the daemon
     relay.process.send_signal(signal.SIGSTOP)  # so that it sees only the outcome
     os.utime(running, (0, 0))  # as if long ago
     if "crash" in end:

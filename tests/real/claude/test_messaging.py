@@ -46,6 +46,7 @@ def test_a_asks_a_busy_b_and_gets_the_reply_once(world, cold_node):
 def test_parked_mail_forks_and_clear(node, start):
     first = start("Worker")
     conversation = first.id
+    first.wait(lambda: any(row["type"] == "assistant" for row in first.transcript()))  # or there is none to resume
     first.kill()
     node.wait_status(conversation, "parked")
     for number in range(3):
