@@ -9,6 +9,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.rig")
 
+from tests import quick  # noqa: E402
 from tests.rig.node import Node  # noqa: E402
 from tests.rig.world import IN_SANDBOX, World  # noqa: E402
 
@@ -23,10 +24,24 @@ def pytest_configure(config):
     for marker in (
         "needs(*programs): is skipped unless these programs are on PATH",
         "promises(promises): a conformance test runs only on the subjects that make these",
+        "quick: in the quick set; quick.py gives this marker",
         "root: needs root, and so runs only in the sandbox",
         "settings(**settings): what config.toml holds when the `node` fixture starts",
     ):
         config.addinivalue_line("markers", marker)
+    is_chosen = any(config.getoption(name, None) for name in ("keyword", "markexpr", "lf"))
+    if config.args_source is not config.ArgsSource.ARGS and not is_chosen:
+        config.option.markexpr = "quick"
+
+
+def pytest_itemcollected(item):
+    if quick.is_quick(item):
+        item.add_marker("quick")
+
+
+def pytest_unconfigure(config):
+    if config.option.markexpr == "quick" and not hasattr(config, "workerinput"):
+        print(quick.LEFT_OUT)
 
 
 @pytest.fixture
