@@ -145,7 +145,10 @@ def test_a_relay_gives_up_on_a_daemon_that_only_hangs_up(world, cold_node):
     """As 0.1.0 does once its package has gone."""
     answer_once_and_hang_up(cold_node, {"status": "ok"})
     relay = McpClient(["xmsg", "mcp"], env=world.env)
-    assert "The daemon hung up" in relay.request("initialize")["error"]["message"]
+    relay.initialize()
+    with refused("unavailable") as caught:
+        relay.call("list")
+    assert "The daemon hung up" in caught.value.detail
     assert relay.close() == 0
 
 

@@ -152,7 +152,7 @@ class Node:
     def report(self) -> str:
         """For a failed test: the log, then the recipients and the latest messages if the daemon still answers."""
         lines = [self.log]
-        with suppress(OSError, Refused), self.connect() as connection:
+        with suppress(OSError, Refused, KeyError), self.connect() as connection:  # what answers may be a mock
             connection.socket.settimeout(5)
             lines += map(_columns("address", "status", "reason"), connection.call("list", parked=True)["recipients"])
             lines += map(_columns("message_id", "from", "to", "state", "reason"), connection.call("log")["messages"])
