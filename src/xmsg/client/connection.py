@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import _socket
     from typing import Any
 
+READ_SIZE = 1 << 16  # for a larger buffer, malloc maps and unmaps memory on every read
 _BACKLOG_TIMEOUT = 10.0
 
 
@@ -66,7 +67,7 @@ class Connection:
 
     def fill(self) -> None:
         """Read once. For callers that `select` on this connection, and then drain `buffered_line`."""
-        if not (data := self.socket.recv(1 << 18)):
+        if not (data := self.socket.recv(READ_SIZE)):
             raise ConnectionResetError("the daemon hung up")
         self._buffer += data
 

@@ -14,7 +14,7 @@ import time
 from contextlib import suppress
 
 from xmsg import paths
-from xmsg.client.connection import Connection
+from xmsg.client.connection import READ_SIZE, Connection
 from xmsg.client.context import surroundings
 from xmsg.client.errors import NoDaemon, Refused, in_doubt, no_daemon, refused
 
@@ -62,7 +62,7 @@ class Relay:
         while True:
             ready = select.select([0, self._daemon.fileno()] if self._daemon else [0], [], [], self._timeout())[0]
             if 0 in ready:
-                if not (data := os.read(0, 1 << 18)):
+                if not (data := os.read(0, READ_SIZE)):
                     return
                 self._read_harness(data)
             elif ready:

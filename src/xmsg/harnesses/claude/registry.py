@@ -1,7 +1,7 @@
 """Claude Code's session registry: a file `<pid>.json` for each process."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -89,6 +89,11 @@ class Registry:
         for file in self._contents.keys() - found:
             self._forget(file)
         return found
+
+    def files_of(self, pids: Iterable[int], folders: Sequence[Path]) -> list[str]:
+        """Those that are there now, or were when last read."""
+        files = (f"{folder}/{pid}.json" for pid in pids for folder in folders)
+        return [file for file in files if file in self._contents or os.access(file, os.F_OK)]
 
     def read(self, file: str) -> bool:
         """Bring `entries` up to date for one file. False if it was caught half written, and is worth reading again."""

@@ -65,7 +65,8 @@ class Windows:
     async def look(self, pids: Iterable[int] | None = None) -> None:
         """Bring these processes up to date, or all. It is cheap when nothing has changed."""
         self._follow_settings()
-        files = None if pids is None else [f"{folder}/{pid}.json" for pid in pids for folder in self._folders]
+        if (files := None if pids is None else self._registry.files_of(pids, self._folders)) == []:
+            return
         if not self._update(files):
             await asyncio.sleep(_REWRITE_TIME)
             self._update(files)
