@@ -97,7 +97,7 @@ class Attention:
         """A call that waits for this outcome marks it read within `_GATHER`, so before anyone is told."""
         if before and message.sender == USER and _is_worth_telling(message) and not _is_worth_telling(before):
             self._context.store.history.set_unread(message.id)
-        if any(map(self._concerns_the_person, filter(None, (message, before)))):
+        if self._concerns_the_person(message) or (before and self._concerns_the_person(before)):
             self.look_again()
 
     def session_changed(self, conversation: str) -> None:

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from xmsg.bus.context import Context
@@ -173,7 +172,7 @@ class Ledger:
 
     def _save(self, before: Message, **changes: Any) -> Message:
         settings, now = self._context.settings, self._context.clock.now()
-        after = replace(before, updated_at=now, **changes)
+        after = before.changed(updated_at=now, **changes)
         if before.outcome:
             after.outcome, after.reason = before.outcome, before.reason
         elif after.state in FINAL and after.is_request:

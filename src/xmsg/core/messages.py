@@ -12,8 +12,9 @@ Any open message may also fail, expire or be cancelled, and proof of arrival cou
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import StrEnum
+from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -112,7 +113,7 @@ class Offer(NamedTuple):
     lead: str = ""  # the first message of the same turn, whose fate it shares
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True)
 class Message:
     """The record of a message. Its words are kept apart, because they are erased sooner."""
 
@@ -142,6 +143,13 @@ class Message:
     joins: str = ""  # the same sender's request whose turn this one entered, and whose outcome it shares
     stalled: str = ""  # what has kept its receiver from this request for `blocked_after`
 
+    def changed(self, **changes: Any) -> "Message":
+        """A copy. Each message changes several times, and `dataclasses.replace` takes five times as long."""
+        copy = Message(*_values(self))
+        for name, value in changes.items():
+            setattr(copy, name, value)
+        return copy
+
     @property
     def is_open(self) -> bool:
         return self.state in OPEN
@@ -163,3 +171,6 @@ class Message:
     def is_waiting(self) -> bool:
         """Still in xmsg's hands alone."""
         return self.offer is None and self.state in OPEN
+
+
+_values = attrgetter(*(field.name for field in fields(Message)))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from xmsg.core.addresses import Address
 from xmsg.store.database import Database
+from xmsg.store.messages import OPEN
 
 # Up the replies to the first message, across to all between the same two in its chain, and down to what followed.
 _THREAD = """seq IN (
@@ -46,8 +47,7 @@ class History:
         return [found for (found,) in self._db.rows(sql, *(value for test in tests for value in test[1:]), limit)]
 
     def held(self) -> list[str]:
-        sql = """SELECT id FROM messages INDEXED BY messages_open
-                 WHERE state IN ('queued', 'held', 'offered') AND +state = 'held' ORDER BY queue, seq"""
+        sql = f"SELECT id FROM messages INDEXED BY messages_open WHERE {OPEN} AND +state = 'held' ORDER BY queue, seq"
         return [found for (found,) in self._db.rows(sql)]
 
     def unread_outcomes(self, limit: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from operator import attrgetter
 
 from xmsg.core.addresses import Address, Kind, Party, parse
 from xmsg.core.messages import Message, Offer, Process, Purpose, State, Turn, Via
@@ -13,18 +14,19 @@ _FIXED = (
     "id, purpose, sender, sender_kind, sender_harness, sender_title, fingerprint, sent_at, about, audience,"
     " chain, epoch, pass, asks, urgent"
 )
-_CHANGING = (
-    "recipient, recipient_kind, recipient_harness, recipient_title, as_user, state, reason, confirmed, attempts, turn,"
-    " parked_elsewhere, outcome, joins, stalled, updated_at, expires_at,"
-    " offer_via, offer_holder, offer_adapter, offer_pid, offer_start, offer_mark, offer_call, offer_urgent, offer_lead"
+_RECIPIENT = ("recipient", "recipient_kind", "recipient_harness", "recipient_title")
+_PROGRESS = (  # each is also the name of a field
+    *("as_user", "state", "reason", "confirmed", "attempts", "turn", "parked_elsewhere"),
+    *("outcome", "joins", "stalled", "updated_at", "expires_at"),
 )
-_SELECT = f"SELECT seq, {_FIXED}, {_CHANGING} FROM messages"
-_INSERT = f"INSERT INTO messages (queue, idempotency_key, {_FIXED}, {_CHANGING}) VALUES ({', '.join('?' * 42)})"
-_COLUMNS = ("queue", *_CHANGING.split(", "))
+_OFFER = [f"offer_{one}" for one in ("via", "holder", "adapter", "pid", "start", "mark", "call", "urgent", "lead")]
+_COLUMNS = ", ".join((_FIXED, *_RECIPIENT, *_PROGRESS))
+_SELECT = f"SELECT seq, {_COLUMNS}, {', '.join(_OFFER)} FROM messages"
+_INSERT = f"INSERT INTO messages (queue, idempotency_key, {_COLUMNS}) VALUES ({', '.join('?' * 33)})"
 _MOST_RECENT = 1024
 
 # Spelt exactly as in the partial indexes, or SQLite will not use them.
-_OPEN = "state IN ('queued', 'held', 'offered')"
+OPEN = "(state IN ('queued', 'held') OR state = 'offered')"
 _FOLLOWED = "(turn = 'running' OR (offer_via IS NOT NULL AND state IN ('held', 'offered')))"
 _PENDING = "outcome IS NULL AND (purpose = 'request' OR asks)"
 
@@ -35,8 +37,9 @@ class Messages:
         self._recent: dict[str, Message] = database.new_cache()  # each is read often on its way, and never mutated
 
     def add(self, message: Message, text: str, *, erasable: bool, key: str = "") -> None:
-        queue = message.recipient.address.queue
-        message.seq = self._db.write(_INSERT, queue, key or None, *_fixed(message), *_changing(message)).lastrowid or 0
+        """It has no offer yet."""
+        row = *_fixed(message), *_party(message.recipient), *_progress(message)
+        message.seq = self._db.write(_INSERT, message.recipient.address.queue, key or None, *row).lastrowid or 0
         self.put_text(message, text, erasable=erasable)
         self._keep(message)
 
@@ -49,8 +52,13 @@ class Messages:
 
     def save(self, after: Message, before: Message) -> None:
         """Sets only the columns that differ, since SQLite rewrites every index on a column that is set."""
-        old, new = ((one.recipient.address.queue, *_changing(one)) for one in (before, after))
-        if changed := {column: value for column, was, value in zip(_COLUMNS, old, new, strict=True) if value != was}:
+        progress = zip(_PROGRESS, _progress(before), _progress(after), strict=True)
+        changed = {column: value for column, was, value in progress if value != was}
+        if after.recipient != before.recipient:
+            changed.update(zip(_RECIPIENT, _party(after.recipient), strict=True), queue=after.recipient.address.queue)
+        if after.offer != before.offer:
+            changed.update(zip(_OFFER, _offer_row(after.offer), strict=True))
+        if changed:
             self._db.write(
                 f"UPDATE messages SET {' = ?, '.join(changed)} = ? WHERE seq = ?", *changed.values(), after.seq
             )
@@ -79,7 +87,7 @@ class Messages:
 
     def open_in(self, queue: str) -> Iterator[Message]:
         """Oldest first, and lazily: see `Database.rows`."""
-        return self._find(f"queue = ? AND {_OPEN} ORDER BY seq", queue)
+        return self._find(f"queue = ? AND {OPEN} ORDER BY seq", queue)
 
     def urgent_in(self, queue: str) -> Iterator[Message]:
         return self._find("queue = ? AND urgent AND state = 'queued' ORDER BY seq", queue)
@@ -91,7 +99,7 @@ class Messages:
     def pending_in(self, queue: str, *, only_stalled: bool = False) -> list[Message]:
         """The requests that wait for this conversation, or whose turn runs in it."""
         ours = f"queue = ?1 AND {_PENDING}" + " AND stalled != ''" * only_stalled
-        places = " UNION ".join(f"SELECT seq FROM messages WHERE {ours} AND {one}" for one in (_OPEN, _FOLLOWED))
+        places = " UNION ".join(f"SELECT seq FROM messages WHERE {ours} AND {one}" for one in (OPEN, _FOLLOWED))
         return list(self._find(f"seq IN ({places}) ORDER BY seq", queue))
 
     def is_first_stalled(self, request: Message) -> bool:
@@ -101,13 +109,13 @@ class Messages:
         return not self._db.row(sql, *ends, request.stalled, request.seq)
 
     def open_from(self, sender: Address, queue: str) -> Iterator[Message]:
-        return self._find(f"queue = ? AND {_OPEN} AND +sender = ? ORDER BY seq", queue, str(sender))
+        return self._find(f"queue = ? AND {OPEN} AND +sender = ? ORDER BY seq", queue, str(sender))
 
     def count_open(self, queue: str) -> int:
-        return int(self._db.value(f"SELECT count(*) FROM messages WHERE queue = ? AND {_OPEN}", queue))
+        return int(self._db.value(f"SELECT count(*) FROM messages WHERE queue = ? AND {OPEN}", queue))
 
     def waiting_by_recipient(self, queue: str) -> dict[Address, int]:
-        sql = f"SELECT recipient, count(*) FROM messages WHERE queue = ? AND {_OPEN} AND offer_via IS NULL GROUP BY 1"
+        sql = f"SELECT recipient, count(*) FROM messages WHERE queue = ? AND {OPEN} AND offer_via IS NULL GROUP BY 1"
         return {parse(recipient): count for recipient, count in self._db.rows(sql, queue)}
 
     def followed(self, queue: str) -> list[Message]:
@@ -115,7 +123,7 @@ class Messages:
         return list(self._find(f"queue = ? AND {_FOLLOWED} ORDER BY seq", queue))
 
     def active_queues(self) -> set[str]:
-        sql = f"SELECT queue FROM messages WHERE {_OPEN} UNION SELECT queue FROM messages WHERE {_FOLLOWED}"
+        sql = f"SELECT queue FROM messages WHERE {OPEN} UNION SELECT queue FROM messages WHERE {_FOLLOWED}"
         return {queue for (queue,) in self._db.rows(sql)}
 
     def replies(self, message: Message) -> list[Message]:
@@ -131,11 +139,11 @@ class Messages:
 
     def overdue(self, now: float) -> list[Message]:
         """Open messages past their time."""
-        return list(self._find(f"{_OPEN} AND +expires_at <= ? ORDER BY queue, seq", now))
+        return list(self._find(f"{OPEN} AND +expires_at <= ? ORDER BY queue, seq", now))
 
     def outdated(self, now: float, limit: int) -> list[Message]:
         """Records past their time."""
-        return list(self._find(f"expires_at <= ? AND NOT {_OPEN} ORDER BY expires_at LIMIT ?", now, limit))
+        return list(self._find(f"expires_at <= ? AND NOT {OPEN} ORDER BY expires_at LIMIT ?", now, limit))
 
     def _keep(self, message: Message) -> None:
         if len(self._recent) >= _MOST_RECENT:
@@ -158,13 +166,14 @@ def _fixed(m: Message) -> Row:
     return m.id, m.purpose, *_party(m.sender), *what, *chain, m.asks, m.is_urgent
 
 
-def _changing(m: Message) -> Row:
-    offer: Row = (None,) * 9
-    if o := m.offer:
-        process, mark = o.process or (None, None), json.dumps(dict(o.mark)) if o.mark else "{}"
-        offer = o.via, str(o.holder), o.adapter, *process, mark, o.call, o.is_urgent, o.lead
-    progress = m.as_user, m.state, m.reason, m.confirmed, m.attempts, m.turn, m.parked_elsewhere
-    return *_party(m.recipient), *progress, m.outcome, m.joins, m.stalled, m.updated_at, m.expires_at, *offer
+_progress = attrgetter(*_PROGRESS)
+
+
+def _offer_row(o: Offer | None) -> Row:
+    if not o:
+        return (None,) * len(_OFFER)
+    process, mark = o.process or (None, None), json.dumps(dict(o.mark)) if o.mark else "{}"
+    return o.via, str(o.holder), o.adapter, *process, mark, o.call, o.is_urgent, o.lead
 
 
 def _offer(row: Row) -> Offer | None:

@@ -8,6 +8,7 @@ from xmsg.core.addresses import Address, Kind, Party, parse
 from xmsg.core.messages import Process
 from xmsg.core.targets import SHORTEST_PREFIX, fold
 from xmsg.store.database import Database, Row
+from xmsg.store.messages import OPEN
 
 _SELECT = "SELECT name, kind, harness, title, cwd, seen_at, highest_fork, cleared, alias FROM names"
 
@@ -81,7 +82,7 @@ class Names:
         return [_known(row) for row in self._db.rows(f"{_SELECT} WHERE kind = ? ORDER BY seen_at DESC", kind)]
 
     def parked_with_mail(self, harness: str) -> list[str]:
-        sql = """SELECT name FROM (SELECT DISTINCT queue FROM messages WHERE state IN ('queued', 'held', 'offered'))
+        sql = f"""SELECT name FROM (SELECT DISTINCT queue FROM messages WHERE {OPEN})
                  CROSS JOIN names ON name = queue
                  WHERE harness = ? AND queue NOT IN (SELECT conversation FROM instance_claims)"""
         return [name for (name,) in self._db.rows(sql, harness)]

@@ -30,3 +30,7 @@ CREATE TABLE limits (
     failures INTEGER NOT NULL,
     reason TEXT NOT NULL
 ) WITHOUT ROWID;
+
+-- For an IN of three or more, SQLite builds a temporary table on every write.
+DROP INDEX messages_open;
+CREATE INDEX messages_open ON messages (queue, seq) WHERE (state IN ('queued', 'held') OR state = 'offered');
