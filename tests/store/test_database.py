@@ -10,7 +10,7 @@ import pytest
 from xmsg.core.addresses import USER, Address
 from xmsg.core.errors import StorageError
 from xmsg.core.messages import Message, Purpose
-from xmsg.store import Store, schema
+from xmsg.store import Store, database, schema
 from xmsg.store.database import Database
 
 NEXT_VERSION = max(schema.steps()) + 1
@@ -90,6 +90,30 @@ def test_erased_words_leave_no_copy_however_the_table_is_rebalanced(run, file):
 
     kept = run(test)
     assert {int(found) for found in re.findall(rb"<(\d{6})>", file.read_bytes())} == kept
+
+
+def test_a_wal_in_use_is_emptied_only_of_erased_words_and_an_idle_one_always(run, file, monkeypatch):
+    wal = file.with_name("xmsg.db-wal")
+    monkeypatch.setattr(database, "_SCRUB_AFTER", 1000)
+
+    async def test(store):
+        async def size_after_scrub():
+            await store.batch.stored()
+            store.database._scrub_until_done()
+            return wal.stat().st_size
+
+        store.messages.add(secret := message(1), "a secret", erasable=True)
+        assert await size_after_scrub()
+        assert b"a secret" in file.read_bytes()  # so the WAL is not its only place
+        store.messages.erase(secret)
+        assert not await size_after_scrub()
+        assert b"a secret" not in file.read_bytes()
+        store.set_fact("a", "1")
+        assert await size_after_scrub()
+        monkeypatch.setattr(database, "_SCRUB_AFTER", 0)
+        assert not await size_after_scrub()
+
+    run(test)
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,7 @@ class Database:
             raise StorageError(detail, "Install xmsg with a newer Python, such as one from `uv python install`.")
         self.file = file
         self.rollbacks = 0
+        self.must_empty_wal = False  # it holds erased words, or takes room on a full disk
         self._caches: list[dict[str, Any]] = []
         self._committed_at = -_BUSY_WITHIN
         self.on_vanish: Callable[[], None] = lambda: None
@@ -184,7 +185,8 @@ class Database:
         if (batch := self.batch) is not self._settled:
             self.batch = self._settled
             batch.end(failure)
-        self._scrub_soon()  # on a full disk, emptying the WAL may make room
+        self.must_empty_wal = True
+        self._scrub_soon()
         return failure
 
     def _scrub_soon(self) -> None:
@@ -195,12 +197,17 @@ class Database:
     def _scrub_until_done(self) -> None:
         self._scrubbing = None
         self._commit()
-        if not self._scrub():
-            self._scrub_soon()
+        is_in_use = asyncio.get_running_loop().time() - self._committed_at < _SCRUB_AFTER / 2
+        if is_in_use and not self.must_empty_wal:
+            self._scrub("RESTART")  # which keeps its size, since a file that grows is slower to sync
+        elif self._scrub():
+            self.must_empty_wal = False
+            return
+        self._scrub_soon()
 
-    def _scrub(self) -> bool:
+    def _scrub(self, mode: str = "TRUNCATE") -> bool:
         with suppress(sqlite3.Error):
-            ((busy, _, _),) = self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            ((busy, _, _),) = self._connection.execute(f"PRAGMA wal_checkpoint({mode})")
             return not busy
         return False
 

@@ -66,6 +66,7 @@ class Messages:
 
     def erase(self, message: Message) -> None:
         self._db.write("DELETE FROM texts WHERE seq = ?", message.seq)
+        self._db.must_empty_wal = True
 
     def drop(self, message: Message) -> None:
         self._recent.pop(message.id, None)
