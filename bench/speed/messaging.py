@@ -13,7 +13,7 @@ from bench.speed.kit import TEXT, Row, machine, medians, ms
 from tests.rig.node import Connection
 from tests.rig.world import wait
 
-SENDERS, SECONDS = 8, 8
+SENDERS, SECONDS, ROUNDS = 8, 2, 7
 SETTLE = 0.02  # for a receiver to be waiting again
 
 
@@ -151,16 +151,17 @@ class Drain(threading.Thread):
             self.count += data.count(b"\n")
 
 
-def socket_rate(path, receiver, **fields):
+def socket_rate(path, receiver):
+    """An action that measures it."""
     senders = {Connection(path): f"sender{number}" for number in range(SENDERS)}
 
     def begin(sender):
-        sender.write({"action": "send", "to": "bobo", "text": TEXT, "from": senders[sender], **fields})
+        sender.write({"action": "send", "to": "bobo", "text": TEXT, "from": senders[sender]})
 
     def finish(sender):
         assert sender.read()["status"] == "ok"
 
-    return delivered(receiver, lambda: rate(senders, begin, finish, lambda sender: sender.socket))
+    return lambda: delivered(receiver, lambda: rate(senders, begin, finish, lambda sender: sender.socket))
 
 
 def delivered(receiver, run):
@@ -173,10 +174,11 @@ def delivered(receiver, run):
 
 
 def hcom_rate(world):
+    """An action that measures it."""
     names = [f"send{letter}" for letter in "abcdefgh"[:SENDERS]]
     for name in (*names, "bobo"):
         world.run("hcom", "start", "--as", name)
-    listener = world.spawn("sh", "-c", "while hcom listen --name bobo --json 10; do :; done", log=Path(os.devnull))
+    world.spawn("sh", "-c", "while hcom listen --name bobo --json 10; do :; done", log=Path(os.devnull))
     running = {}
 
     def begin(name):
@@ -185,9 +187,7 @@ def hcom_rate(world):
     def finish(name):
         assert b"delivered_to" in running[name].communicate()[0]
 
-    per_second, _ = rate(names, begin, finish, lambda name: running[name].stdout)
-    listener.kill()
-    return per_second
+    return lambda: rate(names, begin, finish, lambda name: running[name].stdout)[0]
 
 
 def throughput():
@@ -198,12 +198,14 @@ def throughput():
         def begin(agent):
             agent.begin("send", to="bobo", text=TEXT)
 
-        over_mcp = delivered(receiver, lambda: rate(agents, begin, Agent.read, lambda agent: agent.process.stdout))
-        over_socket = socket_rate(node.socket, receiver)
+        def mcp_rate():
+            return delivered(receiver, lambda: rate(agents, begin, Agent.read, lambda agent: agent.process.stdout))
+
         path, listener = start_floor(node.world)
         listener.socket.setblocking(True)
-        floor = socket_rate(path, Drain(listener.socket.fileno()))
-        hcom = hcom_rate(node.world)
+        floor_rate = socket_rate(path, Drain(listener.socket.fileno()))
+        rates = [mcp_rate, socket_rate(node.socket, receiver), floor_rate, hcom_rate(node.world)]
+        over_mcp, over_socket, floor, hcom = medians(rates, ROUNDS)
     what = f"Messages a second, {SENDERS} senders"
     yield Row(
         f"{what} over MCP, against hcom", f"xmsg {over_mcp:.0f}, hcom {hcom:.0f}", over_mcp / hcom, "×", at_least=5

@@ -52,6 +52,9 @@ class Kind(StrEnum):
     USER = "user"
 
 
+_IN_SESSION = frozenset({Kind.SESSION, Kind.SUBAGENT})
+
+
 class Status(StrEnum):
     IDLE = "idle"
     BUSY = "busy"
@@ -70,7 +73,7 @@ class Party(NamedTuple):
 
     @property
     def in_session(self) -> bool:
-        return self.kind in (Kind.SESSION, Kind.SUBAGENT)
+        return self.kind in _IN_SESSION
 
     @property
     def is_agent(self) -> bool:

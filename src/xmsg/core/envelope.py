@@ -24,7 +24,7 @@ class Reader(NamedTuple):
 
 
 def utc(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
 
 
 def disarm(text: str, harness: Harness, reserved_tags: tuple[str, ...]) -> str:
