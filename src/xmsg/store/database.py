@@ -68,7 +68,6 @@ class Database:
             raise StorageError(detail, "Install xmsg with a newer Python, such as one from `uv python install`.")
         self.file = file
         self.rollbacks = 0
-        self.must_empty_wal = False  # it holds erased words, or takes room on a full disk
         self._caches: list[dict[str, Any]] = []
         self._committed_at = -_BUSY_WITHIN
         self.on_vanish: Callable[[], None] = lambda: None
@@ -88,7 +87,7 @@ class Database:
         except (sqlite3.Error, schema.WrongFormat) as error:
             self._connection.close()
             raise self._failure(error) from error
-        self._scrub()  # a killed daemon may have left erased words in the WAL
+        self.must_empty_wal = not self._scrub()  # it may hold erased words, as a killed daemon's does
         self._identities = {one: os.stat(one) for one in (f"{file}", f"{file}-wal") if os.path.exists(one)}
 
     def new_cache(self) -> dict[str, Any]:
@@ -185,7 +184,7 @@ class Database:
         if (batch := self.batch) is not self._settled:
             self.batch = self._settled
             batch.end(failure)
-        self.must_empty_wal = True
+        self.must_empty_wal = True  # on a full disk, that may make room
         self._scrub_soon()
         return failure
 
