@@ -118,7 +118,10 @@ def test_a_daemon_that_cannot_load_the_sdk_says_so(world, cold_node):
     cold_node.start()
     (source / "xmsg/api/sdk.py").unlink()
     relay = McpClient(["xmsg", "mcp"], env=world.env)
-    assert "xmsg shutdown" in relay.request("initialize")["error"]["message"]
+    relay.initialize()
+    with refused("unavailable") as caught:
+        relay.call("list")
+    assert "xmsg shutdown" in caught.value.remedy
     assert relay.close() == 0
 
 
