@@ -36,6 +36,7 @@ _LATE = 60  # seconds after which a message says when it was sent
 class _Task:
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # an offer and its withdrawal must not overlap
+    refreshed_at: float = -_SOONEST
 
 
 @dataclass(slots=True)
@@ -120,9 +121,14 @@ class Dispatcher:
         """Do what can be done for a queue now. True if there is something to come back for."""
         if not self._sessions.forks(queue):
             await self._forward(queue)
-        if not (self._context.store.messages.followed(queue) or any(map(self._next_for, self._sessions.forks(queue)))):
+        has_next = any(map(self._next_for, self._sessions.forks(queue)))
+        if not (has_next or self._context.store.messages.followed(queue)):
             return False
-        fresh = [session for session in self._sessions.forks(queue) if await self._adapters.refresh(session)]
+        task, now, fresh = self._tasks[queue], asyncio.get_running_loop().time(), []
+        # A turn begins with a burst of changes, and to ask the harness after each would slow it. An offer always asks.
+        if has_next or now - task.refreshed_at >= _SOONEST:
+            task.refreshed_at = now
+            fresh = [session for session in self._sessions.forks(queue) if await self._adapters.refresh(session)]
         for message in self._context.store.messages.followed(queue):
             await self._confirmer.check(message)
         for session in fresh:

@@ -8,7 +8,7 @@ from xmsg.core.addresses import Kind
 from xmsg.store.names import Known, Names
 from xmsg.system.git import checkout
 
-_SUGGESTED_FROM = 200  # the most recent
+_SUGGESTED_FROM = 50  # the most recent
 
 
 class Parked:
