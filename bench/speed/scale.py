@@ -66,7 +66,7 @@ def call(connection, action, **fields):
 def history():
     sizes = (0, 100_000, 1_000_000)
     with ExitStack() as stack:
-        calls = {"Send": [], "List": [], "Hook": []}
+        calls = {"List": [], "Hook": [], "Send": []}  # the sends last, or `list` would show them as unread
         for size in sizes:
             node = stack.enter_context(machine())
             seed(node, size)

@@ -9,6 +9,7 @@ from unittest import mock
 import pytest
 
 import xmsg
+from tests.reliability.model.harness import ToyAdapter
 from tests.reliability.model.world import SCRIPT, SWEEP, USER, Actor, World
 from tests.rig.node import message_id, only
 from xmsg.bus.attention import Attention
@@ -97,6 +98,18 @@ def test_a_delivery_does_no_work_for_the_other_sessions():
             crowd.machine.dispose()
 
     assert work(300) < 1.1 * work(3)
+
+
+def test_a_burst_of_changes_in_a_turn_does_not_ask_the_harness_after_each(crowd):
+    asking = crowd.ask(Actor(SCRIPT), "send", to="a", wait=20)
+    with mock.patch.object(ToyAdapter, "refresh", autospec=True) as refresh:
+        for _ in range(20):
+            crowd.machine.do(crowd.toy.host.changed, "a")
+            crowd.machine.advance(0.002)
+    assert refresh.call_count == 1
+    crowd.happen(crowd.toy.end_turn, crowd.window, "answer")
+    crowd.machine.advance(0.05)
+    assert only(asking.result["replies"])["source"] == "transcript"
 
 
 def test_a_reply_ends_its_own_wait_and_does_no_work_for_the_others(crowd):
