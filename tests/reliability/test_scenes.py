@@ -94,6 +94,22 @@ def test_a_message_that_a_waiting_call_takes_while_it_is_withdrawn_is_not_cancel
     assert (scene.judge.states[message], waiting.result["ended"]) in [("delivered", "mail"), ("cancelled", "timeout")]
 
 
+def test_a_turn_that_starts_late_is_not_taken_for_ended_while_its_status_lags(scene, monkeypatch):
+    scene.window.fate = "linger"
+    asking = scene.call(Actor(SCRIPT), "send", to="a", wait=20)
+    scene.wait(3)
+    with monkeypatch.context() as lagging:
+        lagging.setattr(scene.toy, "report", lambda: None)
+        scene.happen(scene.toy.take_next, scene.window)
+        scene.machine.do(scene.toy.host.changed, "a")
+        scene.wait(0.5)
+    scene.wait(3)
+    assert asking.result is None
+    scene.happen(scene.toy.end_turn, scene.window, "answer")
+    scene.wait(0.1)
+    assert only(asking.result["replies"])["source"] == "transcript"
+
+
 def test_later_mail_waits_behind_a_tool_result_that_was_lost(scene):
     scene.happen(scene.toy.prompt, scene.window)
     first = scene.send()

@@ -84,7 +84,10 @@ class Confirmer:
             if not message.is_open and over_for >= _UNREADABLE_FOR:
                 self._arrived(message, Trace(confirmed=False), is_over=True)
             return
-        if trace.seen or not message.is_open:
+        if trace.seen and message.is_open and offer.via is Via.TURN and _lives(offer):
+            self._track(message).over_since = None  # it was idle before this turn began, and its status may lag
+            self._arrived(message, trace, is_over=False)
+        elif trace.seen or not message.is_open:
             self._arrived(message, trace, is_over=over_for >= GRACE)
         elif offer.via is Via.TOOL:
             if over_for >= GRACE:
