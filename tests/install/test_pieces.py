@@ -33,8 +33,10 @@ def test_claude_code_gets_the_server_rules_hooks_and_skill(home):
     settings = load(home / SETTINGS)
     assert settings["permissions"] == {"allow": [prefix + tool for prefix in PREFIXES for tool in (*TOOLS, "close")]}
     assert settings["hooks"].keys() == {"SubagentStart", "PostToolUse", "PreToolUse", "SubagentStop"}
-    for (group,) in settings["hooks"].values():
-        assert ["/opt/tools/bin/xmsg register claude --hook" in hook["command"] for hook in group["hooks"]] == [True]
+    plain = "/opt/tools/bin/xmsg register claude --hook"
+    filtered = f'call=$(cat); case $call in *agent_id*|*as_agent*) printf %s "$call" | {plain}; esac'
+    for event, (group,) in settings["hooks"].items():
+        assert [hook["command"] for hook in group["hooks"]] == [filtered if event == "PreToolUse" else plain]
     matcher = settings["hooks"]["PreToolUse"][0]["matcher"]
     assert all(re.search(matcher, rule) for rule in settings["permissions"]["allow"])
     assert re.search(matcher, "mcp__xmsg__start")  # it is not approved, but a subagent's call must be told apart
