@@ -21,7 +21,7 @@ from xmsg.api.calls import Call, Calls
 from xmsg.api.connection import to_json
 from xmsg.api.operations import perform
 from xmsg.bus.bus import McpConnection
-from xmsg.bus.ports import Evidence, Observer
+from xmsg.bus.ports import Observer
 from xmsg.client import tools
 from xmsg.client.relay import KEY_FIELD
 from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
@@ -134,11 +134,10 @@ class _Session(Observer):
                 self._calls.written(call)
 
     def _call(self, meta: Json, as_agent: str) -> Call:
-        known = self._opening.evidence
         return Call(
             bus=self._bus,
             connection=self._connection,
-            evidence=Evidence(ancestry=known.ancestry, env=known.env, cwd=known.cwd, meta=meta, as_agent=as_agent),
+            evidence=replace(self._opening.evidence, meta=meta, as_agent=as_agent),
             name=self._opening.name,
             over_mcp=True,
             via=Via.TOOL,

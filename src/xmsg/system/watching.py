@@ -124,9 +124,11 @@ class Watcher:
         return watch in self._watches.get(watch.on_change, ())
 
     def _changed(self, watch: _Watch, file: Path | None) -> None:
-        if self._is_wanted(watch) and file and watch.on_entry:
+        if not self._is_wanted(watch):
+            return
+        if file and watch.on_entry:
             _guarded(watch.on_entry, file)
-        elif self._is_wanted(watch) and watch.on_change not in self._due:
+        elif watch.on_change not in self._due:
             self._due.add(watch.on_change)
             asyncio.get_running_loop().call_later(_GATHER, self._call, watch.on_change)
 

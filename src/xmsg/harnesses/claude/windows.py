@@ -65,7 +65,8 @@ class Windows:
     async def look(self, pids: Iterable[int] | None = None) -> None:
         """Bring these processes up to date, or all. It is cheap when nothing has changed."""
         self._follow_settings()
-        if (files := None if pids is None else self._registry.files_of(pids, self._folders)) == []:
+        files = None if pids is None else self._registry.files_of(pids, self._folders)
+        if files == []:  # none of them is Claude Code
             return
         if not self._update(files):
             await asyncio.sleep(_REWRITE_TIME)
