@@ -161,6 +161,22 @@ def test_calls_are_traced_to_the_session_and_never_to_the_person(node, plugin):
     assert node.call("whoami")["address"] == "user@here"
 
 
+@pytest.mark.mcp
+def test_a_relay_that_was_a_mailbox_is_a_sessions_once_its_process_has_one(node, plugin):
+    relay = plugin.connect()
+    relay.call("mcp", from_="editor")
+
+    def caller(session=None):
+        params = {"name": "list", "_meta": {"xmsg/session": session} if session else {}}
+        relay.write({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+        return relay.read()["result"]["structuredContent"]["you"]
+
+    assert [caller(), caller()] == ["editor@here"] * 2
+    plugin.attach(IDLE, {"id": "kea", "status": "busy"})
+    node.wait_status("kea")
+    assert [caller("kea"), caller("polly"), caller()] == ["kea@here", "polly@here", None]
+
+
 def test_a_call_that_comes_before_its_plugin_is_not_the_persons(node, plugin):
     early = plugin.connect()
     early.write({"action": "whoami", "meta": {"xmsg/session": "polly"}})

@@ -24,9 +24,12 @@ class Call:
     via: Via = Via.WRITE
     key: str = ""
     lease: Lease | None = None
+    adapter: str | None = None  # its caller's, once that is known: see `Evidence`
 
     async def caller(self) -> Caller:
-        return self.acting_as(await self.bus.identify(self.evidence, name=self.name, over_mcp=self.over_mcp))
+        caller = await self.bus.identify(self.evidence, name=self.name, over_mcp=self.over_mcp)
+        self.adapter = caller.session.adapter.name if caller.session else ""
+        return self.acting_as(caller)
 
     def acting_as(self, caller: Caller) -> Caller:
         """A mailbox does not expire while a connection uses it."""

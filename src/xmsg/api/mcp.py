@@ -64,6 +64,7 @@ class _Session(Observer):
     def __init__(self, opening: Call, calls: Calls, mcp: McpConnection, reply_only: bool) -> None:
         self._opening, self._bus, self._connection = opening, opening.bus, opening.connection
         self._calls, self._mcp, self._reply_only = calls, mcp, reply_only
+        self._adapter: str | None = None
         self._switched = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
         self._running: dict[str | int, asyncio.Task[None]] = {}  # the tool calls, by their request's id
@@ -127,6 +128,7 @@ class _Session(Observer):
         else:
             call = self._call(meta, as_agent=str(fields.pop("as_agent", None) or ""))
             answer = f'"result":{await self._result(call, name, fields)}'
+            self._adapter = call.adapter
         self._running.pop(request_id, None)
         with suppress(ConnectionError):  # the other calls end by themselves
             await self._connection.write(f'{{"jsonrpc":"2.0","id":{to_json(request_id)},{answer}}}\n')
@@ -137,7 +139,7 @@ class _Session(Observer):
         return Call(
             bus=self._bus,
             connection=self._connection,
-            evidence=replace(self._opening.evidence, meta=meta, as_agent=as_agent),
+            evidence=self._opening.evidence._replace(meta=meta, as_agent=as_agent, adapter=self._adapter),
             name=self._opening.name,
             over_mcp=True,
             via=Via.TOOL,

@@ -9,7 +9,6 @@ two steps, so `follow` and `withdraw` must work from the stored `Offer` alone.
 """
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from types import MappingProxyType
@@ -26,15 +25,15 @@ from xmsg.settings import Settings
 from xmsg.system.launch import Launcher
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Evidence:
+class Evidence(NamedTuple):
     """All that is known of where one call comes from."""
 
     ancestry: tuple[Process, ...]  # the process on the other end of the socket, its parent, and so on
-    env: Mapping[str, str] = field(default_factory=dict)  # its PATH and session variables (see client/context.py)
-    meta: Mapping[str, object] = field(default_factory=dict)  # an MCP call's `_meta`, or a frame's `meta`
+    env: Mapping[str, str] = MappingProxyType({})  # its PATH and session variables (see client/context.py)
+    meta: Mapping[str, object] = MappingProxyType({})  # an MCP call's `_meta`, or a frame's `meta`
     as_agent: str = ""
     cwd: str = ""
+    adapter: str | None = None  # the one that had the last caller through this relay; empty if that was a mailbox
 
     def nearest(self, processes: Container[Process]) -> Process | None:
         """The first of these in the ancestry."""

@@ -292,12 +292,16 @@ class Adapters:
 
         The nearest ancestor that is a harness decides: a `codex exec` run by Claude Code is Codex. Its adapter says
         which of its sessions calls. With no such ancestor, the stamps and variables must point to one harness alone.
+        A relay serves one harness, so once that is known the other adapters are not asked.
         """
-        named = {name: await self._identify(adapter, evidence) for name, adapter in self.by_name.items()}
+        asked = [one for name, one in self.by_name.items() if evidence.adapter in (None, name)]
+        named = {adapter.name: await self._identify(adapter, evidence) for adapter in asked}
         if not (nearest := self._nearest_harness(evidence.ancestry)):
             found = list(filter(None, named.values()))
             return UNCLEAR if len(found) > 1 else next(iter(found), None)
         process, owner = nearest
+        if evidence.adapter not in (None, owner):  # its process has become a session since, as by `xmsg register`
+            return await self.identify(evidence._replace(adapter=None))
         if identity := named.get(owner):
             return identity if identity.info and identity.info.process == process else UNCLEAR
         held = [session.info for session in self._sessions.in_process(process)]
