@@ -62,6 +62,7 @@ class Relay:
         while True:
             ready = select.select([0, self._daemon.fileno()] if self._daemon else [0], [], [], self._timeout())[0]
             if 0 in ready:
+                self._send(b"\n")  # the daemon skips an empty line, and so wakes while the real one is read here
                 if not (data := os.read(0, READ_SIZE)):
                     return
                 self._read_harness(data)
@@ -144,12 +145,14 @@ class Relay:
             if not self._pending:
                 self._missed_since = time.monotonic()
             self._pending[request_id] = frame, time.monotonic()
+        return self._send(encoded)
+
+    def _send(self, line: bytes) -> None:
         try:
             if self._daemon:
-                self._daemon.socket.sendall(encoded)
+                self._daemon.socket.sendall(line)
         except OSError:
             self._hang_up()
-        return None
 
     def _read_daemon(self) -> None:
         assert self._daemon
