@@ -239,6 +239,14 @@ def test_inbox_returns_whole_messages_and_says_how_many_are_left(node):
     assert taken == sent
 
 
+def test_inbox_counts_held_mail_as_left(node):
+    node.call("inbox", from_="reader")
+    node.call("stop")
+    node.send("reader", "for later")
+    result = node.call("inbox", from_="reader")
+    assert (result["messages"], result["left"]) == ([], 1)
+
+
 # Tool results that never reach the caller's record
 
 

@@ -85,7 +85,7 @@ async def take_mail(call: Call, lease: Lease, wait: float) -> Json:
     return {
         "address": bus.context.show(caller.address),
         "messages": [views.mail(bus, one) for one in lease.mail],
-        "left": bus.queued(caller.address),
+        "left": bus.queued(caller.address) if lease.left_some else 0,
         **views.optional(ended=ended if wait else None, note=call.note_on(wait)),
     }
 

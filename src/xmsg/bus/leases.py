@@ -42,6 +42,7 @@ class Lease:
     held: set[str] = field(default_factory=set)  # the ids of its mail that is still with the call
     notices: list[str] = field(default_factory=list)  # the ids of those that its result stands in for
     is_abandoned: bool = False
+    left_some: bool = False  # there was mail for its caller that it did not take
 
     async def stored(self) -> None:
         while self.batches:
@@ -78,6 +79,7 @@ class Leases:
                 chosen.append(mail)
             else:  # it may yet come back to the queue
                 blocked.add(message.sender.address)
+        lease.left_some = bool(blocked) or lease.room <= 0
         return [self._offer(lease, mail) for mail in chosen]
 
     def take_notices(self, lease: Lease, request: Message) -> None:
