@@ -58,6 +58,34 @@ def test_one_turn_s_writes_are_one_batch(run, file):
     run(test)
 
 
+@pytest.mark.parametrize("has_offer", [False, True])
+def test_a_batch_stays_open_for_an_offer_unless_it_has_one(run, monkeypatch, has_offer):
+    monkeypatch.setattr(database, "_BUSY_WITHIN", 0)
+
+    async def test(store):
+        store.set_fact("a", "1")
+        batch = store.batch
+        batch.has_offer = has_offer
+        await asyncio.sleep(0)
+        return store.batch is batch
+
+    assert run(test) is not has_offer
+
+
+def test_the_newest_text_is_gone_once_it_is_erased_or_rolled_back(run):
+    async def test(store):
+        store.messages.add(erased := message(1), "one", erasable=True)
+        assert store.messages.text(erased) == "one"
+        store.messages.erase(erased)
+        assert store.messages.text(erased) is None
+        store.messages.add(undone := message(2), "two", erasable=True)
+        with pytest.raises(StorageError):
+            store.database.write("INSERT INTO facts VALUES ('b', NULL)")
+        assert store.messages.text(undone) is None
+
+    run(test)
+
+
 def test_a_failed_write_fails_its_whole_batch_and_no_other(run):
     async def test(store):
         told = []

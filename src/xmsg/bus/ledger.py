@@ -72,7 +72,9 @@ class Ledger:
 
     def offer(self, message: Message, offer: Offer) -> Message | None:
         joins = self._request_in_turn(message, offer) if offer.is_urgent or offer.via is not Via.TURN else ""
-        return self.move(message.id, State.OFFERED, offer=offer, attempts=message.attempts + 1, joins=joins)
+        offered = self.move(message.id, State.OFFERED, offer=offer, attempts=message.attempts + 1, joins=joins)
+        self._context.store.batch.has_offer = True
+        return offered
 
     def settle(self, request: Message, outcome: Outcome, reason: str, turn: Turn) -> None:
         """Give an arrived request its outcome."""

@@ -6,7 +6,6 @@ A change is shown only to the waits that it can end, so its cost does not grow w
 
 import asyncio
 from collections.abc import Hashable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -116,14 +115,14 @@ class Waits:
 
     async def _sleep(self, wait: _Wait, seconds: float) -> None:
         parts = wait.parts()
+        timer = asyncio.get_running_loop().call_later(seconds, wait.lease.over.set)
         try:
             for part in parts:
                 self._file(part)
             await wait.lease.stored()  # if that failed, waiting would only put off the news
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await wait.lease.over.wait()
+            await wait.lease.over.wait()
         finally:
+            timer.cancel()
             for part in parts:
                 self._index.file(part, set())
 

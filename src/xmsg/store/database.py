@@ -24,9 +24,9 @@ Row = Sequence[Any]
 PAGE_SIZE = 4096
 _SCRUB_AFTER = 3.0  # seconds; gathers many commits into one checkpoint
 _BUSY_TIMEOUT = 0.25  # only an outside reader can keep us waiting, and the whole daemon waits meanwhile
-# An idle turn takes microseconds, and an fsync far more. So a batch stays open for a few turns: enough for the offer of
-# a message to share its commit. Soon after a commit it waits longer, for the calls that came in meanwhile.
-_LINGER, _LINGER_IF_BUSY = 2, 6
+# An idle turn takes microseconds, and an fsync far more. So a batch stays open for a few turns: until the offer of a
+# message can share its commit, and soon after another commit, for the calls that came in meanwhile.
+_TURNS_FOR_OFFER, _TURNS_IF_BUSY = 2, 6
 _BUSY_WITHIN = 0.005  # seconds
 _PRAGMAS = f"""
     PRAGMA page_size = {PAGE_SIZE}; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
@@ -36,6 +36,7 @@ _PRAGMAS = f"""
 
 class Batch:
     def __init__(self) -> None:
+        self.has_offer = False
         self._over = asyncio.Event()
         self._failure: StorageError | None = None
         self._callbacks: list[Callable[[], None]] = []
@@ -128,8 +129,7 @@ class Database:
                 self._connection.execute("BEGIN IMMEDIATE")
                 self.batch = Batch()
                 loop = asyncio.get_running_loop()
-                is_busy = loop.time() - self._committed_at < _BUSY_WITHIN
-                loop.call_soon(self._commit_after, self.batch, _LINGER_IF_BUSY if is_busy else _LINGER)
+                loop.call_soon(self._commit_when_due, self.batch, loop.time() - self._committed_at < _BUSY_WITHIN)
             return self._connection.execute(sql, values)
         except sqlite3.Error as error:
             raise self._roll_back(error) from error
@@ -152,11 +152,11 @@ class Database:
             self.on_vanish()
             raise StorageError(f"{file} was removed or replaced.", "Try again: the daemon starts afresh.")
 
-    def _commit_after(self, batch: Batch, turns: int) -> None:
+    def _commit_when_due(self, batch: Batch, is_busy: bool, turns: int = 0) -> None:
         if batch is not self.batch:
             return
-        if turns:
-            asyncio.get_running_loop().call_soon(self._commit_after, batch, turns - 1)
+        if (is_busy and turns < _TURNS_IF_BUSY) or (not batch.has_offer and turns < _TURNS_FOR_OFFER):
+            asyncio.get_running_loop().call_soon(self._commit_when_due, batch, is_busy, turns + 1)
         else:
             self._commit()
             self._committed_at = asyncio.get_running_loop().time()

@@ -35,12 +35,15 @@ class Messages:
     def __init__(self, database: Database) -> None:
         self._db = database
         self._recent: dict[str, Message] = database.new_cache()  # each is read often on its way, and never mutated
+        self._newest_text: dict[str, str] = database.new_cache()  # by its message's id; its offer reads it at once
 
     def add(self, message: Message, text: str, *, erasable: bool, key: str = "") -> None:
         """It has no offer yet."""
         row = *_fixed(message), *_party(message.recipient), *_progress(message)
         message.seq = self._db.write(_INSERT, message.recipient.address.queue, key or None, *row).lastrowid or 0
         self.put_text(message, text, erasable=erasable)
+        self._newest_text.clear()
+        self._newest_text[message.id] = text
         self._keep(message)
 
     def put_text(self, message: Message, text: str, *, erasable: bool) -> None:
@@ -65,6 +68,7 @@ class Messages:
         self._keep(after)
 
     def erase(self, message: Message) -> None:
+        self._newest_text.pop(message.id, None)
         self._db.write("DELETE FROM texts WHERE seq = ?", message.seq)
         self._db.must_empty_wal = True
 
@@ -83,8 +87,8 @@ class Messages:
         return _message(row) if (row := self._db.row(f"{_SELECT} WHERE id = ?", message_id)) else None
 
     def text(self, message: Message) -> str | None:
-        text: str | None = self._db.value("SELECT text FROM texts WHERE seq = ?", message.seq)
-        return text
+        sql = "SELECT text FROM texts WHERE seq = ?"
+        return self._newest_text.get(message.id) or self._db.value(sql, message.seq)
 
     def open_in(self, queue: str) -> Iterator[Message]:
         """Oldest first, and lazily: see `Database.rows`."""
