@@ -84,6 +84,27 @@ def test_a_dialog_gets_no_enter_and_the_message_follows_it(node, keyboard):
 
 
 @pytest.mark.parametrize("keyboard", [RUN, TMUX, TIOCSTI])
+def test_enter_waits_while_the_agent_works_on_the_paste_in_silence(node, keyboard):
+    """Gemini CLI takes an Enter for a new line until it has finished with a paste."""
+    agent = keyboard(node)
+    agent.type(
+        agent.doing("""
+            import select
+            tty.setraw(0); os.write(1, b"\\x1b[?2004h"); pasted = b""
+            while pasted.count(b"\\x1b[201~") < 2:
+                os.write(1, pasted[-20:]); pasted += os.read(0, 9999)
+            until = time.monotonic() + 1.5
+            while time.monotonic() < until: pass
+            early = select.select([0], [], [], 0)[0]
+            print("it got", os.read(0, 9), "too early" if early else "in the end", flush=True); os.read(0, 1)
+        """)
+    )
+    node.send(agent.id, "the mail")
+    agent.terminal.shows("it got")
+    assert r"it got b'\r' in the end" in agent.terminal.screen()
+
+
+@pytest.mark.parametrize("keyboard", [RUN, TMUX, TIOCSTI])
 def test_nothing_reaches_the_shell_after_the_agent_exits(node, keyboard):
     agent = keyboard(node, shell=True)
     agent.terminal.press("\x04")

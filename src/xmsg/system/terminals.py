@@ -37,6 +37,13 @@ def is_foreground(pid: int) -> bool:
     return len(groups) == 2 and groups[0] == groups[1]
 
 
+def is_computing(pid: int) -> bool:
+    """Whether any thread of the process runs, or waits for a CPU or the disk."""
+    if sys.platform == "linux":
+        return any(_stat(int(thread))[0] in "RD" for thread in os.listdir(f"/proc/{pid}/task"))
+    return "".join(_ps(pid, "state")).startswith(("R", "U"))
+
+
 def _stat(pid: int) -> list[str]:
     """The fields that follow the name: state, parent, group, session, terminal, its foreground group, …"""
     with open(f"/proc/{pid}/stat", "rb", buffering=0) as stat:

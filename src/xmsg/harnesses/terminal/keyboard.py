@@ -12,7 +12,7 @@ from typing import NamedTuple
 import psutil
 
 from xmsg.core.addresses import Status
-from xmsg.harnesses.terminal.programs import GONE, is_shell
+from xmsg.harnesses.terminal.programs import GONE, family, is_shell
 from xmsg.system import terminals
 
 PASTE_START, PASTE_END = b"\x1b[200~", b"\x1b[201~"
@@ -87,6 +87,12 @@ class Keyboard(ABC):
         except (*GONE, termios.error):
             return Readiness(Status.UNREACHABLE, "its terminal has closed or cannot be opened")
         return READY
+
+    def is_computing(self) -> bool:
+        """Its children count, since the agent may be only a launcher."""
+        with suppress(*GONE):
+            return any(terminals.is_computing(one.pid) for one in (family(self.agent.pid) if self.agent else ()))
+        return True  # one of them has just ended, so look again
 
     def has_unread(self) -> bool:
         with terminals.opened(self.tty) as tty:

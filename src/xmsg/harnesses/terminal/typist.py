@@ -146,9 +146,15 @@ def _is_in_shell_mode(keyboard: Keyboard, line: str) -> bool:
 
 
 def _settle(keyboard: Keyboard) -> None:
+    """Wait until the agent is done with its input. Silence does not prove that: it may be waiting for a CPU."""
+
+    def at_rest() -> bool:
+        return time.monotonic() - keyboard.last_output() >= _SETTLE and not keyboard.is_computing()
+
     _catch_up(keyboard)
-    time.sleep(_SETTLE)
-    _until(lambda: time.monotonic() - keyboard.last_output() >= _SETTLE, _SETTLE_TIMEOUT)
+    _until(lambda: not keyboard.is_computing(), _SETTLE_TIMEOUT)
+    time.sleep(_SETTLE)  # for the timers that it has set
+    _until(at_rest, _SETTLE_TIMEOUT)
 
 
 def _abandon(keyboard: Keyboard) -> None:
