@@ -105,6 +105,19 @@ def test_mail_in_a_tools_result_is_not_repeated_for_want_of_a_transcript(node):
     assert session.frames() == []
 
 
+def test_the_end_of_the_turn_before_an_offer_is_not_taken_for_its_own(node):
+    session = standin_claude.start(node)
+    session.background("busy")  # so the registry tells of the turn's end later than the transcript does
+    session.prompt()
+    session.inbound("swallow")
+    message = node.send(session.id, "lost on the way")
+    wait(session.frames)
+    session.background(None)
+
+    assert node.wait_state(message)["confirmed"] is True
+    assert len(session.mail("lost on the way")) == 1
+
+
 def test_a_turn_that_fails_beside_a_background_subagent_frees_the_queue(node, world):
     session = standin_claude.start(node)
     session.background("busy")

@@ -102,7 +102,8 @@ class ClaudeAdapter(Adapter):
         found = await self._window(info).locate_transcript()
         window = self._window(info)
         self._watch(info.conversation, file := found or projects.expected(window.home, info.conversation, info.cwd))
-        return Mark.of(projects.of_child(file, child), window.entry.status_updated_at or 0, window.home)._asdict()
+        status_at, was_busy = window.entry.status_updated_at or 0, window.entry.status == "busy"
+        return Mark.of(projects.of_child(file, child), status_at, window.home, was_busy=was_busy)._asdict()
 
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         self._may_be_told.add(info.process)

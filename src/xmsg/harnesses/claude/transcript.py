@@ -85,10 +85,11 @@ class Mark(NamedTuple):
     file: str = ""  # where it is or will be. Earlier releases may leave it empty
     inode: int = 0  # 0 if there was no transcript yet
     at: float = 0  # in Unix seconds
+    was_busy: bool = False  # so the registry said, whether or not the turn was over
 
     @classmethod
-    def of(cls, file: Path, status_at: float, home: Path) -> "Mark":
-        return cls(end_of(file), status_at, str(home), str(file), _inode(file), time.time())
+    def of(cls, file: Path, status_at: float, home: Path, *, was_busy: bool = False) -> "Mark":
+        return cls(end_of(file), status_at, str(home), str(file), _inode(file), time.time(), was_busy)
 
 
 class Holder(NamedTuple):
@@ -162,4 +163,6 @@ class TranscriptFollower:
     def _shows_a_turn(self) -> bool:
         if self._offer.holder.child:  # the turn may have been its parent's alone
             return bool(self._readers)
+        if self._mark.was_busy and turn_ended_since(Path(self._mark.file), self._mark.status_at):
+            return True  # the one that made it busy, all of whose rows may lie before the mark
         return any(reader.last_message_at * 1000 > self._mark.status_at for reader in self._readers)
