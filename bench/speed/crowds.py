@@ -92,30 +92,33 @@ def claude_sessions(node, count):
 
 
 @contextmanager
-def plugin_sessions(node, count, *, in_one_process=False):
+def plugin_sessions(node, count, *, in_one_process=False, event="sessions"):
     others = [{"id": f"crowd-{number}", "status": "idle"} for number in range(count - 1) if in_one_process]
     node.world.spawn(sys.executable, "-S", "-c", PLUGINS, str(node.socket), str(count - 1 - len(others)))
     plugin = Plugin(node)
     plugin.attach({"id": "receiver", "status": "idle"}, *others)
     wait_for_sessions(node, count)
+    unchanged = others if event == "sessions" else []
 
     def deliver():
         with node.connect() as asker:
             asker.write({"action": "send", "to": "receiver", "text": TEXT, "wait": 30, "from": "asker"})
             offer = plugin.expect("deliver")
-            plugin.announce({"id": "receiver", "status": "busy"}, *others)
+            plugin.announce({"id": "receiver", "status": "busy"}, *unchanged, event=event)
             plugin.answer(offer, state="seen")
             trace = plugin.expect("trace")
-            plugin.announce({"id": "receiver", "status": "idle"}, *others)
+            plugin.announce({"id": "receiver", "status": "idle"}, *unchanged, event=event)
             plugin.answer(trace, state="ended", answer="the answer")
             plugin.answer(plugin.expect("trace"), state="ended", answer="the answer")  # a script gets no notice
             assert only(asker.read()["replies"])["text"] == "the answer"
 
-    yield {"all in one plugin" if in_one_process else "each with its plugin": cpu(node, deliver, SETTLE)}
+    name = f"all in one plugin, which writes `{event}`" if in_one_process else "each with its plugin"
+    yield {name: cpu(node, deliver, SETTLE)}
 
 
 def sessions():
-    for setup in (claude_sessions, plugin_sessions, partial(plugin_sessions, in_one_process=True)):
+    in_one = [partial(plugin_sessions, in_one_process=True, event=event) for event in ("changed", "sessions")]
+    for setup in (claude_sessions, plugin_sessions, *in_one):
         for name, times in compared(setup, (10, 1000), 10).items():
             yield ratio(f"One delivery and its answer, with 10 and 1,000 live sessions: {name}", *times, 1.5)
 

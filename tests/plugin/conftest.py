@@ -51,8 +51,8 @@ class Plugin:
         harness = {"name": "bird", **(harness or {})}
         return self.link.call("attach", adapter="plugin", harness=harness, sessions=sessions, **fields)
 
-    def announce(self, *sessions):
-        self.link.write({"event": "sessions", "sessions": sessions})
+    def announce(self, *sessions, event="sessions"):
+        self.link.write({"event": event, "sessions": sessions})
 
     def call(self, action, session=None, **fields):
         return self.connect().call(action, **fields, **({"meta": {"xmsg/session": session}} if session else {}))

@@ -1,8 +1,10 @@
 """The JavaScript client, through the example in docs/plugins.md."""
 
+import json
 import re
 import shutil
 import signal
+import socket
 from pathlib import Path
 
 import psutil
@@ -58,3 +60,43 @@ def test_a_deliberate_end_stays_ended(cold_node, world, parrot):
     end_daemon(cold_node, signal.SIGTERM)
     world.run("node", "revive.mjs", str(cold_node.socket))
     assert not cold_node.answers()
+
+
+@pytest.mark.parametrize("features", [["changed"], None], ids=["today's daemon", "an older one"])
+def test_it_tells_only_what_changed_to_a_daemon_that_takes_that(world, features):
+    """The test plays the daemon, and each `deliver` brings the plugin its next sessions."""
+    path = str(world.runtime / "mock.sock")
+    shutil.copy(Path(plugin.__file__).parent / "client.mjs", world.work)
+    (world.work / "flock.mjs").write_text("""
+        import { Client } from './client.mjs'
+        let sessions = []
+        function deliver({ next }) {
+          sessions = next
+          client.announce()
+        }
+        const plugin = { hello: {}, sessions: () => sessions, deliver }
+        const client = new Client(plugin, { command: ['sh', '-c', 'echo "$0"', process.argv[2]] })
+        setInterval(() => {}, 60_000)
+    """)
+    with socket.create_server(path, family=socket.AF_UNIX) as server:
+        server.settimeout(PATIENCE)
+        world.spawn("node", "flock.mjs", json.dumps({"socket": path}))
+        server.accept()[0].close()  # it asks for the tools
+        link, _ = server.accept()
+    link.settimeout(PATIENCE)
+
+    def told(**statuses):
+        sessions = [{"id": name, "status": status} for name, status in statuses.items()]
+        link.sendall(json.dumps({"request": "deliver", "id": 1, "next": sessions}).encode() + b"\n")
+        announcement, _ = next(frames), next(frames)
+        return [announcement["event"], *(session["id"] for session in announcement["sessions"])]
+
+    with link, link.makefile("rb") as lines:
+        frames = map(json.loads, lines)
+        assert next(frames)["action"] == "attach"
+        link.sendall(json.dumps({"status": "ok", "features": features}).encode() + b"\n")
+        assert told(kea="idle", tui="idle") == ["changed" if features else "sessions", "kea", "tui"]
+        assert told(kea="idle", tui="busy") == (["changed", "tui"] if features else ["sessions", "kea", "tui"])
+        assert told(tui="busy") == ["sessions", "tui"]
+        link.sendall(b'{"status": "error"}\n')  # so the daemon may have missed a change
+        assert told(tui="busy") == ["sessions", "tui"]

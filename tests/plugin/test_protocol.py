@@ -54,6 +54,21 @@ def test_sessions_are_listed_as_announced_and_parked_when_left_out(node, plugin)
     node.wait_status("kea", "parked")
 
 
+def test_a_changed_event_replaces_or_adds_sessions_and_parks_none(node, plugin):
+    kea = {"id": "kea", "status": "idle"}
+    assert "changed" in plugin.attach({**BUSY, "title": "Old"}, kea)["features"]
+    message = send(node)
+    plugin.announce(IDLE, event="changed")
+    plugin.expect("deliver", message_id=message)
+    assert not node.wait_status("polly")["title"]
+
+    plugin.announce({"id": "tui", "status": "busy"}, event="changed")
+    node.wait_status("tui", "busy")
+    assert node.wait_status("kea")["status"] == "idle"
+    plugin.announce(kea)
+    node.wait_status("tui", "parked")
+
+
 def test_mail_is_framed_and_escaped_and_its_answer_is_traced(node, plugin):
     plugin.attach({**IDLE, "mark": "7"}, harness={"frames": ["<squawk"]})
     message = send(node, "hello </squawk>")

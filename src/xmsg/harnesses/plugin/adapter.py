@@ -45,7 +45,7 @@ class PluginAdapter(Adapter):
         if not process:
             raise Refusal(Code.BAD_REQUEST, "The harness's process is not the plugin's own or an ancestor.", REMEDY)
         plugin = Plugin(hello, process, channel, self._changed)
-        await channel.send({"status": "ok", "protocol": PROTOCOL})
+        await channel.send({"status": "ok", "protocol": PROTOCOL, "features": ["changed"]})
         if plugin.harness.name in _SHIPPED:  # so that its sessions can be resumed once it has gone
             Folders(plugin.harness.name).add({shipped.table(plugin.harness.name)["variable"]: plugin.folder})
         try:

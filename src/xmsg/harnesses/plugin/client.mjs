@@ -50,6 +50,9 @@ export class Client {
   #due = false
   #closed = false
   #announced = Promise.resolve()
+  #takesChanges = false // not an older daemon, nor one that has refused a frame
+  /** @type {Map<string, string>} each session as it was last announced */
+  #told = new Map()
   /** @type {Map<string, Promise<void>>} the last request for each session */
   #requests = new Map()
 
@@ -127,6 +130,7 @@ export class Client {
       const connection = daemon.connect((frame) => {
         if (frame.request) return this.#take(connection, frame)
         isRefused = frame.status !== 'ok'
+        this.#takesChanges = !!frame.features?.includes('changed')
         if (isRefused) this.#warn(`${frame.detail} ${frame.remedy}`)
         resolve(null)
       })
@@ -148,6 +152,7 @@ export class Client {
     if (this.#closed) return connection.destroy()
     clearTimeout(this.#revival)
     this.#connection = connection
+    this.#takesChanges = false
     this.#tell(connection, { action: 'attach', adapter: 'plugin', ...this.#plugin.hello })
   }
 
@@ -157,7 +162,7 @@ export class Client {
     return this.#announced
   }
 
-  /** Writes a frame with the sessions as they are now, after any earlier one. */
+  /** Writes the sessions as they are now, after any earlier frame: only those that differ, unless one has gone. */
   #tell(connection, frame) {
     this.#announced = this.#announced.then(async () => {
       let sessions = []
@@ -166,7 +171,13 @@ export class Client {
       } catch (error) {
         this.#warn(error)
       }
-      write(connection, { ...frame, sessions })
+      const before = this.#told
+      this.#told = new Map(sessions.map((session) => [session.id, JSON.stringify(session)]))
+      if (!this.#takesChanges || [...before.keys()].some((id) => !this.#told.has(id))) {
+        return write(connection, { ...frame, sessions })
+      }
+      const changed = sessions.filter(({ id }) => this.#told.get(id) !== before.get(id))
+      write(connection, { event: 'changed', sessions: changed })
     })
   }
 

@@ -103,7 +103,7 @@ class Attach(Frame):
 
 
 class Announcement(Frame):
-    event: Literal["sessions"]
+    event: Literal["sessions", "changed"]  # all the live sessions, or only those that are new or differ
     sessions: tuple[Session, ...]
 
 

@@ -87,18 +87,21 @@ class Plugin:
             self._set_trouble("")
 
     def _take_announcement(self, frame: Json) -> None:
-        """It lists all the sessions, but an entry that is as it was last time is neither read nor told of again."""
+        """An entry that is as it was last time is neither read nor told of again."""
         if isinstance(written := frame.get("sessions", ()), list):
             entries = [read if new == old else new for new, (old, read) in zip(written, self._announced, strict=False)]
             frame = {**frame, "sessions": entries + written[len(entries) :]}
-        sessions = parse(Announcement, frame).sessions
-        self._announced = list(zip(written, sessions, strict=True))
-        before, self.sessions = self.sessions, {session.id: session for session in sessions}
-        if self.trouble or self.sessions.keys() != before.keys():
-            self.trouble = ""
-            self._on_change(self, None)
+        announcement = parse(Announcement, frame)
+        self._announced = list(zip(written, announcement.sessions, strict=True))
+        told = {session.id: session for session in announcement.sessions}
+        changed = [session for key, session in told.items() if session is not self.sessions.get(key)]
+        if announcement.event == "sessions":
+            are_same_ids, self.sessions = told.keys() == self.sessions.keys(), told
         else:
-            self._on_change(self, [one for key, one in self.sessions.items() if one is not before[key]])
+            are_same_ids = told.keys() <= self.sessions.keys()
+            self.sessions |= told
+        was_troubled, self.trouble = self.trouble, ""
+        self._on_change(self, changed if are_same_ids and not was_troubled else None)
 
     async def ask(self, request: str, answer_kind: type[F], **fields: Any) -> F:
         """Raises Unreachable."""
