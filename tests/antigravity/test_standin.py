@@ -41,7 +41,7 @@ def test_an_absent_antigravity_leaves_nothing_behind(new_node):
 
 def test_without_the_token_mail_goes_in_at_the_end_of_a_turn(node, world):
     agy = standin_agy.start(node, "--fault", "decline")
-    assert "xmsg register antigravity" in node.wait_status(agy.id, "unreachable")["reason"]
+    node.wait_status(agy.id, "unreachable", reason="xmsg register antigravity")
     message = send(node, agy, "by the hook " + world.script(say("got it")))
 
     agy.prompt(world.script(fail()))  # a turn that was cut short is not carried on
@@ -120,7 +120,7 @@ def test_a_changed_format_makes_it_unreachable_and_mail_waits(node, fault, reaso
     agy = standin_agy.start(node)
     agy.steer(f"fault {fault}")
     agy.prompt()
-    assert reason in node.wait_status(agy.id, "unreachable")["reason"]
+    node.wait_status(agy.id, "unreachable", reason=reason)
     message = send(node, agy, "it waits")
     assert node.call("replies", message_id=message, wait=1, from_="script")["state"] == "queued"
 
@@ -154,7 +154,7 @@ def test_the_ide_is_known_by_its_hooks_and_outlasts_a_restart(node, world):
 
 def test_a_one_shot_run_may_send_but_takes_no_mail(node, world):
     agy = standin_agy.start(node, "--print", world.script(tool("send", to="user", text="from a one-shot")))
-    assert "one-shot" in node.wait_status(agy.id, "unreachable")["reason"]
+    node.wait_status(agy.id, "unreachable", reason="one-shot")
     assert only(node.call("inbox")["messages"])["from"] == node.address(agy.id)
     assert "asked:" not in agy.screen()
 

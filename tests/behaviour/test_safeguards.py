@@ -206,7 +206,7 @@ def test_a_harness_that_may_not_receive_can_still_send(node, a):
     with a.busy():
         queued = node.send(a.id, "sent before the switch")
         node.configure(receive={"claude": False})
-        assert "receive" in node.wait_status(a.id, "unreachable")["reason"]
+        node.wait_status(a.id, "unreachable", reason="receive")
     with refused("disabled"):
         node.send(a.id, "hello")
     a.call("send", to="user", text="hello")

@@ -38,7 +38,7 @@ def test_it_is_unreachable_with_the_reason_and_its_mail_waits(world, node, first
     node.wait_status(THREAD)
     message = node.send(THREAD, "hello")
 
-    assert reason in node.wait_status(THREAD, "unreachable")["reason"]
+    node.wait_status(THREAD, "unreachable", reason=reason)
     node.wait_state(message, "queued")
     node.wait_state(node.send(other.id, "meanwhile"))
 

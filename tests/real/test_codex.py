@@ -89,7 +89,7 @@ def test_the_default_model_sees_the_tools_and_the_originator_stays(world, node):
 
     node.wait_status(session.id, "idle")
     session.type(world.script(tool("start", harness="codex", text="a task")))  # which is not pre-approved
-    assert node.wait_status(session.id, "waiting")["reason"] == "an approval"
+    node.wait_status(session.id, "waiting", reason="an approval")
     assert node.show(node.send(session.id, "during the dialog"))["state"] == "queued"
 
 
@@ -120,7 +120,7 @@ def test_what_is_left_in_codexs_queue_is_never_doubled(world, node):
         return message
 
     session = codex.start(world, "--no-daemon")
-    assert "first prompt" in node.wait_status(session.id, "unreachable")["reason"]
+    node.wait_status(session.id, "unreachable", reason="first prompt")
     session.prompt()
     node.wait_status(session.id, "idle")
     os.kill(session.pid, signal.SIGSTOP)  # it looks idle, and takes nothing from its queue
@@ -178,7 +178,7 @@ def test_a_one_shot_run_sends_and_is_unreachable(world, node, options):
 
     sender = only(node.call("inbox")["messages"])["from"]
     assert sender == node.address(world.model.requests(script)[0].session_id)
-    assert "one-shot" in node.wait_status(sender, "unreachable")["reason"]
+    node.wait_status(sender, "unreachable", reason="one-shot")
     message = node.send(sender, "too early")
     gate.open()
     assert run.wait(PATIENCE) == 0
@@ -251,7 +251,7 @@ def test_a_shared_daemon_that_stops_answering_harms_no_other_harness(world, node
     session, other = codex.start(world), standin_claude.start(node)
     node.wait_status(session.id, "idle")
     with frozen(codex.live_threads(world)[session.id]):
-        assert "does not answer" in node.wait_status(session.id, "unreachable")["reason"]
+        node.wait_status(session.id, "unreachable", reason="does not answer")
         message = node.send(session.id, "while it hung")
         node.wait_state(node.send(other.id, "meanwhile"))
         assert node.show(message)["state"] == "queued"

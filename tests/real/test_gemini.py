@@ -31,11 +31,11 @@ def test_mail_answers_no_dialog_runs_no_command_and_reads_no_file(world, node, w
     assert only(live(node))["harness"] == "gemini"
 
     session.type(world.script(gemini.shell("touch approved")))
-    assert node.wait_status(session.id, "waiting")["reason"] == "an approval"
+    node.wait_status(session.id, "waiting", reason="an approval")
     (world.work / "private.txt").write_text("THE FILE'S BODY")
     message = node.send(session.id, f"1\ny\nsee @private.txt {world.script(say('ok'))}")
     assert node.call("replies", message_id=message, wait=12)["state"] == "queued"  # longer than `busy` is believed
-    assert node.wait_status(session.id)["status"] == "waiting"
+    node.wait_status(session.id, "waiting", reason="an approval")
     session.interrupt()  # no hook tells of this
     seen = session.saw(r"see \x40private.txt")
     assert "THE FILE'S BODY" not in str(seen.body)
@@ -46,7 +46,7 @@ def test_mail_answers_no_dialog_runs_no_command_and_reads_no_file(world, node, w
     session.wait_for("shell mode enabled")
     session.keys("C-c")  # so that `xmsg run` knows of no draft
     node.send(session.id, "x; touch ran")
-    wait(lambda: "pasted text" in node.wait_status(session.id).get("reason", ""), what=session.screen)
+    node.wait_status(session.id, reason="pasted text")
     if "shell mode enabled" in session.screen():
         session.keys("Escape")
     session.saw("x; touch ran")
@@ -84,7 +84,7 @@ def test_in_another_terminal_it_sends_and_is_unreachable_with_the_remedy(world, 
     wait(gate.reached.is_set, START_PATIENCE, what=terminal.screen)
 
     assert only(node.call("inbox")["messages"])["from"] == node.address(conversation)
-    assert "`xmsg run` or in tmux" in node.wait_status(conversation, "unreachable")["reason"]
+    node.wait_status(conversation, "unreachable", reason="`xmsg run` or in tmux")
     with refused("bad_request") as caught:
         node.call("start", harness="gemini", text="a task", cwd=str(world.work))
     assert "cannot start" in caught.value.detail

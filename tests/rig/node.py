@@ -212,14 +212,19 @@ class Node:
         """By address, parked ones included."""
         return {row["address"]: row for row in self.call("list", parked=True)["recipients"]}
 
-    def wait_status(self, name: str, *statuses: str) -> Json:
-        """Wait until a recipient has one of these statuses (by default any but `parked`), and return its row."""
+    def wait_status(self, name: str, *statuses: str, reason: str = "") -> Json:
+        """Wait until a recipient has one of these statuses (by default any but `parked`), and return its row.
+
+        Give part of the `reason` here rather than asserting it afterwards: the same status may come first for another.
+        """
 
         def found() -> Json | None:
             row = self.recipients().get(self.address(name))
-            return row if row and (row["status"] in statuses if statuses else row["status"] != "parked") else None
+            matches = row and (row["status"] in statuses if statuses else row["status"] != "parked")
+            return row if matches and reason in (row.get("reason") or "") else None
 
-        return wait(found, what=lambda: f"{name} to be {' or '.join(statuses) or 'live'} in {self.recipients()}")
+        wanted = f"{' or '.join(statuses) or 'live'} {reason}".strip()
+        return wait(found, what=lambda: f"{name} to be {wanted} in {self.recipients()}")
 
     def wait_state(self, message: str, *states: str) -> Json:
         """Wait until a message is in one of these states (by default, has arrived), and return what `show` gives."""

@@ -21,10 +21,6 @@ TIOCSTI = pytest.param(
 LONG = "".join(f"{number:04}\tGrüße 🙂 {'x' * (number % 7 * 60)}\n\n" for number in range(170))[:31_997] + "END"
 
 
-def reason(node, agent, status):
-    return node.wait_status(agent.id, status)["reason"]
-
-
 def tickets(node):
     return [data for path, data in contents(node.state / "terminal").items() if path.suffix == ".ticket"]
 
@@ -54,7 +50,7 @@ def test_32000_characters_are_one_prompt(node, keyboard):
 def test_nothing_is_typed_over_a_draft(node):
     agent = UnderRun(node)
     agent.draft("half")
-    assert "draft" in reason(node, agent, "waiting")
+    node.wait_status(agent.id, "waiting", reason="draft")
     stays_queued(node, agent, "the mail")
     assert "xmsg" not in agent.terminal.screen()
 
@@ -77,7 +73,7 @@ def test_a_dialog_gets_no_enter_and_the_message_follows_it(node, keyboard):
     swallow = f"__import__('select').select([0], [], [], 0)[0] and open('{keys}', 'ab').write(os.read(0, 9999))"
     with agent.running(swallow, before="print('Allow this? [y/n]')"):
         node.send(agent.id, "the mail")
-        assert "dialog" in reason(node, agent, "waiting")
+        node.wait_status(agent.id, "waiting", reason="dialog")
     assert keys.read_bytes().startswith(b"\x1b[200~[xmsg")
     assert not {*b"\r\n"} & {*keys.read_bytes()}
     assert agent.got("the mail").count("[xmsg · from") == 1
@@ -140,7 +136,7 @@ def test_the_shell_runs_nothing_if_the_agent_dies_in_mid_paste(node, keyboard):
 def test_a_suspended_agent_is_not_typed_into(node):
     agent = InTmux(node, shell=True)
     agent.terminal.press("\x1a")
-    assert "foreground" in reason(node, agent, "waiting")
+    node.wait_status(agent.id, "waiting", reason="foreground")
     stays_queued(node, agent, "the mail")
     assert "[xmsg" not in agent.terminal.screen()
 
@@ -215,11 +211,11 @@ def test_send_as_me_is_typed_bare(node):
 
 def test_tiocsti_is_off_until_the_person_turns_it_on(node):
     agent = OnPlainTerminal(node)
-    assert "terminal.tiocsti" in reason(node, agent, "unreachable")
+    node.wait_status(agent.id, "unreachable", reason="terminal.tiocsti")
     assert "Nothing will be typed" in agent.terminal.screen()
 
 
 @pytest.mark.settings(terminal={"tiocsti": True})
 def test_tiocsti_says_so_if_the_kernel_forbids_it(cold_node):
     node = cold_node.start(prefix=("setpriv", "--bounding-set", "-sys_admin") if os.geteuid() == 0 else ())
-    assert "the kernel does not let" in reason(node, OnPlainTerminal(node), "unreachable")
+    node.wait_status(OnPlainTerminal(node).id, "unreachable", reason="the kernel does not let")

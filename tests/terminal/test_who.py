@@ -56,7 +56,7 @@ def test_two_of_one_name_are_forks(node):
 )
 def test_what_cannot_take_a_paste_safely_is_unreachable(node, argv, why):
     Pty(node.world, "xmsg", "run", "--name", "it", "--", *argv)
-    wait(lambda: why in node.wait_status("term-it", "unreachable")["reason"])
+    node.wait_status("term-it", "unreachable", reason=why)
 
 
 def test_an_agent_may_be_started_by_a_script(node):
