@@ -364,7 +364,10 @@ class Claude:
 
 def main():
     claude, writing = Claude(**json.loads(sys.argv[1])), threading.Lock()
-    signal.signal(signal.SIGTERM, claude.exit)
+    signalled, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
+    signal.signal(signal.SIGTERM, lambda *_: None)
 
     def serve(request):
         answer = {"error": "see the stand-in's traceback in the log"}
@@ -374,6 +377,11 @@ def main():
             with writing, suppress(BrokenPipeError):
                 print(json.dumps({"id": request["id"], **answer}), flush=True)
 
-    for line in sys.stdin:
-        threading.Thread(target=serve, args=(json.loads(line),), daemon=True).start()
+    def listen():
+        for line in sys.stdin:
+            threading.Thread(target=serve, args=(json.loads(line),), daemon=True).start()
+        os.write(wakeup, b"\0")
+
+    threading.Thread(target=listen, daemon=True).start()
+    os.read(signalled, 1)  # a handler would not run if the signal came to another thread, or just before a read
     claude.exit()
