@@ -352,7 +352,7 @@ class Claude:
     def do_state(self):
         return {"frames": self.inbox.frames, "mcp_pid": self.mcp and self.mcp.process.pid}
 
-    def exit(self, *_):
+    def exit(self):
         for frame in self.inbox.held:
             self.inbox.receipt(frame, "expired")
         for frame in self.queue:

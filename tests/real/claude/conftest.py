@@ -14,6 +14,7 @@ def start(node):
     def start(name, *args, **options):
         session = claude.start(node.world, "--name", name, *args, **options)
         session.wait_for_tools()
+        node.wait_status(session.id)
         return session
 
     return start
