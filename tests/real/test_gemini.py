@@ -32,6 +32,7 @@ def test_mail_answers_no_dialog_runs_no_command_and_reads_no_file(world, node, w
 
     session.type(world.script(gemini.shell("touch approved")))
     node.wait_status(session.id, "waiting", reason="an approval")
+    assert "warning" not in session.screen()
     (world.work / "private.txt").write_text("THE FILE'S BODY")
     message = node.send(session.id, f"1\ny\nsee @private.txt {world.script(say('ok'))}")
     assert node.call("replies", message_id=message, wait=12)["state"] == "queued"  # longer than `busy` is believed
