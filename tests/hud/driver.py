@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from playwright.sync_api import Page, expect
 
-from tests.rig.world import PATIENCE, wait
+from tests.rig.world import PATIENCE
 
 expect.set_options(timeout=PATIENCE * 1000)
 
@@ -121,7 +121,7 @@ class Hud:
             self.page.keyboard.press("Tab")
             return locator.evaluate("element => element === document.activeElement")
 
-        wait(has_focus, what=f"Tab to reach {locator}")
+        assert any(has_focus() for _ in range(500)), f"Tab does not reach {locator}"
 
     def press(self, locator, key="Enter"):
         self.tab_to(locator)

@@ -30,7 +30,15 @@ def start(world: World, *wrapper: str, resume: str = "") -> Gemini:
     argv = [*wrapper, "gemini", "--resume" if resume else "--session-id", conversation]
     session = Gemini(world, argv, world.work, None, prepare(world))
     session.first_id, session.wrapper = conversation, wrapper
-    session.wait(lambda: "Type your message" in session.screen() or not alive(session.pid), START_PATIENCE)
+
+    def is_ready() -> bool:
+        if "Type your message" in (screen := session.screen()) or not alive(session.pid):
+            return True
+        if "mock-model" in screen:  # when starved, it takes the terminal's late reports for typing
+            session.keys("C-u")
+        return False
+
+    session.wait(is_ready, START_PATIENCE)
     assert alive(session.pid), world.tmux("capture-pane", "-p", "-S", "-", "-t", f"={session.pane}:").strip()
     return session
 

@@ -107,6 +107,7 @@ def test_nothing_reaches_the_shell_after_the_agent_exits(node, keyboard):
     node.wait_status(agent.id, "parked")
     stays_queued(node, agent, "\ntouch ran\n")
 
+    agent.terminal.shows("shell$", 2)
     agent.terminal.press("echo $((6 * 7))done\r")
     agent.terminal.shows("42done")
     assert "[xmsg" not in agent.terminal.screen()
@@ -127,6 +128,7 @@ def test_the_shell_runs_nothing_if_the_agent_dies_in_mid_paste(node, keyboard):
     node.wait_status(agent.id, "parked")
     node.wait_state(sent, "queued")
 
+    agent.terminal.shows("shell$", 2)
     agent.terminal.press("-by-the-person; echo $((6 * 7))done\r")  # the start of a line may be left at the prompt
     agent.terminal.shows("42done")
     assert not (agent.cwd / "ran").exists()
