@@ -120,7 +120,7 @@ def test_a_limit_holds_later_mail_until_a_prompt_is_typed(node, world, b):
     assert "resets at" in node.show(first)["reason"]
     node.wait_state(second, "held")
     node.restart()
-    node.wait_status(b.id, "idle", reason="limit")
+    assert "limit" in node.wait_status(b.id, "idle")["reason"]
     assert node.show(second)["state"] == "held"
     b.prompt()
     assert settled(node, second)["outcome"] == "answered"

@@ -89,7 +89,7 @@ def test_the_default_model_sees_the_tools_and_the_originator_stays(world, node):
 
     node.wait_status(session.id, "idle")
     session.type(world.script(tool("start", harness="codex", text="a task")))  # which is not pre-approved
-    node.wait_status(session.id, "waiting", reason="an approval")
+    assert node.wait_status(session.id, "waiting")["reason"] == "an approval"
     assert node.show(node.send(session.id, "during the dialog"))["state"] == "queued"
 
 

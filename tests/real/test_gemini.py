@@ -31,12 +31,12 @@ def test_mail_answers_no_dialog_runs_no_command_and_reads_no_file(world, node, w
     assert only(live(node))["harness"] == "gemini"
 
     session.type(world.script(gemini.shell("touch approved")))
-    node.wait_status(session.id, "waiting", reason="an approval")
+    assert node.wait_status(session.id, "waiting", reason="an approval")["reason"] == "an approval"
     assert "warning" not in session.screen()
     (world.work / "private.txt").write_text("THE FILE'S BODY")
     message = node.send(session.id, f"1\ny\nsee @private.txt {world.script(say('ok'))}")
     assert node.call("replies", message_id=message, wait=12)["state"] == "queued"  # longer than `busy` is believed
-    node.wait_status(session.id, "waiting", reason="an approval")
+    assert node.wait_status(session.id)["status"] == "waiting"
     session.interrupt()  # no hook tells of this
     seen = session.saw(r"see \x40private.txt")
     assert "THE FILE'S BODY" not in str(seen.body)

@@ -215,7 +215,7 @@ class Node:
     def wait_status(self, name: str, *statuses: str, reason: str = "") -> Json:
         """Wait until a recipient has one of these statuses (by default any but `parked`), and return its row.
 
-        Give part of the `reason` here rather than asserting it afterwards: the same status may come first for another.
+        Give part of the `reason` where the same status may come first for another.
         """
 
         def found() -> Json | None:

@@ -25,7 +25,7 @@ def test_a_session_of_another_folder_takes_part_and_lists_unasked_in_plan_mode(n
     assert result_with(session, "recipients")["recipients"] == []
 
     asked = node.send(session.id, world.script(reply("approved")))
-    node.wait_status(session.id, "waiting", reason="permission prompt")
+    assert node.wait_status(session.id, "waiting")["reason"] == "permission prompt"
     session.wait(lambda: session.keys("Enter") or node.show(asked)["outcome"], what="the person's approval")
     assert only(node.call("inbox")["messages"])["from"] == node.address(session.id)
 
