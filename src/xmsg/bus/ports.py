@@ -14,6 +14,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
+from xmsg.core.access import Access
 from xmsg.core.addresses import Address, Party, Recipient
 from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.harness import Harness, SessionInfo, Subagent
@@ -59,19 +60,29 @@ class Rendered(NamedTuple):
     sender: str  # a short name, for harnesses that show one
     as_user: bool  # send as me: `text` has no frame, and so no message id
     is_urgent: bool = False  # the session is busy: join its turn at the next step, or begin one if that has just ended
+    sender_access: Access | None = None  # of the session that sent it; None if no session here did, or it is unknown
 
 
 class Trace(NamedTuple):
-    """What the receiver's record says of one message so far."""
+    """What the receiver's record says of one message so far.
+
+    A message's *work* is the turn that it began, and every later turn that is woken by something started in that work.
+    Turns that other mail began in between are no part of it.
+    """
 
     seen: bool = False
     confirmed: bool = True  # False if the record cannot say, and `seen` only means that the harness took it
     text: str | None = None  # the prompt or tool result that held it, if the record has the words
-    ended: bool = False  # the turn it began or joined is over
-    answer: str | None = None  # that turn's last answer; None if it had none, failed, or the person typed in it
+    ended: bool = False  # the turn it began or joined is over, and nothing is `awaited`
+    answer: str | None = None  # the last turn's whole answer; None if it had none, failed, or the person typed in it
     failure: Failure | None = None  # what cut that turn short, if it ends here
     typed: bool = False  # the person typed in that turn
     joined: bool = False  # an urgent message entered a turn that was running, and so began none
+    awaited: str = ""  # what will end and wake the receiver, such as "a subagent". An idle status is then no end
+    is_unfinished: bool = False  # the model stopped in the middle of `answer`, as at its output limit
+    running: str = ""  # with `ended`: what was left running then and may never end, such as "a background shell"
+    later: tuple[str, ...] = ()  # the answers of the turns which that has woken since, up to the person's next prompt
+    expects_more: bool = False  # `later` may still grow: something runs on, and the person has not typed
 
 
 class Follower(Protocol):

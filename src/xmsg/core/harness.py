@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from xmsg.core.access import Access
 from xmsg.core.addresses import Status
 from xmsg.core.messages import Process
 from xmsg.core.pacing import Pace
@@ -50,6 +51,7 @@ class SessionInfo:
     status: Status  # idle means that the main turn has ended, whatever runs in the background
     reason: str = ""  # why it is unreachable, or what it is waiting for
     hold: str = ""  # if set, why its mail is held until a person acts
+    access: Access = Access.GUARDED  # as its next turn would run
     title: str = ""
     cwd: str = ""
     prompted: str = ""  # changes with each prompt that the person types, only then, and not when the daemon restarts
