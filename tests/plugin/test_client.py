@@ -62,8 +62,38 @@ def test_a_deliberate_end_stays_ended(cold_node, world, parrot):
     assert not cold_node.answers()
 
 
-@pytest.mark.parametrize("features", [["changed"], None], ids=["today's daemon", "an older one"])
-def test_it_tells_only_what_changed_to_a_daemon_that_takes_that(world, features):
+def test_a_call_waits_across_restarts_that_are_far_apart(world):
+    """The test plays the daemon, and moves the plugin's clock on by 18 s before each restart."""
+    path, skipped = str(world.runtime / "mock.sock"), world.work / "skipped"
+    skipped.write_text("0")
+    shutil.copy(Path(plugin.__file__).parent / "client.mjs", world.work)
+    (world.work / "asker.mjs").write_text("""
+        import { readFileSync, writeFileSync } from 'node:fs'
+        import { Client } from './client.mjs'
+        const now = Date.now
+        Date.now = () => now() + Number(readFileSync('skipped'))
+        const command = ['sh', '-c', 'echo "$0"', process.argv[2]]
+        const client = new Client({ hello: {}, sessions: () => [] }, { command })
+        await client.ready
+        writeFileSync('result', await client.call('xmsg_send', { wait: 300 }, 'asker').catch(String))
+    """)
+    keys = []
+    with socket.create_server(path, family=socket.AF_UNIX) as server:
+        server.settimeout(PATIENCE)
+        asker = world.spawn("node", "asker.mjs", json.dumps({"socket": path}))
+        while len(keys) < 3:
+            with server.accept()[0] as link, link.makefile("rb") as lines:
+                if (frame := json.loads(lines.readline()))["action"] != "send":
+                    continue
+                keys.append(frame["idempotency_key"])
+                skipped.write_text(str(18_000 * len(keys)))
+                if len(keys) == 3:
+                    link.sendall(b'{"status": "ok", "ended": "reply"}\n')
+    assert asker.wait(PATIENCE) == 0
+    assert (json.loads((world.work / "result").read_text()), len(set(keys))) == ({"ended": "reply"}, 1)
+
+
+def test_it_tells_only_what_changed(world):
     """The test plays the daemon, and each `deliver` brings the plugin its next sessions."""
     path = str(world.runtime / "mock.sock")
     shutil.copy(Path(plugin.__file__).parent / "client.mjs", world.work)
@@ -94,9 +124,9 @@ def test_it_tells_only_what_changed_to_a_daemon_that_takes_that(world, features)
     with link, link.makefile("rb") as lines:
         frames = map(json.loads, lines)
         assert next(frames)["action"] == "attach"
-        link.sendall(json.dumps({"status": "ok", "features": features}).encode() + b"\n")
-        assert told(kea="idle", tui="idle") == ["changed" if features else "sessions", "kea", "tui"]
-        assert told(kea="idle", tui="busy") == (["changed", "tui"] if features else ["sessions", "kea", "tui"])
+        link.sendall(b'{"status": "ok"}\n')
+        assert told(kea="idle", tui="idle") == ["changed", "kea", "tui"]
+        assert told(kea="idle", tui="busy") == ["changed", "tui"]
         assert told(tui="busy") == ["sessions", "tui"]
         link.sendall(b'{"status": "error"}\n')  # so the daemon may have missed a change
         assert told(tui="busy") == ["sessions", "tui"]

@@ -56,7 +56,7 @@ def test_sessions_are_listed_as_announced_and_parked_when_left_out(node, plugin)
 
 def test_a_changed_event_replaces_or_adds_sessions_and_parks_none(node, plugin):
     kea = {"id": "kea", "status": "idle"}
-    assert "changed" in plugin.attach({**BUSY, "title": "Old"}, kea)["features"]
+    plugin.attach({**BUSY, "title": "Old"}, kea)
     message = send(node)
     plugin.announce(IDLE, event="changed")
     plugin.expect("deliver", message_id=message)
@@ -266,7 +266,6 @@ def test_start_is_refused_without_the_feature(node, plugin):
 @pytest.mark.parametrize(
     ("fields", "fault"),
     [
-        ({"protocol": 2}, "protocol"),
         ({"harness": {"name": "Two Words"}}, "harness.name"),
         ({"harness": {"name": "all"}}, "reserved"),
         ({"harness": {"session_variable": "SECRET_KEY"}}, "harness.session_variable"),
@@ -277,6 +276,13 @@ def test_a_bad_attach_is_refused(plugin, fields, fault):
     with refused("bad_request") as caught:
         plugin.attach(**fields)
     assert fault in caught.value.detail
+
+
+def test_a_plugin_of_another_protocol_is_told_to_upgrade(plugin):
+    with refused("bad_request") as caught:
+        plugin.attach(protocol=2, harness={"name": None})
+    assert "protocol" in caught.value.detail
+    assert "Upgrade" in caught.value.remedy
 
 
 def test_a_bad_frame_makes_its_sessions_unreachable_until_a_good_one(node, plugin):

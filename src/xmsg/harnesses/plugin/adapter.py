@@ -10,7 +10,7 @@ from xmsg.core.messages import Offer, Process
 from xmsg.harnesses import registry
 from xmsg.harnesses.folders import Folders
 from xmsg.harnesses.plugin import start
-from xmsg.harnesses.plugin.frames import PROTOCOL, REMEDY, Attach, Progress, Session, Traced, parse
+from xmsg.harnesses.plugin.frames import PROTOCOL, REMEDY, Progress, Session, Traced, parse_attach
 from xmsg.harnesses.plugin.plugins import Declined, Plugin, Plugins
 from xmsg.harnesses.plugin.record import Mark, PluginFollower, Records
 
@@ -40,12 +40,12 @@ class PluginAdapter(Adapter):
             self._report(process)
 
     async def attach(self, evidence: Evidence, fields: Json, channel: Channel) -> None:
-        hello = parse(Attach, fields)
+        hello = parse_attach(fields)
         process = next((one for one in evidence.ancestry if hello.pid in (None, one.pid)), None)
         if not process:
             raise Refusal(Code.BAD_REQUEST, "The harness's process is not the plugin's own or an ancestor.", REMEDY)
         plugin = Plugin(hello, process, channel, self._changed)
-        await channel.send({"status": "ok", "protocol": PROTOCOL, "features": ["changed"]})
+        await channel.send({"status": "ok", "protocol": PROTOCOL})
         if plugin.harness.name in _SHIPPED:  # so that its sessions can be resumed once it has gone
             Folders(plugin.harness.name).add({shipped.table(plugin.harness.name)["variable"]: plugin.folder})
         try:

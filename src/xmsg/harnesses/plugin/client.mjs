@@ -11,6 +11,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 export const TOOL_PREFIX = 'xmsg_' // harnesses have a `list` or a `send_message` of their own
 const REQUESTS = ['deliver', 'trace', 'start', 'models', 'close']
 const CALL_RETRY_MS = 15_000 // how long a tool call waits for a daemon that is restarting
+const HELD_MS = 1_000 // a call that a daemon held for this long was cut off by a new restart, not by the last one
 const RECONNECT_MS = 500 // a failed connect costs microseconds
 const REVIVE_MS = 3_000 // how long a service manager gets to start a daemon that has died
 const LOCATE_MS = 30_000 // running `xmsg status` costs far more
@@ -50,9 +51,8 @@ export class Client {
   #due = false
   #closed = false
   #announced = Promise.resolve()
-  #takesChanges = false // not an older daemon, nor one that has refused a frame
-  /** @type {Map<string, string>} each session as it was last announced */
-  #told = new Map()
+  /** @type {Map<string, string> | undefined} each session as it was last announced, if the daemon is sure to know it */
+  #told
   /** @type {Map<string, Promise<void>>} the last request for each session */
   #requests = new Map()
 
@@ -130,8 +130,10 @@ export class Client {
       const connection = daemon.connect((frame) => {
         if (frame.request) return this.#take(connection, frame)
         isRefused = frame.status !== 'ok'
-        this.#takesChanges = !!frame.features?.includes('changed')
-        if (isRefused) this.#warn(`${frame.detail} ${frame.remedy}`)
+        if (isRefused) {
+          this.#told = undefined
+          this.#warn(`${frame.detail} ${frame.remedy}`)
+        }
         resolve(null)
       })
       connection.unref().on('connect', () => this.#attach(connection))
@@ -152,7 +154,6 @@ export class Client {
     if (this.#closed) return connection.destroy()
     clearTimeout(this.#revival)
     this.#connection = connection
-    this.#takesChanges = false
     this.#tell(connection, { action: 'attach', adapter: 'plugin', ...this.#plugin.hello })
   }
 
@@ -173,7 +174,7 @@ export class Client {
       }
       const before = this.#told
       this.#told = new Map(sessions.map((session) => [session.id, JSON.stringify(session)]))
-      if (!this.#takesChanges || [...before.keys()].some((id) => !this.#told.has(id))) {
+      if (frame.action || !before || [...before.keys()].some((id) => !this.#told.has(id))) {
         return write(connection, { ...frame, sessions })
       }
       const changed = sessions.filter(({ id }) => this.#told.get(id) !== before.get(id))
@@ -274,17 +275,21 @@ class Daemon {
     })
   }
 
-  /** Like `ask`, but outlives a restart: the key makes a repeat safe. */
+  /** Like `ask`, but outlives restarts: the key makes a repeat safe. */
   async call(frame, signal) {
     const keyed = { ...frame, idempotency_key: randomUUID() }
-    let answer = await this.ask(keyed, signal)
-    for (const deadline = Date.now() + CALL_RETRY_MS; !answer && Date.now() < deadline; ) {
-      signal?.throwIfAborted()
+    let deadline = Date.now() + CALL_RETRY_MS
+    for (;;) {
+      const askedAt = Date.now()
+      const answer = await this.ask(keyed, signal)
+      if (answer) return answer
+      if (Date.now() - askedAt > HELD_MS) deadline = Date.now() + CALL_RETRY_MS
+      if (Date.now() > deadline) break
+      await sleep(RECONNECT_MS, null, { signal })
       await this.locate()
-      if (!(answer = await this.ask(keyed, signal))) await sleep(RECONNECT_MS, null, { signal })
     }
     const detail = `The xmsg daemon does not answer. ${this.trouble}`.trim()
-    return answer ?? { status: 'error', error: 'unavailable', detail, remedy: 'Ask your user to run `xmsg doctor`.' }
+    return { status: 'error', error: 'unavailable', detail, remedy: 'Ask your user to run `xmsg doctor`.' }
   }
 }
 

@@ -1,4 +1,4 @@
-"""What a plugin may write. Unknown fields are ignored, so that a newer plugin works with an older daemon."""
+"""What a plugin may write. Unknown fields are ignored."""
 
 from enum import StrEnum
 from typing import Annotated, Literal, TypeVar
@@ -9,7 +9,7 @@ from xmsg.bus.ports import Trace
 from xmsg.bus.validation import validated
 from xmsg.core import escaping
 from xmsg.core.addresses import NAME, RESERVED_NAMES, Status
-from xmsg.core.errors import Json
+from xmsg.core.errors import Code, Json, Refusal, quoted
 from xmsg.core.harness import Harness
 from xmsg.core.outcomes import Failure, Outcome
 
@@ -94,9 +94,8 @@ class Feature(StrEnum):
 
 
 class Attach(Frame):
-    protocol: Literal[1] = 1
     harness: HarnessFacts
-    features: frozenset[str] = frozenset()  # not Feature: a newer plugin may name more
+    features: frozenset[str] = frozenset()  # not Feature: unknown ones are ignored, as fields are
     pid: int | None = None
     folder: Line = ""
     sessions: tuple[Session, ...] = ()
@@ -125,7 +124,7 @@ class Failed(Frame):
     resets_at: Annotated[float, Field(ge=0, le=_YEAR_3000)] | None = None
 
     def failure(self) -> Failure:
-        """A newer plugin may name a cause that is unknown here, which is then an error like any other."""
+        """A cause that is unknown here is an error like any other."""
         outcome = Outcome(self.outcome) if self.outcome in _CAUSES else Outcome.ERROR
         return Failure(outcome, escaping.plain_title(self.detail), self.resets_at)
 
@@ -164,3 +163,12 @@ F = TypeVar("F", bound=Frame)
 
 def parse(kind: type[F], frame: Json) -> F:
     return validated(kind, frame, REMEDY, "Invalid plugin frame: ")
+
+
+def parse_attach(frame: Json) -> Attach:
+    """The protocol is checked first, since another one's fields may mean anything."""
+    if (protocol := frame.get("protocol", PROTOCOL)) != PROTOCOL:
+        detail = f"The plugin speaks protocol {quoted(str(protocol))}, and this daemon speaks {PROTOCOL}."
+        remedy = "Upgrade the older of the plugin and xmsg. Then run `xmsg refresh`, and restart the harness."
+        raise Refusal(Code.BAD_REQUEST, detail, remedy)
+    return parse(Attach, frame)
