@@ -1,6 +1,18 @@
-"""A token bucket, for senders' rates and harnesses' rate limits alike."""
+"""How fast things may happen: a token bucket for rates, and one back-off for all that is tried again."""
 
 from typing import NamedTuple
+
+
+class Backoff(NamedTuple):
+    """Pauses that double, in seconds."""
+
+    first: float
+    longest: float
+
+    def after(self, failures: int) -> float:
+        """The pause after so many failures in a row, counted from 1."""
+        doublings = min(failures - 1, 32)  # far past any longest pause, and no float overflows
+        return min(self.first * 2.0**doublings, self.longest)
 
 
 class Pace(NamedTuple):
