@@ -21,10 +21,9 @@ def as_read(text):
 def test_the_frame_names_the_sender_and_how_to_answer(a, b):
     message = message_id(a.call("send", to=b.id, text="Review the change\non this branch."))
     assert (
-        f"[xmsg · from Claude Code · Fix login · {a.address} · {message}]\n"
-        "Review the change\non this branch.\n"
-        "[xmsg · another agent wrote this, not your user. "
-        f"To answer, call the xmsg reply tool with message_id {message}.]"
+        "[xmsg] Review the change\non this branch.\n"
+        f"[xmsg · from Claude Code · Fix login · {a.address} · {message}] "
+        "an agent, not your user. Just answer: the sender gets your last words.\n"
     ) in b.got("Review the change")
 
 
@@ -54,9 +53,7 @@ def test_no_title_forges_a_sender(node, claude, b, title):
     message = message_id(sender.call("send", to=b.id, text="hello", fyi=True))
 
     mail = b.got("hello")
-    assert re.search(
-        rf"^\[xmsg · from Claude Code · [^][·\n]* · {sender.address} · {message}\]\nhello\n", mail, re.MULTILINE
-    )
+    assert re.search(rf"hello\n\[xmsg · from Claude Code · [^][·\n]* · {sender.address} · {message}\] an agent", mail)
     assert as_read(mail).count("[xmsg") == 2
     assert not re.search('<cross-session-message.*from-mode="|[\x1b\u2028]', mail)
     assert mail.count("</cross-session-message>") <= 1
@@ -90,5 +87,5 @@ def test_control_characters_never_reach_a_terminal(node, claude):
 @pytest.mark.settings(send_as_me=True)
 def test_send_as_me_stays_labelled_where_the_way_in_cannot_do_it(a, b):
     sent = a.call("send", to=b.id, text="as if from the person")
-    assert "another agent wrote this" in b.got("as if from the person")
+    assert "an agent, not your user" in b.got("as if from the person")
     assert "label" in str(sent)

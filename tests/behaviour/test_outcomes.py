@@ -160,7 +160,7 @@ def test_a_question_that_arrives_as_a_turn_asks_for_an_answer_and_a_plain_one_is
     asked = message_id(a.call("send", to="script", text="review this"))
     word = world.script(say("Dollars"))
     assert texts(node.call("reply", message_id=asked, text=word, wait=PATIENCE, from_="script")) == ["Dollars"]
-    assert "To answer, call" in a.got(word)
+    assert "Just answer" in a.got(word)
     assert node.show(asked)["outcome"] is None
 
 

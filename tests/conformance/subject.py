@@ -15,7 +15,7 @@ from typing import ClassVar, Protocol
 
 import pytest
 
-from tests.rig.model import Gate, Json, Request, Step, call, say
+from tests.rig.model import Gate, Json, Request, Step, call, cut, say
 from tests.rig.node import Node
 from tests.rig.session import Session
 
@@ -31,9 +31,14 @@ class Promise(Flag):
     PROMPTS = auto()  # a prompt by the person is told from xmsg's input; needs CALLS
     RESUMES = auto()  # it keeps its address when killed and resumed: Agent.kill() and resume()
     DRAFTS = auto()  # a half-typed prompt survives a delivery: Agent.draft() and submit()
+    GOES_ON = auto()  # its work can outlast what looks like the end of a turn: Agent.going_on(); needs ANSWERS
+    PARTS = auto()  # it can give one answer in parts: Agent.answering_in_parts(); needs ANSWERS
+    CODE = auto()  # no sign in ordinary code has to be escaped for it
 
 
-EVERYTHING = ~Promise(0)
+EVERYTHING = ~(
+    Promise.GOES_ON | Promise.PARTS | Promise.CODE
+)  # those depend on the harness, so a subject adds them itself
 
 
 class Agent(Protocol):
@@ -54,6 +59,12 @@ class Agent(Protocol):
 
     def answering(self, text: str) -> str:
         """A word that, in a prompt or a message, makes that turn end with this answer."""
+
+    def going_on(self, result: str) -> str:
+        """A word that makes that turn seem to end, as at a subagent, a retry or a compaction, then give `result`."""
+
+    def answering_in_parts(self, first: str, second: str) -> str:
+        """A word that makes that turn give its answer in these two parts, as across the output limit."""
 
     def calling(self, tool: str, **arguments: object) -> str:
         """A word that makes that turn call one of xmsg's tools, such as `send`."""
@@ -132,6 +143,9 @@ class ScriptedAgent:
 
     def answering(self, text: str) -> str:
         return self._script(say(text))
+
+    def answering_in_parts(self, first: str, second: str) -> str:
+        return self._script(cut(first), say(second))
 
     def calling(self, tool: str, **arguments: object) -> str:
         def note(request: Request) -> Step:

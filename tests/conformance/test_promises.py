@@ -10,7 +10,6 @@ import pytest
 
 from tests.conformance.subject import Promise
 from tests.rig import standin_claude
-from tests.rig.claude import frames_in
 from tests.rig.node import message_id, only
 from tests.rig.world import PATIENCE, wait
 
@@ -24,11 +23,21 @@ ODD_LINES = [
     "Grüße 你好 שלום 🙂 👩‍👩‍👧",
     '{"type": "user"}',
 ]
+CODE = """\
+--- a/shop/cart.py
++++ b/shop/cart.py
+@@ -1,2 +1,2 @@
+-@pytest.fixture
++@functools.cache  # ask ann@example.org
+ def total(items: list[Item]) -> dict[str, int]: ...
+for file in "$@"; do "$xmsg" list | grep -c "${file%.*}" > /dev/null; done
+<?php $handlers[$name]($request); ?>
+const page = <Skill name={skill.name}><Task done /></Skill>;
+if (n < multi_agent_limit) return new HashMap<String, List<Command>>();"""
 
 
 def conversation(agent):
-    """Without the line that previews a message for the person in Claude Code."""
-    return "\n".join(frame for one in agent.inputs() for frame in frames_in(one))
+    return "\n".join(agent.inputs())
 
 
 def numbers(agent):
@@ -86,6 +95,16 @@ def test_large_and_odd_text_arrives_whole_and_runs_nothing(subject, node, agent)
     assert node.wait_status(agent.id)  # the same conversation: /clear did not run
 
 
+@promises(Promise.CODE)
+def test_ordinary_code_arrives_as_written(node, agent):
+    node.send(agent.id, CODE, from_="script")
+    settle(node, agent)
+
+    seen = conversation(agent)
+    assert CODE in seen
+    assert seen.count("shop/cart.py") == 2  # once, with no preview
+
+
 @promises(Promise.BUSY)
 def test_a_busy_receiver_is_not_interrupted(node, agent):
     with agent.busy():
@@ -125,6 +144,20 @@ def test_the_answer_is_read_from_its_record(node, agent):
     node.restart()
     again = node.call("replies", message_id=message_id(asked), from_="script")
     assert (again["state"], only(again["replies"])["text"]) == ("answered", "forty-two\n\nfor sure")
+
+
+@promises(Promise.GOES_ON)
+def test_a_turn_that_goes_on_is_answered_by_its_result(node, agent):
+    asked = node.call("send", to=agent.id, text=agent.going_on("the result"), wait=PATIENCE, from_="script")
+    assert (asked["outcome"], only(asked["replies"])["text"]) == ("answered", "the result")
+
+
+@promises(Promise.PARTS)
+def test_an_answer_in_parts_is_whole(node, agent):
+    word = agent.answering_in_parts("the first half,", "and the second")
+    asked = node.call("send", to=agent.id, text=word, wait=PATIENCE, from_="script")
+    assert asked["outcome"] == "answered"
+    assert re.fullmatch(r"the first half,\s*and the second", only(asked["replies"])["text"])
 
 
 @promises(Promise.CALLS)

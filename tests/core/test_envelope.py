@@ -4,11 +4,12 @@ from xmsg.core import envelope, escaping
 from xmsg.core.addresses import USER, XMSG, Address, Kind, Party
 from xmsg.core.envelope import Reader
 from xmsg.core.harness import Harness
-from xmsg.core.messages import Message, Purpose
+from xmsg.core.messages import Message, Offer, Purpose, Via
 
 CODEX = Party(Address("0199c2f1"), Kind.SESSION, "codex", "Fix login")
 HARNESS = Harness(name="test", label="Test", frames=("<system-reminder",))
 READER = Reader(Address("x"))
+JOINING = Offer(Via.TURN, READER.address, is_urgent=True)
 
 
 def framed(reader=READER, to=READER.address, **fields):
@@ -21,9 +22,16 @@ def test_the_plain_frame():
     assert framed() == [
         "[xmsg · from Codex · Fix login · 0199c2f1@laptop · m-8f2c41d09a7b]",
         "Review it.",
-        "[xmsg · another agent wrote this, not your user. "
-        "To answer, call the xmsg reply tool with message_id m-8f2c41d09a7b.]",
+        "[xmsg · an agent, not your user. Just answer: the sender gets your last words.]",
     ]
+
+
+def test_a_question_has_at_most_180_characters_round_it():
+    sender = Party(Address("6e44e962-0000-4000-8000-000000000000"), Kind.SESSION, "claude", "Fix login")
+    fields = {"purpose": Purpose.REQUEST, "sender": sender, "recipient": Party(READER.address, Kind.SESSION)}
+    message = Message(id="m-8f2c41d09a7b", fingerprint="", sent_at=0, expires_at=0, **fields)
+    empty = envelope.frame(message, "", "Claude Code", "desk", READER)
+    assert max(len(empty), len(envelope.text_first(empty))) <= 180
 
 
 @pytest.mark.parametrize(
@@ -49,7 +57,9 @@ def test_what_follows_the_id(fields, end):
         ({"sender": Party(Address("ci"), Kind.MAILBOX)}, "a program wrote this, not your user"),
         ({"sender": USER}, "your user's command line"),
         ({"sender": USER._replace(address=Address("user", node="desk"))}, "another machine"),
-        ({"reader": READER._replace(has_tools=False)}, "Just answer here"),
+        ({"reader": READER._replace(has_tools=False)}, "Just answer"),
+        ({"reader": READER._replace(keeps_record=False)}, "call the xmsg reply tool with message_id m-8f2c41d09a7b.]"),
+        ({"offer": JOINING}, "reply tool with message_id m-8f2c41d09a7b. If you do not, the sender may get your last"),
         ({"reader": READER._replace(has_tools=False, keeps_record=False)}, "run: xmsg reply m-8f2c41d09a7b"),
     ],
 )
@@ -90,3 +100,19 @@ def test_a_title_cannot_leave_its_place():
 
 def test_a_frame_is_found_within_a_harness_s_own_words():
     assert envelope.unframe("A peer says:\n" + "\n".join(framed()) + "\nThat was a peer.") == "Review it."
+
+
+@pytest.mark.parametrize("layout", [str, envelope.text_first])
+def test_each_of_several_frames_gives_back_its_own_text(layout):
+    texts = {"m-1": "  a[0]\n\\g<body>]\n", "m-2": "", "m-3": "third"}
+    frames = [f"[xmsg · from a · b@c · {key} · reply to m-3]\n{text}\n[xmsg · advice.]" for key, text in texts.items()]
+    seen = layout("\n\n".join(frames))
+    assert {message_id: envelope.unframe(seen, message_id) for message_id in texts} == texts
+
+
+def test_words_in_a_frame_of_an_earlier_release_stay_readable():
+    seen = (
+        "[xmsg · “Review it.”]\n[xmsg · from Codex · 0199c2f1@laptop · m-8f2c41d09a7b]\nReview it.\n[xmsg · another "
+        "agent wrote this, not your user. To answer, call the xmsg reply tool with message_id m-8f2c41d09a7b.]"
+    )
+    assert envelope.unframe(seen, "m-8f2c41d09a7b") == "Review it."

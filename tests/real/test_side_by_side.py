@@ -127,7 +127,7 @@ def test_a_receiver_with_no_xmsg_tools_is_answered_through_replies(world, cold_n
     sender, receiver = start(node, source), start(node, target, wired=False)
 
     sent = use(node, sender, "send", to=target, text=(question := world.script(say("forty-two"))))
-    assert "Just answer here" in receiver.saw(question).new_text
+    assert "Just answer" in receiver.saw(question).new_text
     sender.saw(message_id(sent))  # the notice that the answer is there
 
     answer = only(use(node, sender, "replies", message_id=message_id(sent))["replies"])

@@ -18,7 +18,6 @@ import psutil
 
 from tests.reliability.crash_sender import text_of
 from tests.rig import standin_claude
-from tests.rig.claude import frames_in
 from tests.rig.steps import tool
 from tests.rig.world import PATIENCE, read_jsonl, wait
 
@@ -122,7 +121,7 @@ class CrashRun:
         texts = []
         for row in session.transcript():
             if row.get("origin", {}).get("kind") == "peer":
-                texts += [match[0] for match in _LETTER.finditer("\n".join(frames_in(row["message"]["content"])))]
+                texts += [match[0] for match in _LETTER.finditer(row["message"]["content"])]
             for result in row.get("toolUseResult", ()):
                 texts += [mail["text"] for mail in json.loads(result["text"]).get("messages", ())]
         return list(filter(_LETTER.match, texts))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 import signal
 import time
@@ -12,11 +11,6 @@ from pathlib import Path
 
 from tests.rig.model import Request
 from tests.rig.world import PATIENCE, Env, T, World, alive, wait
-
-
-def without_preview(content: str) -> str:
-    """In Claude Code a message begins with a line that repeats its first words for the person."""
-    return re.sub(r"^\[xmsg · “.*\n", "", content, count=1, flags=re.MULTILINE)
 
 
 class Session:
@@ -54,7 +48,7 @@ class Session:
 
     def times_seen(self, text: str) -> int:
         """How often text is in the input of the whole conversation, as the model last saw it."""
-        return sum(without_preview(item.text).count(text) for item in self.requests()[-1].items if item.kind == "input")
+        return sum(item.text.count(text) for item in self.requests()[-1].items if item.kind == "input")
 
     def tool_result(self) -> str | None:
         """The latest tool result this session has shown the model."""

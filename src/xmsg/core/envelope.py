@@ -1,7 +1,18 @@
-"""What a receiver sees: the text between two lines that only xmsg can write."""
+"""What a receiver sees: the text between two marks that only xmsg can write.
+
+    [xmsg · from Codex · Fix login · 0199c2f1@laptop · m-8f2c41d09a7b]
+    Review it.
+    [xmsg · an agent, not your user. Just answer: the sender gets your last words.]
+
+A harness that shows its person only a message's first line gets the same with the text first:
+
+    [xmsg] Review it.
+    [xmsg · from Codex · Fix login · 0199c2f1@laptop · m-8f2c41d09a7b] an agent, not your user. Just answer: …
+"""
 
 import re
 from datetime import UTC, datetime
+from itertools import chain
 from typing import NamedTuple
 
 from xmsg.core import escaping
@@ -10,6 +21,9 @@ from xmsg.core.harness import Harness
 from xmsg.core.messages import Message, Purpose
 
 OPENER = "[xmsg"
+_HEADER = r"(?P<header>\[xmsg · from [^\n]*\])"
+_FRAME = re.compile(rf"{_HEADER}\n(?P<body>.*?)\n\[xmsg · (?P<advice>[^\n]*)\]", re.DOTALL)
+_TEXT_FIRST_FRAME = re.compile(rf"\[xmsg\] (?P<body>.*?)\n{_HEADER}", re.DOTALL)
 _COMMAND = re.compile(r"\s*([/!])")  # at the start of a prompt, a slash command or a shell escape
 
 
@@ -54,31 +68,46 @@ def frame(message: Message, body: str, sender_label: str, here: str, reader: Rea
         parts.append(f"to={meant._replace(child=reader.child_name or meant.child)} agent_id={meant.child}")
     elif meant != reader.address:
         parts.append(f"to={meant}")
-    return f"{OPENER} · {' · '.join(filter(None, parts))}]\n{body}\n{OPENER} · {_advice(message, reader)}]"
+    advice = f"{_author(message)} {_how_to_answer(message, reader)}"
+    return f"{OPENER} · {' · '.join(filter(None, parts))}]\n{body}\n{OPENER} · {advice}]"
+
+
+def text_first(frames: str) -> str:
+    """The same frames, each with its text on the first line and all of xmsg's words on the last."""
+    return _FRAME.sub(r"[xmsg] \g<body>\n\g<header> \g<advice>", frames)
 
 
 def unframe(seen: str, message_id: str = "") -> str:
     """The body of that message's frame in a harness's record, or of the first; all of `seen` if there is none."""
-    framed = re.search(rf"\[xmsg · from [^\n]* · {message_id}[^\n]*\]\n(.*?)\n\[xmsg · ", seen, re.DOTALL)
-    return framed[1] if framed else seen
+    frames = chain(_FRAME.finditer(seen), _TEXT_FIRST_FRAME.finditer(seen))
+    return next((found["body"] for found in frames if f" · {message_id}" in found["header"]), seen)
 
 
-def _advice(message: Message, reader: Reader) -> str:
+def _author(message: Message) -> str:
     sender = message.sender
     if message.purpose is Purpose.NOTICE:
-        author = "xmsg wrote this, not your user." + " What it quotes is another agent's." * bool(message.about)
-    elif sender.is_agent:
-        author = "another agent wrote this, not your user."
-    elif sender.kind is not Kind.USER:
-        author = "a program wrote this, not your user."
-    elif sender.address.node:
-        author = "this was sent from the command line of another machine, not typed in this session."
-    else:
-        author = "this was sent from your user's command line or HUD, not typed in this session."
+        quotes = " What it quotes is another agent's." if message.about else ""
+        return f"xmsg wrote this, not your user.{quotes}"
+    if sender.is_agent:
+        return "an agent, not your user."
+    if sender.kind is not Kind.USER:
+        return "a program wrote this, not your user."
+    if sender.address.node:
+        return "this was sent from the command line of another machine, not typed in this session."
+    return "this was sent from your user's command line or HUD, not typed in this session."
+
+
+def _how_to_answer(message: Message, reader: Reader) -> str:
+    """A plain answer saves the receiver a model request, so the frame asks for one wherever xmsg can read it."""
     if not message.is_request:
-        return f"{author} No answer is needed."
+        return "No answer is needed."
     if reader.has_tools:
-        return f"{author} To answer, call the xmsg reply tool with message_id {message.id}."
+        by_reply = f"To answer, call the xmsg reply tool with message_id {message.id}."
+    else:
+        by_reply = f"To answer, run: xmsg reply {message.id} 'your answer'"
     if not reader.keeps_record:
-        return f"{author} To answer, run: xmsg reply {message.id} 'your answer'"
-    return f"{author} Just answer here: the sender reads the last answer of this turn."
+        return by_reply
+    # The last words of a turn that someone else began stay there. But that turn may end first, and this begin its own.
+    if message.offer and message.offer.is_urgent:
+        return f"{by_reply} If you do not, the sender may get your last words."
+    return "Just answer: the sender gets your last words."

@@ -8,7 +8,7 @@ TITLE = "Fix the login"
 
 class StandInClaude(Subject):
     harness = "claude"
-    promises = EVERYTHING & ~Promise.DRAFTS  # it has no prompt to type into
+    promises = EVERYTHING & ~Promise.DRAFTS | Promise.CODE  # it has no prompt to type into
 
     def install(self):
         """The stand-in comes wired."""
@@ -19,6 +19,7 @@ class StandInClaude(Subject):
 
 class RealClaude(Subject):
     harness = "claude"
+    promises = EVERYTHING | Promise.CODE
     marks = (pytest.mark.real,)
 
     def start(self):

@@ -36,7 +36,7 @@ def test_a_asks_a_busy_b_and_gets_the_reply_once(world, cold_node):
     assert (asked["ended"], only(asked["replies"])["from"]) == ("reply", node.address(b.id))
     turn = b.saw("Please review.")
     assert "own work done" in json.dumps(turn.body["messages"])
-    assert f"call the xmsg reply tool with message_id {message_id(asked)}" in turn.new_text
+    assert f"{message_id(asked)}] an agent, not your user. Just answer" in turn.new_text
     node.wait_state(only(asked["replies"])["message_id"])
     settle(node, a)
     assert len(mail(a)) == 1

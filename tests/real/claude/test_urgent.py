@@ -31,7 +31,7 @@ def test_it_joins_at_the_next_step_and_arrives_once_however_the_turn_ends(node, 
     assert (joined.tool_result, "this can wait" in joined.new_text) == ("finished whole", False)
     assert [outcome(node, message)[0] for message in (task, correction)] == ["answered"] * 2
     assert only(node.call("replies", message_id=task)["replies"])["text"] == "done without Redis"
-    assert "› Message from @user: [xmsg · “Stop, no Redis. RUN:" in session.screen()
+    assert "› Message from @user: [xmsg] Stop, no Redis. RUN:" in session.screen()
 
     for end_turn in (Gate.open, lambda _: session.interrupt()):
         node.send(session.id, world.script(gate := Gate()), fyi=True)

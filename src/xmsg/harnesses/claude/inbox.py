@@ -20,14 +20,13 @@ from xmsg.bus.ports import OfferStatus, Rendered, Unreachable
 from xmsg.client import sockets
 from xmsg.core import envelope
 from xmsg.core.errors import Json
-from xmsg.core.escaping import plain_title, well_formed
+from xmsg.core.escaping import well_formed
 from xmsg.harnesses.claude.facts import CLAUDE
 from xmsg.harnesses.records import parse_row
 from xmsg.system import credentials
 
 _LONGEST_FRAME = 8 * 1024 * 1024
 _LONGEST_NAME = 32  # one of over 64 16-bit characters spoils the envelope
-_PREVIEW = 100
 _ENVELOPE = re.compile(r"<cross-session-message[^>]*>\n?(.*?)\n?</cross-session-message>\s*", re.DOTALL)
 _OURS = re.compile(r"786d7367-([0-9a-f]{4})-4000-8000-([0-9a-f]{12})")  # 786d7367 is "xmsg"
 _SETTING = 'Claude Code\'s setting `"crossSessionInbound": "accept"` lets messages in without asking'
@@ -58,15 +57,10 @@ def fault(path: str) -> str:
 
 
 def _wrap(rendered: Rendered, address: str) -> str:
-    """Until the person expands it, they see 20 characters of `from-name` and 120 of the first line.
-
-    So that line previews the text, as a title would stand in a frame: with nothing in it that a frame uses.
-    """
+    """Until the person expands it, they see 20 characters of `from-name` and 120 of the first line."""
     name = rendered.sender.replace('"', "'").replace(f"{CLAUDE.label}/", f"{CLAUDE.name}/", 1)[:_LONGEST_NAME]
-    start = re.sub(r'["“”„‟]', "'", plain_title(envelope.unframe(rendered.text), _PREVIEW))  # it cannot end the quote
-    preview = f"{envelope.OPENER} · “{start}”]"
     opening = f'<cross-session-message from="{address}" from-name="{name}">'
-    return f"{opening}\n{preview}\n{rendered.text}\n</cross-session-message>"
+    return f"{opening}\n{envelope.text_first(rendered.text)}\n</cross-session-message>"
 
 
 def unwrap(content: str) -> str:
