@@ -48,22 +48,6 @@ def test_a_mailbox_beats_a_title(node, claude):
     assert reached(node.call("send", to="Builds", text="hello")) == ["builds@here"]
 
 
-def test_a_harness_name_narrows_to_the_senders_repository(node, claude):
-    world = node.world
-    repository, worktree, other = world.root / "repo", world.root / "worktree", world.root / "other"
-    for folder in (repository, other):
-        world.run("git", "init", "-q", str(folder))
-    author = ("-c", "user.name=test", "-c", "user.email=test@example.com")
-    world.run("git", *author, "commit", "-q", "--allow-empty", "-m", "first", cwd=repository)
-    world.run("git", "worktree", "add", "-q", str(worktree), cwd=repository)
-    (repository / "src").mkdir()
-    far, sender, near = claude("a", cwd=other), claude("b", cwd=repository / "src"), claude("c", cwd=worktree)
-
-    assert reached(sender.call("send", to="claude", text="hello", fyi=True)) == [near.address]
-    listed = [row["address"] for row in sender.call("list")["recipients"]]
-    assert listed.index(near.address) < listed.index(far.address)
-
-
 def test_a_list_is_accepted_or_refused_whole(node, a, b):
     with refused("not_found"):
         node.call("send", to=[a.id, "nobody"], text="never sent")

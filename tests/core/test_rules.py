@@ -7,7 +7,7 @@ from xmsg.core.addresses import Address, Kind, Party, Recipient, Status, parse
 from xmsg.core.errors import Refusal
 from xmsg.core.messages import FINAL, NEXT, OPEN, State
 from xmsg.core.pacing import Bucket, Pace
-from xmsg.core.targets import Target
+from xmsg.core.targets import Scope, Target
 
 
 @pytest.mark.parametrize(
@@ -76,11 +76,6 @@ SESSIONS = [
 ]
 
 
-def match(word, repository="/app"):
-    found = targets.match(word, SESSIONS, Address("aaaaaa11"), "here", repository)
-    return found and found.address.name
-
-
 @pytest.mark.parametrize(
     ("word", "name"),
     [
@@ -89,20 +84,38 @@ def match(word, repository="/app"):
         ("bbbbbb1", "bbbbbb11"),
         ("ccccc", None),  # too short for a prefix
         ("bbbbbb22", "cccccc11"),  # a title comes before a prefix
-        ("codex", "bbbbbb11"),  # the one on the sender's repository
-        ("claude", "cccccc11"),  # not the sender
-        ("Me", None),
     ],
 )
-def test_matching(word, name):
-    assert match(word) == name
+def test_a_title_or_an_id(word, name):
+    found = targets.by_title_or_id(word, SESSIONS, "here")
+    assert (found and found.address.name) == name
 
 
-@pytest.mark.parametrize(("word", "repository"), [("bbbbbb", "/app"), ("codex", "/elsewhere"), ("codex", "")])
-def test_two_matches_are_never_guessed_between(word, repository):
-    with pytest.raises(Refusal) as caught:
-        match(word, repository)
-    assert (caught.value.code, caught.value.extra["candidates"]) == ("ambiguous", ["bbbbbb11@here", "bbbbbb22@here"])
+@pytest.mark.parametrize(
+    ("scope", "name"),
+    [
+        (Scope("/app"), "bbbbbb11"),
+        (Scope("/site"), "bbbbbb22"),
+        (Scope("/elsewhere"), None),
+        (Scope("/home/app"), None),
+        (Scope("/home/app", is_from_peer=True), "bbbbbb11"),
+        (Scope(""), None),  # an agent whose folder is unknown
+    ],
+)
+def test_a_harness_means_the_one_in_scope(scope, name):
+    found = targets.in_scope("codex", SESSIONS[1:3], scope, "here")
+    assert (found and found.address.name) == name
+
+
+def test_two_matches_are_never_guessed_between():
+    for match in (
+        lambda: targets.by_title_or_id("bbbbbb", SESSIONS, "here"),
+        lambda: targets.in_scope("codex", SESSIONS[1:3], targets.WHOLE_MACHINE, "here"),
+    ):
+        with pytest.raises(Refusal) as caught:
+            match()
+        assert caught.value.code == "ambiguous"
+        assert caught.value.extra["candidates"] == ["bbbbbb11@here", "bbbbbb22@here"]
 
 
 def test_near_misses_come_nearest_first():

@@ -54,10 +54,10 @@ class Crowd(World):
         self.machine.do(self.bus.context.store.names.remember, party, str(cwd), self.clock.now())
         self.clock.uptime += 0.001
 
-    def resolve(self, word, cwd=""):
+    def resolve(self, word):
         """The name that it finds, or else those that are suggested."""
         try:
-            return self.bus.resolve(word, Address("nobody"), str(cwd)).address.name
+            return self.bus.resolve(word, Address("nobody"), "").address.name
         except Refusal as refusal:
             return [one.removesuffix("@here") for one in refusal.extra["candidates"]]
 
@@ -150,35 +150,18 @@ def test_a_title_or_a_typo_does_no_work_for_the_other_parked_conversations(crowd
     assert work(range(300, 1500)) < 1.1 * few
 
 
-def test_a_parked_conversation_is_found_by_the_branch_that_its_folder_is_on_now(crowd, tmp_path):
-    def check_out(number, branch):
-        (git := tmp_path / str(number) / ".git").mkdir(parents=True, exist_ok=True)
-        (git / "HEAD").write_text(f"ref: refs/heads/{branch}\n")
-        return git.parent
-
-    for number in range(20):
-        crowd.park(f"parked{number}", cwd=check_out(number, f"Branch{number}"))
-    assert (crowd.resolve("branch0"), crowd.resolve("parked19"), len(crowd.resolve("gone"))) == (
-        "parked0",
-        "parked19",
-        10,
-    )
-    assert crowd.resolve("own", cwd=check_out(1, "own")) == "parked1"
-    assert crowd.resolve("branch1") != "parked1"
-    check_out(2, "branch3")
-    assert crowd.resolve("branch3") == ["parked3", "parked2"]
-    check_out(4, "listed")
-    crowd.ask(Actor(USER), "list", parked=True)
-    assert crowd.resolve("listed") == "parked4"
-    check_out(5, "swept")
-    crowd.machine.advance(SWEEP)
-    assert crowd.resolve("swept") == "parked5"
-
-
-def test_a_conversation_that_parks_later_is_found_by_its_harness(crowd):
-    assert crowd.resolve("nothing") != "a"
+def test_a_harness_only_suggests_its_parked_conversations_and_does_no_work_for_the_older_ones(crowd):
     crowd.machine.do(crowd.toy.exit, crowd.window)
-    assert crowd.resolve("toy") == "a"
+    assert crowd.resolve("toy") == ["a"]
+
+    def work(numbers):
+        for number in numbers:
+            crowd.park(f"parked{number}")
+        crowd.resolve("toy")
+        return crowd.work(lambda: crowd.resolve("toy"))
+
+    few = work(range(100))
+    assert work(range(100, 500)) < 1.1 * few
 
 
 def test_recipients_on_a_silent_node_cost_one_timeout(crowd):

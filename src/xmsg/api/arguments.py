@@ -72,6 +72,7 @@ class List(Arguments):
     harness: Short = ""
     node: Short = ""
     parked: bool = False
+    everywhere: bool = False
 
 
 def _list_in_text(to: object) -> object:
@@ -92,6 +93,7 @@ class Send(Arguments):
     wait: Wait = 0
     fyi: bool = False
     urgent: bool = False
+    everywhere: bool = False
 
 
 class Reply(Arguments):

@@ -10,7 +10,7 @@ from xmsg.core.abbreviations import short_targets
 from xmsg.core.addresses import STOP, Kind, Recipient
 from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
 from xmsg.core.messages import Message, Purpose, most_telling
-from xmsg.core.targets import Target, read_target
+from xmsg.core.targets import WHOLE_MACHINE, Scope, Target, read_target
 from xmsg.system.git import checkout
 
 
@@ -25,17 +25,20 @@ async def list_recipients(call: Call, wanted: arguments.List) -> Json:
     found = bus.listing(parked=wanted.parked) if node in ("", here) else []
     elsewhere, silent = ((), ()) if node == here else await bus.context.remote.listing(node, wanted.parked)
     home = checkout(caller.cwd).repository if caller else ""
-    recipients = [
+    matching = [
         one
         for one in (*found, *elsewhere)
         if _matches(one, views.name_of(bus, one) if wanted.query else "", wanted, here)
         and not (caller and one.address == caller.address)
     ]
+    scope = _listed_scope(call, caller, wanted)
+    recipients = [one for one in matching if scope.holds(one) or not (one.party.in_session or one.address.node)]
     recipients.sort(key=lambda one: (bool(one.address.node), not home or one.repository != home))
     view = views.watched_recipient if caller and caller.is_user else views.recipient
     result: Json = {
         "you": bus.context.show(caller.address) if caller else None,
         "recipients": [view(bus, one) for one in recipients],
+        **views.optional(left_out=len(matching) - len(recipients)),
         **views.optional(silent=list(silent), stopped=bool(bus.stopped_by)),
     }
     if not call.over_mcp:  # for a terminal
@@ -54,7 +57,9 @@ async def send(call: Call, wanted: arguments.Send) -> Json:
         skipped = [{"address": str(one), "reason": "traffic is stopped"} for one in targets if one != Target(STOP)]
         return {"messages": [], "replies": [], "stopped": True, **views.optional(skipped=skipped)}
     purpose = Purpose.FYI if wanted.fyi else Purpose.REQUEST
-    submission = Submission(caller, wanted.text, purpose, call.key, is_urgent=wanted.urgent)
+    submission = Submission(
+        caller, wanted.text, purpose, call.key, is_urgent=wanted.urgent, is_everywhere=wanted.everywhere
+    )
     return await with_answers(call, caller, await bus.send(submission, targets), wanted.wait)
 
 
@@ -104,6 +109,13 @@ async def answers(call: Call, caller: Caller, requests: list[Message], wait: flo
         for entry in result["messages"]:
             entry["ended"] = found.endings[entry["message_id"]]
     return result | views.optional(ended=wait and requests and most_telling(found.endings.values()))
+
+
+def _listed_scope(call: Call, caller: Caller | None, wanted: arguments.List) -> Scope:
+    """Only an agent's plain list stays in its project. A caller that xmsg cannot name is an agent too."""
+    if wanted.everywhere or wanted.query.strip() or wanted.node.strip() or (caller and not caller.party.is_agent):
+        return WHOLE_MACHINE
+    return caller.scope if caller else Scope(checkout(call.evidence.cwd).repository)
 
 
 def _matches(one: Recipient, name: str, wanted: arguments.List, here: str) -> bool:

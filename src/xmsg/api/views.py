@@ -50,7 +50,7 @@ def watched_recipient(bus: Bus, one: Recipient) -> Json:
 def sent(bus: Bus, result: Sent) -> Json:
     entries = [_standing(bus, bus.context.store.messages.get(one.id) or one, to) for one, to in result.messages]
     skipped = [{"address": bus.context.show(one.address), "reason": why} for one, why in result.skipped]
-    return {"messages": entries, "replies": [], **optional(skipped=skipped)}
+    return {"messages": entries, "replies": [], **optional(skipped=skipped, left_out=result.left_out)}
 
 
 def answers(bus: Bus, found: Answers, note: str) -> Json:

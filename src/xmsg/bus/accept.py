@@ -15,15 +15,14 @@ from xmsg.core.addresses import ALL, USER, Address, Kind, Party, Recipient, Stat
 from xmsg.core.errors import Code, Refusal, StorageError, quoted
 from xmsg.core.messages import Message, Purpose
 from xmsg.core.pacing import Bucket, Pace
-from xmsg.core.targets import Target, not_found
-from xmsg.system.git import checkout
+from xmsg.core.targets import WHOLE_MACHINE, Scope, Target, not_found
 
 _FRAME_ROOM = 2000  # characters
 _WORST_GROWTH = 6  # an escape, ours or a harness's, is at most this many times as long as the bytes it stands for
 # These rest on what xmsg knows of the sessions, which may be a moment old: they stand only after a fresh look.
 _LOOK_AGAIN = (Code.NOT_FOUND, Code.AMBIGUOUS, Code.TOO_MANY_PASSES)
 _ALL = Target(ALL)
-_Resolver = Callable[[str, Address, str], Recipient]  # as `Directory.resolve`
+_Resolver = Callable[[str, Address, Scope], Recipient]  # as `Directory.resolve`
 
 
 class Submission(NamedTuple):
@@ -36,12 +35,14 @@ class Submission(NamedTuple):
     about: str = ""
     asks: bool = False
     is_urgent: bool = False
+    is_everywhere: bool = False  # `all` goes beyond the caller's project
 
 
 @dataclass(slots=True)
 class Sent:
     messages: list[tuple[Message, Recipient]] = field(default_factory=list)
     skipped: list[tuple[Recipient, str]] = field(default_factory=list)  # left out of `all`, and why
+    left_out: int = 0  # the sessions in other projects, which `all` does not mean
 
 
 @dataclass(slots=True)
@@ -203,20 +204,20 @@ class Acceptor:
     async def _find_here(self, caller: Caller, one: Target | Party, resolve: _Resolver) -> Recipient:
         if isinstance(one, Party):
             return self._directory.describe(one)
-        named = resolve(one.word, caller.address, caller.cwd)
+        named = resolve(one.word, caller.address, caller.scope)
         party = await self._directory.continued(named.party)
         return named if party == named.party else self._directory.describe(party)
 
-    def _find_quietly(self, word: str, sender: Address, cwd: str) -> Recipient:
+    def _find_quietly(self, word: str, sender: Address, scope: Scope) -> Recipient:
         """Its refusal leads to a second look and is never shown, so it needs no suggestions."""
-        if not (found := self._directory.find(word, sender, cwd)):
+        if not (found := self._directory.find(word, sender, scope)):
             raise not_found(word, (), "")
         return found
 
     async def _find_elsewhere(self, caller: Caller, one: Target | Party) -> Recipient:
         if isinstance(one, Party):
             return await self._context.remote.locate(one)
-        return await self._context.remote.resolve(one, checkout(caller.cwd).repository)
+        return await self._context.remote.resolve(one, caller.scope.project or "")
 
     async def _accept(self, submission: Submission, named: list[Recipient], *, to_all: bool) -> Sent:
         if twin := await self.repeated(submission):  # it may have come in while the targets were looked up
@@ -231,7 +232,7 @@ class Acceptor:
         if to_all:
             if sender != USER:
                 self._guards.check_running(sender)
-            recipients |= {one.address: one for one in self._everyone(sender, text, sent)}
+            recipients |= {one.address: one for one in self._everyone(submission, sent)}
         chains = [self._passes.number(sender, one.party) for one in recipients.values()]
         self._guards.spend(sender)
         for recipient, chain in zip(recipients.values(), chains, strict=True):
@@ -250,10 +251,15 @@ class Acceptor:
         await asyncio.sleep(0)  # the receiver waits for the same commit, and goes before the sender's answer is made
         return sent
 
-    def _everyone(self, sender: Party, text: str, sent: Sent) -> list[Recipient]:
+    def _everyone(self, submission: Submission, sent: Sent) -> list[Recipient]:
+        sender, text = submission.caller.party, submission.text
+        scope = WHOLE_MACHINE if submission.is_everywhere else submission.caller.scope
         reachable = []
         for one in self._directory.live():
             if one.address == sender.address.parent:
+                continue
+            if not scope.holds(one):
+                sent.left_out += 1
                 continue
             try:
                 if one.status is Status.UNREACHABLE:
@@ -262,9 +268,14 @@ class Acceptor:
                 reachable.append(one)
             except Refusal as refusal:
                 sent.skipped.append((one, refusal.detail))
-        if not reachable and not sent.skipped:
-            raise Refusal(Code.NOT_FOUND, "No other session is live.", "Open one, or start one with `start`.")
-        return reachable
+        if reachable or sent.skipped:
+            return reachable
+        if sent.left_out:
+            detail = (
+                f"No other session is live in this project, and `all` leaves out {sent.left_out} in other projects."
+            )
+            raise Refusal(Code.NOT_FOUND, detail, "Start one with `start`. If those are meant too, add `everywhere`.")
+        raise Refusal(Code.NOT_FOUND, "No other session is live.", "Open one, or start one with `start`.")
 
     def _speaks_as_user(self, sender: Party, recipient: Party) -> bool:
         return (

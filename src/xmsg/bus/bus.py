@@ -40,6 +40,7 @@ from xmsg.core.addresses import Address, Party, Recipient
 from xmsg.core.errors import Code, Refusal, StorageError
 from xmsg.core.messages import Message, State, Via
 from xmsg.core.passes import Pass
+from xmsg.core.targets import WHOLE_MACHINE, Scope
 from xmsg.system.watching import Watcher
 
 __all__ = [
@@ -103,7 +104,7 @@ class Bus:
 
         # The operations that one part carries out alone.
         self.identify, self.mailbox, self.subagent = directory.identify, directory.mailbox, directory.subagent
-        self.listing, self.resolve, self.lookup = directory.listing, directory.resolve, directory.lookup
+        self.listing, self.lookup = directory.listing, directory.lookup
         self.describe, self.taker, self.queued = directory.describe, directory.taker, directory.queued
         self.refresh, self.adapter, self.faults = adapters.refresh, adapters.named, adapters.faults
         self.send, self.reply, self.start, self.close = acceptor.send, acceptor.reply, workers.start, workers.close
@@ -148,7 +149,6 @@ class Bus:
             self._notices.forked(address)
         self._ledger.session_changed(address.name)
         if not change.is_update:
-            self._directory.parked.came_or_went(address.name)
             self._waits.takers_changed(address.queue)
         self._attention.session_changed(address.name)
         for observer in self._observers:
@@ -241,6 +241,15 @@ class Bus:
         return await self._leases.open(caller, via, key)
 
     # Looking
+
+    def resolve_session(self, caller: Caller, word: str) -> Recipient:
+        """Whom `word` names on this node, for acting on it, as with `close`. Raises Refusal."""
+        return self._directory.resolve_with_workers(word, caller)
+
+    def resolve(self, word: str, sender: Address, project: str, *, with_folders: bool = True) -> Recipient:
+        """Whom `word` names for a sender on another node, where its project has this path, if any. Raises Refusal."""
+        scope = Scope(project, is_from_peer=True) if project else WHOLE_MACHINE
+        return self._directory.resolve(word, sender, scope, with_folders=with_folders)
 
     def message(self, message_id: str) -> Message:
         return self._ledger.get(message_id)

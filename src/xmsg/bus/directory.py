@@ -1,6 +1,6 @@
 """Everyone on this node: who is calling, and who is meant by `to`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,10 +13,12 @@ from xmsg.core.addresses import MCP_HARNESS, NAME, RESERVED_NAMES, USER, Address
 from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.harness import Subagent
 from xmsg.core.messages import Message
+from xmsg.core.targets import WHOLE_MACHINE, NoSession, Scope
 from xmsg.store.names import Child, Known
 from xmsg.system.git import checkout
 
 _MAILBOX_TOUCH = 0.01  # of reply_ttl: how stale a mailbox's last use may get before it is written again
+_OTHER_NAME = "Choose another, of letters, digits, dots and dashes."
 
 
 class Caller(NamedTuple):
@@ -31,6 +33,12 @@ class Caller(NamedTuple):
     @property
     def is_user(self) -> bool:
         return self.party == USER
+
+    @property
+    def scope(self) -> Scope:
+        """Its project. The person or a script outside any repository has the whole machine."""
+        repository, _, worktree = checkout(self.cwd)
+        return Scope(repository, worktree) if worktree or self.party.is_agent else WHOLE_MACHINE
 
     def may_see(self, message: Message) -> bool:
         """The person sees all messages, and everyone else only their own."""
@@ -140,46 +148,78 @@ class Directory:
         found = self.describe(party)
         return found if found.cwd else found._replace(cwd=known.cwd)
 
-    def resolve(self, word: str, sender: Address, cwd: str, *, with_folders: bool = True) -> Recipient:
-        """The one local recipient that `word` names for a sender in `cwd`. Raises Refusal."""
-        if found := self.find(word, sender, cwd, with_folders=with_folders):
+    def resolve(self, word: str, sender: Address, scope: Scope, *, with_folders: bool = True) -> Recipient:
+        """The one local recipient that `word` names. Raises Refusal, which for a harness or a branch is `NoSession`."""
+        if found := self.find(word, sender, scope, with_folders=with_folders):
             return found
+        here, is_harness = self._context.settings.node, self._is_harness(word)
+        elsewhere = self._alike(word, sender) if is_harness or with_folders else []
+        if is_harness:
+            elsewhere += map(_as_parked, self.parked.recent_of(word.casefold()))
+        if is_harness or elsewhere:
+            raise NoSession(word, scope, _shown(elsewhere, with_folders), here, is_harness=is_harness)
         others = [self._of_session(session) for session in self._sessions if session.address != sender]
         others += map(_as_parked, self.parked.nearest(word))
         near = targets.near_misses(word, [*others, *(one for one in self.mailboxes() if one.address != sender)])
-        raise targets.not_found(word, _shown(near, with_folders), self._context.settings.node)
+        raise targets.not_found(word, _shown(near, with_folders), here)
 
-    def find(self, word: str, sender: Address, cwd: str, *, with_folders: bool = True) -> Recipient | None:
-        """The same, but None if it names nobody."""
-        named = None
-        with suppress(ValueError):
-            if not (address := parse(word.lower())).node:
-                named = self.lookup(address)
-        if not named and (known := self._names.with_alias(word)):
-            named = self.lookup(known.party.address)
-        if named:
+    def resolve_with_workers(self, word: str, caller: Caller) -> Recipient:
+        """For acting on a session, not writing to it: a branch also names a parked worker, and a caller itself."""
+        sender = Address("") if word == str(caller.address) else caller.address
+        if found := self.find(word, sender, caller.scope):
+            return found
+        workers = located([_as_parked(one) for one in self.parked.workers()])
+        worker = targets.in_scope(word, _on_branch(word, workers), caller.scope, self._context.settings.node)
+        return worker or self.resolve(word, sender, caller.scope)
+
+    def find(self, word: str, sender: Address, scope: Scope, *, with_folders: bool = True) -> Recipient | None:
+        """As `resolve`, but None if `word` names nobody."""
+        here = self._context.settings.node
+        if named := self._by_address_or_name(word):
             if named.address == sender != USER.address:
                 raise Refusal(Code.NOT_FOUND, f"{quoted(word)} is you.", "Name someone else; `list` shows them.")
             return named
-        repository, branch, worktree = checkout(cwd)
+        if self._is_harness(word):  # before titles, which anyone can choose
+            return targets.in_scope(word, _shown(self._alike(word, sender), with_folders), scope, here)
+        called = [
+            self._of_session(session)
+            for session in self._sessions
+            if session.address != sender and targets.is_called(word, session.address.name, session.info.title)
+        ]
+        if called:
+            return targets.by_title_or_id(word, _shown(called, with_folders), here)
+        if with_folders and (on_branch := targets.in_scope(word, self._alike(word, sender), scope, here)):
+            return on_branch
+        parked = [_as_parked(one) for one in self.parked.called(word)]
+        return targets.by_title_or_id(word, _shown(parked, with_folders), here)
 
-        def match(sessions: Iterable[Recipient]) -> Recipient | None:
-            shown = _shown(list(sessions), with_folders)
-            return targets.match(word, shown, sender, self._context.settings.node, repository, worktree)
+    def _by_address_or_name(self, word: str) -> Recipient | None:
+        """A stored mailbox or name may be older than the name or harness that it clashes with, and then gives way."""
+        addressed = None
+        with suppress(ValueError):
+            if not (address := parse(word.lower())).node:
+                addressed = self.lookup(address)
+        if addressed and addressed.party.kind is not Kind.MAILBOX:
+            return addressed
+        if self._is_harness(word):
+            return None
+        known = self._names.with_alias(word)
+        return self.lookup(known.party.address) if known else addressed
 
-        live = [one for one in self._sessions if one.address != sender]
-        called = [one for one in live if targets.is_called(word, one.address.name, one.info.title)]
-        self.parked.saw_branch(branch)
-        return match(map(self._of_session, called or live)) or match(map(_as_parked, self.parked.candidates(word)))
+    def _alike(self, word: str, sender: Address) -> list[Recipient]:
+        """The other live sessions of this harness, or else on this branch. A one-shot run will never read mail."""
+        others = [one for one in self._sessions if one.address != sender and not one.info.is_one_shot]
+        if self._is_harness(word):
+            return located([self._of_session(one) for one in others if one.info.harness.name == word.casefold()])
+        return _on_branch(word, located([self._of_session(one) for one in others]))
 
     def give_name(self, session: Party, name: str) -> None:
         """It moves from whichever session had it. An empty one takes this session's away."""
         if session.kind is not Kind.SESSION:
             raise Refusal(Code.BAD_REQUEST, "Only a session can be given a name.", "`xmsg list` shows the sessions.")
-        if name and (not NAME.fullmatch(name) or name.lower() in RESERVED_NAMES or self._names.get(name)):
-            remedy = "Use letters, digits, dots and dashes, and no name that a mailbox has or that xmsg reserves."
-            raise Refusal(Code.BAD_REQUEST, f"{quoted(name)} cannot be a session's name.", remedy)
         earlier = self._names.with_alias(name)
+        if name and (fault := self._fault_in(name) or ("it is an address" if self._names.get(name) else "")):
+            raise Refusal(Code.BAD_REQUEST, f"{quoted(name)} cannot be a session's name: {fault}.", _OTHER_NAME)
         self._names.set_alias(session.address.name, name)
         for party in (session, earlier.party) if earlier else (session,):
             self._on_change(SessionChange(party.address, is_update=True))
@@ -205,20 +245,19 @@ class Directory:
     def listing(self, *, parked: bool) -> list[Recipient]:
         sessions = [one for session in self.live() for one in (session, *self.active_children(session))]
         others = located([*map(_as_parked, self.parked.all())]) if parked else []
-        for one in others:
-            self.parked.saw_branch(one.branch)
         return [*sessions, *self.mailboxes(), *others]
 
     def join(self, name: str, harness: str) -> Party:
         """The mailbox with this name, made if it is new. With a `harness` it is an agent's, and else a script's."""
         name = name.strip().lower()
         known = self._names.get(name) if NAME.fullmatch(name) else None
-        if not NAME.fullmatch(name) or name in RESERVED_NAMES or (known and known.party.kind is not Kind.MAILBOX):
-            raise Refusal(
-                Code.BAD_REQUEST,
-                f"{quoted(name)} cannot be a mailbox's name.",
-                f"Use letters, digits, dots and dashes, and not a session's id or {', '.join(sorted(RESERVED_NAMES))}.",
-            )
+        is_mailbox = bool(known and known.party.kind is Kind.MAILBOX)
+        fault = self._fault_in(name)
+        if not fault and ((known and not is_mailbox) or self._names.with_alias(name)):
+            fault = "it is a session's id or name"
+        # One that is older than the clash may still take the mail that waits for it.
+        if fault and not (is_mailbox and self._context.store.messages.count_open(name)):
+            raise Refusal(Code.BAD_REQUEST, f"{quoted(name)} cannot be a mailbox's name: {fault}.", _OTHER_NAME)
         party = Party(Address(name), Kind.MAILBOX, harness)
         if not known or known.party != party or self._is_stale(known):
             self._names.remember(party, "", self._context.calendar())
@@ -256,6 +295,18 @@ class Directory:
             event = SubagentEvent.START if child.active else SubagentEvent.STOP
             self.subagent(parent, event, child.id, child.name, child.agent_type)
 
+    def _is_harness(self, word: str) -> bool:
+        name = word.casefold()
+        return bool(self._adapters.serving(name)) or any(one.info.harness.name == name for one in self._sessions)
+
+    def _fault_in(self, name: str) -> str:
+        """Why neither a mailbox nor a session can be called so. Both share one namespace with the harnesses."""
+        if not NAME.fullmatch(name):
+            return "it has other characters, or is too long"
+        if name.lower() in RESERVED_NAMES:
+            return "xmsg reserves it"
+        return "it is a harness's name" if self._is_harness(name) else ""
+
     def _is_stale(self, known: Known) -> bool:
         return self._context.calendar() - known.seen_at > self._context.settings.reply_ttl * _MAILBOX_TOUCH
 
@@ -273,6 +324,10 @@ def _as_parked(known: Known) -> Recipient:
 
 def _shown(recipients: list[Recipient], with_folders: bool) -> list[Recipient]:
     return [one if with_folders else one._replace(cwd="", branch="") for one in located(recipients)]
+
+
+def _on_branch(branch: str, sessions: list[Recipient]) -> list[Recipient]:
+    return [one for one in sessions if one.branch.casefold() == branch.casefold()]
 
 
 def child_party(child: Child, harness: str) -> Party:

@@ -17,7 +17,6 @@ from xmsg.core.addresses import Address, parse
 from xmsg.core.messages import Message, Turn
 from xmsg.core.targets import Target
 from xmsg.store.history import Filter
-from xmsg.system.git import checkout
 
 _MOST_SEARCHED = 1000  # messages whose words one search reads
 _LONGEST_READ = 10.0  # seconds after which a page begins to read no further record
@@ -64,8 +63,8 @@ class History:
             if self._context.store.history.latest(Filter((address,)), 1):
                 return address
         if target.node:
-            return (await self._context.remote.resolve(target, checkout(caller.cwd).repository)).address
-        return self._directory.resolve(target.word, caller.address, caller.cwd).address
+            return (await self._context.remote.resolve(target, caller.scope.project or "")).address
+        return self._directory.resolve_with_workers(target.word, caller).address
 
     async def page(self, caller: Caller, query: Query) -> Page:
         """The last messages that the caller may see and that fit the query. Raises Refusal."""

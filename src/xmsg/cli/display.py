@@ -61,9 +61,15 @@ def sent(result: shapes.Sent, name: str = "") -> None:
         print(_standing(one))
     for skipped in result.get("skipped", ()):
         print(line(f"skipped {skipped['address']}: {skipped['reason']}"))
+    left_out(result)
     _answers(result["replies"])
     if not result["replies"] and result.get("ended") in _ENDINGS:
         print(_why_no_answer(result, name))
+
+
+def left_out(result: shapes.Sent | shapes.Listing) -> None:
+    if count := result.get("left_out"):
+        print(f"Left out: {count} more in other projects, which --everywhere includes.")
 
 
 def asked(result: shapes.Asked, name: str) -> None:

@@ -38,7 +38,8 @@ def hud(no_open: NoOpen = False, port: Port = 0, as_json: AsJson = False) -> Non
             Connection.open().close()  # starts the daemon if the settings allow
         except NoDaemon as error:
             print(escape(f"{error.detail} {error.remedy} The page waits for it."), file=sys.stderr)
-        asyncio.run(server.serve(listener, Daemon(context=surroundings()), announce, opens=not no_open))
+        context = surroundings() | {"cwd": ""}  # the page shows the whole machine, wherever it was started
+        asyncio.run(server.serve(listener, Daemon(context=context), announce, opens=not no_open))
 
 
 @app.command()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from xmsg.cli import columns
 from xmsg.cli.columns import cut, pad, styled, width
-from xmsg.cli.display import line, place
+from xmsg.cli.display import left_out, line, place
 from xmsg.core.abbreviations import shared_starts
 
 if TYPE_CHECKING:
@@ -21,8 +21,9 @@ _MOST_NEEDS = 8
 def listing(result: shapes.Listing) -> None:
     if result["recipients"]:
         _table(result["recipients"])
-    else:
+    elif "left_out" not in result:
         print("Nobody is there. Open an agent session; if one is open, run `xmsg doctor`.")
+    left_out(result)
     if silent := result.get("silent"):
         print(f"No answer from: {', '.join(silent)}")
     if "needs" in result:

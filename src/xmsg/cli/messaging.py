@@ -18,11 +18,12 @@ def list_(
     harness: Annotated[str, typer.Option(help="Only this harness's sessions.")] = "",
     node: Annotated[str, typer.Option(help="Only this machine's.")] = "",
     parked: Annotated[bool, typer.Option("--parked", help="Also sessions that have exited.")] = False,
+    everywhere: Annotated[bool, typer.Option("--everywhere", help="For an agent: also other projects.")] = False,
     name: From = "",
     as_json: AsJson = False,
 ) -> None:
     """Show who can be written to."""
-    shortcuts.list_(query, harness, node, parked, name, as_json)
+    shortcuts.list_(query, harness, node, parked, everywhere, name, as_json)
 
 
 @app.command()
@@ -39,12 +40,13 @@ def send(
     wait: Wait = 0,
     fyi: Annotated[bool, typer.Option("--fyi", help="Say that no answer is needed.")] = False,
     urgent: Urgent = False,
+    everywhere: Annotated[bool, typer.Option("--everywhere", help="`all` means every project.")] = False,
     name: From = "",
     key: Key = "",
     as_json: AsJson = False,
 ) -> None:
     """Send a message. It is stored before this returns."""
-    shortcuts.send(to, text, file, wait, fyi, urgent, name, key, as_json)
+    shortcuts.send(to, text, file, wait, fyi, urgent, everywhere, name, key, as_json)
 
 
 @app.command("ask")

@@ -12,14 +12,19 @@ from xmsg.cli.running import NO_ANSWER, ask, is_piped, print_json, read_text, re
 from xmsg.client.calls import ASK_WAIT, Client
 
 _OPTIONS = {  # as getopt has them: with "=" if it takes a value
-    "list": ["harness=", "node=", "parked", "from=", "json"],
-    "send": ["file=", "wait=", "fyi", "urgent", "from=", "key=", "json"],
+    "list": ["harness=", "node=", "parked", "everywhere", "from=", "json"],
+    "send": ["file=", "wait=", "fyi", "urgent", "everywhere", "from=", "key=", "json"],
     "ask": ["file=", "wait=", "from=", "key=", "json"],
 }
 
 
-def list_(query: str, harness: str, node: str, parked: bool, name: str, as_json: bool) -> None:
-    ask(lambda client: client.list(query, harness=harness, node=node, parked=parked), listing.listing, as_json, name)
+def list_(query: str, harness: str, node: str, parked: bool, everywhere: bool, name: str, as_json: bool) -> None:
+    ask(
+        lambda client: client.list(query, harness=harness, node=node, parked=parked, everywhere=everywhere),
+        listing.listing,
+        as_json,
+        name,
+    )
 
 
 def send(
@@ -29,12 +34,15 @@ def send(
     wait: float,
     fyi: bool,
     urgent: bool,
+    everywhere: bool,
     name: str,
     key: str,
     as_json: bool,
 ) -> None:
     ask(
-        lambda client: client.send(targets(to), read_text(text, file), wait=wait, fyi=fyi, urgent=urgent, key=key),
+        lambda client: client.send(
+            targets(to), read_text(text, file), wait=wait, fyi=fyi, urgent=urgent, everywhere=everywhere, key=key
+        ),
         lambda result: display.sent(result, name),
         as_json,
         name,
@@ -59,16 +67,17 @@ def run(arguments: list[str]) -> bool:
     """False, with nothing done, if the arguments are for typer."""
     words, given = _read(arguments)
     name, as_json, key, file = given.get("--from", ""), "--json" in given, given.get("--key", ""), given.get("--file")
+    everywhere = "--everywhere" in given
     wait = given.get("--wait", str(ASK_WAIT) if words[:1] == ["ask"] else "0")
     if not wait.replace(".", "", 1).isdecimal():
         return False
     match words:
         case ["list", *query] if len(query) <= 1:
             harness, node = given.get("--harness", ""), given.get("--node", "")
-            list_("".join(query), harness, node, "--parked" in given, name, as_json)
+            list_("".join(query), harness, node, "--parked" in given, everywhere, name, as_json)
         case ["send", to, *texts] if len(texts) <= 1:
             fyi, urgent = "--fyi" in given, "--urgent" in given
-            send(to, texts[0] if texts else None, file, float(wait), fyi, urgent, name, key, as_json)
+            send(to, texts[0] if texts else None, file, float(wait), fyi, urgent, everywhere, name, key, as_json)
         case ["ask", to, *texts] if len(texts) <= 1:
             ask_(to, texts[0] if texts else None, file, float(wait), name, key, as_json)
         case _:

@@ -53,8 +53,12 @@ class Client:
             self._connection.close()
             self._connection = None
 
-    def list(self, query: str = "", *, harness: str = "", node: str = "", parked: bool = False) -> shapes.Listing:
-        result: shapes.Listing = self.call("list", query=query, harness=harness, node=node, parked=parked)
+    def list(
+        self, query: str = "", *, harness: str = "", node: str = "", parked: bool = False, everywhere: bool = False
+    ) -> shapes.Listing:
+        """An agent's list stays in its project, unless it has a `query`, a `node` or `everywhere`."""
+        fields: dict[str, Any] = {"query": query, "harness": harness, "node": node, "parked": parked}
+        result: shapes.Listing = self.call("list", **fields, **_given(everywhere=everywhere))
         return result
 
     def whoami(self) -> shapes.Identity:
@@ -69,11 +73,14 @@ class Client:
         wait: float = 0,
         fyi: bool = False,
         urgent: bool = False,
+        everywhere: bool = False,
         key: str = "",
     ) -> shapes.Sent:
         """Returns once the message is stored, or with `wait` seconds, once that wait has ended."""
         fields: dict[str, Any] = {"to": to if isinstance(to, str) else [*to], "text": text, "wait": wait, "fyi": fyi}
-        result: shapes.Sent = self._take("send", "replies", key, **fields, **_given(urgent=urgent))
+        result: shapes.Sent = self._take(
+            "send", "replies", key, **fields, **_given(urgent=urgent, everywhere=everywhere)
+        )
         return result
 
     def ask(self, to: str, text: str, *, wait: float = ASK_WAIT, key: str = "") -> shapes.Asked:

@@ -48,6 +48,7 @@ class Needs(TypedDict):
 class Listing(TypedDict):
     you: str | None
     recipients: list[Recipient]
+    left_out: NotRequired[int]
     silent: NotRequired[list[str]]
     stopped: NotRequired[bool]
     needs: NotRequired[list[Need]]
@@ -82,6 +83,7 @@ class Sent(TypedDict):
     outcome: NotRequired[str]
     reason: NotRequired[str]
     skipped: NotRequired[list[Skipped]]
+    left_out: NotRequired[int]
     stopped: NotRequired[bool]
     note: NotRequired[str]
 

@@ -44,11 +44,12 @@ _READ_ONLY = {"annotations": {"readOnlyHint": True}}
 
 TOOLS = {
     "list": _tool(
-        "List your user's other agent sessions, of any harness, same repository first.",
-        query=_argument("string", "Part of a title, address, folder or branch"),
+        "List your user's other agent sessions in this project, of any harness.",
+        query=_argument("string", "Part of a title, address, folder or branch, in any project"),
         harness=_STRING,
         node=_STRING,
         parked=_argument("boolean", "Also sessions that have exited"),
+        everywhere=_argument("boolean"),
     )
     | _READ_ONLY,
     "send": _tool(
@@ -61,6 +62,7 @@ TOOLS = {
         wait=_WAIT,
         fyi=_argument("boolean", "No answer is needed"),
         urgent=_URGENT,
+        everywhere=_argument("boolean", '"all" in every project'),
     ),
     "reply": _tool(
         "Answer an xmsg message. With `wait`, it asks a question back. Never reply just to thank.",

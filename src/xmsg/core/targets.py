@@ -1,4 +1,8 @@
-"""Reading `to`. A target names one recipient or is refused: nothing is guessed."""
+"""Reading `to`. A target names one recipient or is refused: nothing is guessed.
+
+An address, a name and a title each belong to one session, and reach it wherever it is. A harness's or a branch's name
+fits many, so it means only a live session in the sender's `Scope`.
+"""
 
 import heapq
 from collections.abc import Callable, Iterable, Sequence
@@ -6,7 +10,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
-from xmsg.core.addresses import NAME, RESERVED_NAMES, Address, Kind, Recipient
+from xmsg.core.addresses import NAME, RESERVED_NAMES, Recipient
 from xmsg.core.errors import Code, Refusal, quoted
 
 SHORTEST_PREFIX = 6
@@ -24,6 +28,41 @@ class Target(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.word}@{self.node}" if self.node else self.word
+
+
+class Scope(NamedTuple):
+    """Where a sender means when it names no session in particular: a project, or the whole machine."""
+
+    project: str | None = None  # a repository with its worktrees, or else a folder; empty if the folder is unknown
+    worktree: str = ""  # the sender's own, which is preferred
+    is_from_peer: bool = False  # the path is another machine's, so a project here need only have the same name
+
+    def holds(self, session: Recipient) -> bool:
+        if self.project is None:
+            return True
+        if not self.project or session.address.node:
+            return False
+        if self.is_from_peer:
+            return session.repository.rpartition("/")[2] == self.project.rpartition("/")[2]
+        return session.repository == self.project
+
+
+WHOLE_MACHINE = Scope()
+
+
+class NoSession(Refusal):
+    """A harness's or a branch's name that no live session in the sender's scope has."""
+
+    def __init__(self, word: str, scope: Scope, elsewhere: Sequence[Recipient], here: str, *, is_harness: bool) -> None:
+        self.harness = word.casefold() if is_harness else ""
+        shown = elsewhere[:_MOST_CANDIDATES]
+        which = f"{self.harness} session" if is_harness else f"session on the branch {quoted(word)}"
+        where = "on this machine" if scope.project is None else f"in this project ({scope.project or 'unknown'})"
+        detail, remedy = f"No {which} is live {where}.", "Open one, or start one with `start`."
+        if shown:
+            detail += f" Elsewhere or parked: {_named(shown, here, with_status=True)}."
+            remedy += " If one of those is really meant, send to its address."
+        super().__init__(Code.NOT_FOUND, detail, remedy, candidates=[one.address.at(here) for one in shown])
 
 
 def read_target(text: str, here: str, is_peer: Callable[[str], bool]) -> Target:
@@ -45,29 +84,25 @@ def fold(title: str) -> str:
 
 
 def is_called(word: str, conversation: str, title: str) -> bool:
-    """Whether `match` would take this session before any that only has that harness or branch."""
+    """Whether `by_title_or_id` could take this session."""
     return fold(title) == (word := fold(word)) or _is_prefix(word, conversation)
 
 
-def match(
-    word: str, sessions: Iterable[Recipient], sender: Address, here: str, repository: str = "", worktree: str = ""
-) -> Recipient | None:
-    """The one session with this title, else this id prefix, else this harness, else on this branch.
+def by_title_or_id(word: str, sessions: Sequence[Recipient], here: str) -> Recipient | None:
+    """The one session with this whole title, or else with this beginning of an id."""
+    word = fold(word)
+    titled = [one for one in sessions if fold(one.party.title) == word]
+    return _only(word, titled or [one for one in sessions if _is_prefix(word, one.address.name)], here)
 
-    The last two prefer the sender's own worktree, and then its repository.
-    """
-    word = word.casefold()
-    others = [one for one in sessions if one.party.kind is Kind.SESSION and one.address != sender]
-    alike = [one for one in others if one.party.harness == word] or [
-        one for one in others if one.branch.casefold() == word
-    ]
-    found = (
-        [one for one in others if fold(one.party.title) == word]
-        or [one for one in others if _is_prefix(word, one.address.name)]
-        or [one for one in alike if worktree and one.worktree == worktree]
-        or [one for one in alike if repository and one.repository == repository]
-        or alike
-    )
+
+def in_scope(word: str, alike: Sequence[Recipient], scope: Scope, here: str) -> Recipient | None:
+    """Of the sessions that have the harness or branch `word`, the one in the sender's worktree, or else its scope."""
+    held = [one for one in alike if scope.holds(one)]
+    closest = [one for one in held if scope.worktree and one.worktree == scope.worktree]
+    return _only(word, closest or held, here)
+
+
+def _only(word: str, found: Sequence[Recipient], here: str) -> Recipient | None:
     if len(found) > 1:
         shown = found[:_MOST_CANDIDATES]
         raise Refusal(
@@ -122,10 +157,11 @@ def _is_prefix(word: str, conversation: str) -> bool:
     return len(word) >= SHORTEST_PREFIX and conversation.casefold().startswith(word)
 
 
-def _named(recipients: Iterable[Recipient], here: str) -> str:
+def _named(recipients: Iterable[Recipient], here: str, *, with_status: bool = False) -> str:
     def named(one: Recipient) -> str:
         facts = (
             one.party.title and quoted(one.party.title),
+            one.status if with_status else "",
             one.cwd and f"in {one.cwd}",
             one.branch and f"on {one.branch}",
         )

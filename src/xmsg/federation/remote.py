@@ -19,6 +19,7 @@ from xmsg.store.crossings import Arrivals, Departures
 
 SHORT_TIMEOUT = 2.0  # seconds for a listing, and for a peer that did not answer last time
 _TIMEOUT = 10.0  # for any other answer; a withdrawal waits for the receiver's harness
+_TRY_LATER = "Send to the recipient's address, or try again when the node is back."
 
 
 class PeerQueries(Remote):
@@ -58,7 +59,7 @@ class PeerQueries(Remote):
         try:
             found = await self._find(peer, target.word, repository if peer.own else "")
         except Away as away:
-            return Recipient(self._recall(peer, target.word, away), Status.UNREACHABLE, _waits(peer, away))
+            return Recipient(self._recall(peer, target.word, repository, away), Status.UNREACHABLE, _waits(peer, away))
         self._peers.nodes.remember(peer.name, [found.party])
         return found
 
@@ -108,7 +109,7 @@ class PeerQueries(Remote):
                 raise Away(refusal.detail) from None
             raise Refusal(refusal.code, f"On {peer.name}: {refusal.detail}", refusal.remedy) from None
 
-    def _recall(self, peer: Peer, word: str, away: Away) -> Party:
+    def _recall(self, peer: Peer, word: str, project: str, away: Away) -> Party:
         """Whom `word` named when the peer last said. Failing that, the peer reads the word when the letter comes."""
         known = [
             USER._replace(address=USER.address._replace(node=peer.name)),
@@ -117,13 +118,20 @@ class PeerQueries(Remote):
         if exact := next((one for one in known if str(one.address).lower() == f"{word.lower()}@{peer.name}"), None):
             return exact
         recipients = [Recipient(party, Status.UNREACHABLE) for party in known]
-        if found := targets.match(word, recipients, USER.address, self._context.settings.node):
+        sessions = [one for one in recipients if one.party.kind is Kind.SESSION]
+        here = self._context.settings.node
+        if alike := [one for one in sessions if one.party.harness == word.casefold()]:
+            if not project and (found := targets.in_scope(word, alike, targets.WHOLE_MACHINE, here)):
+                return found.party
+            detail = f"{peer.name} is away ({away}), so it cannot say which {word} session is in this project."
+            raise Refusal(Code.UNAVAILABLE, detail, _TRY_LATER)
+        if found := targets.by_title_or_id(word, sessions, here):
             return found.party
         with suppress(ValueError):
             if not (address := parse(word)).node:
                 return Party(address._replace(node=peer.name), Kind.SESSION, UNKNOWN_HARNESS)
         detail = f"{peer.name} is away ({away}), and nobody it last listed is called {quoted(word)}."
-        raise Refusal(Code.UNAVAILABLE, detail, "Send to the recipient's address, or try again when the node is back.")
+        raise Refusal(Code.UNAVAILABLE, detail, _TRY_LATER)
 
 
 def _waits(peer: Peer, away: Away) -> str:

@@ -81,6 +81,11 @@ class Names:
     def of_kind(self, kind: Kind) -> list[Known]:
         return [_known(row) for row in self._db.rows(f"{_SELECT} WHERE kind = ? ORDER BY seen_at DESC", kind)]
 
+    def started(self) -> list[Known]:
+        """The conversations that xmsg opened. Most recent first."""
+        sql = f"{_SELECT} WHERE name IN (SELECT conversation FROM starts) ORDER BY +seen_at DESC"
+        return [_known(row) for row in self._db.rows(sql)]
+
     def parked_with_mail(self, harness: str) -> list[str]:
         sql = f"""SELECT name FROM (SELECT DISTINCT queue FROM messages WHERE {OPEN})
                  CROSS JOIN names ON name = queue
@@ -96,10 +101,6 @@ class Names:
     def latest(self) -> Iterator[Row]:
         """The id, title and harness of each conversation. Most recent first, and lazily: see `Database.rows`."""
         return self._db.rows("SELECT name, title, harness FROM names WHERE kind = 'session' ORDER BY seen_at DESC")
-
-    def places(self) -> list[Row]:
-        """Each harness with each folder in which it has a conversation."""
-        return list(self._db.rows("SELECT DISTINCT harness, cwd FROM names WHERE +kind = 'session'"))
 
     def remember(self, party: Party, cwd: str, now: float) -> None:
         columns, values = "kind, harness, title, folded_title, cwd, seen_at", "?2, ?3, ?4, ?5, ?6, ?7"
