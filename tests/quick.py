@@ -12,7 +12,6 @@ CHOSEN = (
     "behaviour/test_replies.py::*",
     "conformance/*StandInClaude?",
     "conformance/*gets_mail_once_and_in_order?TerminalUnderRun?",
-    "contract/test_recorded.py::*",
     "federation/test_mail.py::*waits_cross?direct?",
     "harnesses/test_folders.py::*",
     "hud/test_server.py::*",
@@ -20,6 +19,7 @@ CHOSEN = (
     "plugin/test_protocol.py::*",
     "reliability/test_releases.py::*",
     "system/*",
+    "test_docs.py::*",
 )
 SLOW = ("reliability/test_model.py::*", "reliability/test_crowds.py::*")  # though they need no World
 

@@ -3,13 +3,13 @@
 import json
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import psutil
 import pytest
 
 import xmsg
-from tests.contract import releases
 from tests.rig import dsh, standin_claude
 from tests.rig.mcp_client import McpClient, unwrap
 from tests.rig.node import message_id, only, refused
@@ -19,13 +19,28 @@ from xmsg.install import daemon
 
 on_demand = pytest.mark.settings(autostart=True)
 
+PROGRAM = """#!{python}
+import os, sys
+if source := {source!r}:
+    sys.path[0] = os.environ["PYTHONPATH"] = source
+from xmsg.__main__ import main
+main()
+"""
+
+
+def install(world, source=""):
+    """From now on `xmsg` in this World runs that source, or without one the tested package."""
+    program = world.bin / "xmsg"
+    program.write_text(PROGRAM.format(python=sys.executable, source=str(source)))
+    program.chmod(0o755)
+
 
 def install_copy(world, name="old"):
     """From now on `xmsg` is a copy of the package, with a change of its own."""
     source = world.root / name
     shutil.copytree(Path(xmsg.__file__).parent, source / "xmsg")
     (source / "xmsg/change.py").write_text(f"# {name}")
-    releases.install(world, source)
+    install(world, source)
     return source
 
 
@@ -105,7 +120,7 @@ def test_a_daemon_whose_package_has_gone_hands_over(world, cold_node, client):
     source = install_copy(world)
     cold_node.start()
     shutil.rmtree(source)
-    releases.install(world)
+    install(world)
     if client == "relay":
         assert "send" in cold_node.mcp("--name", "editor").tools()
     else:
@@ -145,7 +160,6 @@ def test_the_other_xmsg_on_the_socket_is_named(cold_node):
 
 
 def test_a_relay_gives_up_on_a_daemon_that_only_hangs_up(world, cold_node):
-    """As 0.1.0 does once its package has gone."""
     answer_once_and_hang_up(cold_node, {"status": "ok"})
     relay = McpClient(["xmsg", "mcp"], env=world.env)
     relay.initialize()
@@ -160,7 +174,7 @@ def test_a_relay_whose_package_has_gone_says_so_and_takes_the_next_daemon(world,
     source = install_copy(world)
     relay = node.mcp("--name", "editor")
     shutil.rmtree(source)
-    releases.install(world)
+    install(world)
     node.stop()
     with refused("unavailable") as caught:
         relay.call("list")
@@ -174,7 +188,7 @@ def test_dsh_keeps_its_plugin_when_the_package_that_installed_it_has_gone(world,
     source = install_copy(world)
     node.cli("install", "dsh")
     shutil.rmtree(source)
-    releases.install(world)
+    install(world)
     node.cli("refresh")
     node.wait_status(dsh.start(world).id, "idle")
 

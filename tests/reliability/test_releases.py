@@ -7,13 +7,12 @@ from contextlib import closing
 
 import pytest
 
-from tests.reliability.releases.make import FOLDER, HOLDER, LEAD, PARKED, REVIEWER, SETTINGS, SILENT
+from tests.reliability.releases.make import FOLDER, HOLDER, LEAD, PARKED, RELEASED, REVIEWER, SETTINGS, SILENT
 from tests.rig import standin_claude
 from tests.rig.node import message_id, only, refused
 from xmsg.core.messages import State
-from xmsg.store import Database, schema
+from xmsg.store import Database
 
-VERSIONS = range(1, max(schema.steps()) + 1)
 # The sessions that these were offered to have ended since, and so they go back in the queue.
 CHANGED_BY_A_START = {"held": {"state", "reason"}, "offered": {"state"}}
 
@@ -24,7 +23,7 @@ def layout(file):
         return sorted(database.execute("SELECT name, sql FROM sqlite_schema"))
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+@pytest.mark.parametrize("version", RELEASED)
 def test_it_migrates_to_the_layout_of_a_new_database(tmp_path, version):
     """So a change to a released migration fails here: make it in a new one."""
     old, new = shutil.copyfile(FOLDER / f"{version}.db", tmp_path / "old.db"), tmp_path / "new.db"
@@ -33,7 +32,7 @@ def test_it_migrates_to_the_layout_of_a_new_database(tmp_path, version):
     assert layout(old) == layout(new)
 
 
-@pytest.fixture(params=VERSIONS)
+@pytest.fixture(params=RELEASED)
 def then(request, cold_node):
     """The messages of a release, by id, as it showed them. `cold_node` is running on a copy of its database."""
     cold_node.state.mkdir()

@@ -19,7 +19,6 @@ from xmsg.client.connection import Connection
 from xmsg.client.errors import Refused
 from xmsg.client.shapes import DaemonStatus
 from xmsg.core.errors import Code, Refusal
-from xmsg.settings import node_name
 from xmsg.system import build, locks, processes
 
 TIMEOUT = 30  # seconds; a Client would wait out minutes of silence, and start a daemon if this one went
@@ -58,12 +57,10 @@ def environment() -> dict[str, str]:
 
 def refresh(dry_run: bool = False) -> bool:
     """Replace a daemon that runs other code, and say whether there was one. Raises Refusal."""
-    if not (launch := _launch()) or is_current(old := _status()):
+    if not (launch := _launch()) or is_current(_status()):
         return False
     if dry_run:
         return True
-    if old:
-        node_name.keep(old["node"])  # 0.1.0 kept none, and the host name may have changed since it started
     # The same daemon on new code: it keeps its flags and its variables, but for those that say where code is.
     flags = [flag for flag in launch[0] if flag not in ("--json", "--replace")]
     env = {name: value for name, value in launch[1].items() if not name.startswith("PYTHON")}

@@ -18,6 +18,7 @@ from tests.rig.node import Node, message_id
 from tests.rig.world import World, wait
 
 FOLDER = Path(__file__).parent
+RELEASED = sorted(int(file.stem) for file in FOLDER.glob("*.db"))  # the formats
 SETTINGS = {"reply_ttl": "36500d", "keep_text": True}  # so that nothing in it ever expires
 LEAD, REVIEWER, PARKED, HOLDER, SILENT = (f"{digit * 8}-0000-4000-8000-000000000000" for digit in "12345")
 _NO_SUCH_PID = 2**22 + 1
