@@ -116,19 +116,38 @@ def test_a_detached_command_is_traced_by_its_session_variables(node, a):
 
 def test_an_agent_cannot_send_under_another_name(node, a, b):
     done = a.shell(f"xmsg send {b.id} hello --from script --json")
-    answer = json.loads(done.stdout)
-    assert answer.get("error") == "denied" or node.show(message_id(answer))["from"] == a.address
+    assert node.show(message_id(json.loads(done.stdout)))["from"] == a.address
 
 
 def test_a_mailbox_cannot_take_a_name_that_means_something_else(node, a):
-    for name in ("user", "all", "stop", "", "two words", "a/b", "x@y", "a" * 1000, "[xmsg", "\n", a.id):
-        with node.connect() as connection:
-            connection.write({"action": "send", "to": a.id, "text": "hello", "from": name})
-            answer = connection.read()
-        if answer["status"] == "ok":  # then it must be the truth: the test is the user
-            assert node.show(message_id(answer))["from"] == "user@here", name
-        else:
-            assert answer["error"] in ("bad_request", "denied", "conflict"), name
+    for name in ("user", "all", "stop", "two words", "a/b", "x@y", "a" * 1000, "[xmsg", "\n", a.id):
+        with refused("bad_request"):
+            node.send(a.id, "hello", from_=name)
+    assert node.show(node.send(a.id, "hello", from_=""))["from"] == "user@here"
+
+
+CONTAINED = ("unshare", "--pid", "--fork", "--mount-proc")
+
+
+@pytest.mark.root
+def test_a_caller_in_another_pid_namespace_is_never_the_person_and_is_told_what_works(node, a):
+    def contained(*args, **env):
+        return node.world.run(*CONTAINED, "xmsg", *args, "--json", env=env, check=False)
+
+    unknown_agent = {"CLAUDECODE": "1", "CLAUDE_CODE_SESSION_ID": "00000000-0000-4000-8000-000000000000"}
+    for output in (
+        contained("send", a.id, "hello"),
+        contained("resume"),
+        contained("log"),
+        contained("whoami", **unknown_agent),
+    ):
+        assert json.loads(output)["error"] == "unknown_caller"
+        assert 'xmsg peer add --via "docker exec -i' in json.loads(output)["remedy"]
+    checks = {check["subject"]: check for check in json.loads(contained("doctor"))["checks"]}
+    assert (checks["caller"]["ok"], "docs/guide.md" in checks["caller"]["fix"]) == (False, True)
+    assert json.loads(contained("inbox", "--from", "build"))["address"] == "build@here"
+    # A harness's own sandbox has such a namespace too.
+    assert json.loads(a.shell(f"{' '.join(CONTAINED)} xmsg whoami --json").stdout)["address"] == a.address
 
 
 @pytest.mark.mcp

@@ -21,7 +21,7 @@ def recipient(bus: Bus, one: Recipient) -> Json:
         "cwd": one.cwd or None,
         "branch": one.branch or None,
         "status": one.status,
-        **optional(reason=one.reason, name=name_of(bus, one)),
+        **optional(access=one.access, reason=one.reason, name=name_of(bus, one)),
         **_start_of(bus, one),
     }
 

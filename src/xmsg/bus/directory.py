@@ -15,6 +15,7 @@ from xmsg.core.harness import Subagent
 from xmsg.core.messages import Message
 from xmsg.core.targets import WHOLE_MACHINE, NoSession, Scope
 from xmsg.store.names import Child, Known
+from xmsg.system import callers
 from xmsg.system.git import checkout
 
 _MAILBOX_TOUCH = 0.01  # of reply_ttl: how stale a mailbox's last use may get before it is written again
@@ -25,6 +26,7 @@ class Caller(NamedTuple):
     party: Party
     session: Session | None = None  # its own, or for a subagent its parent's
     cwd: str = ""
+    is_foreign: bool = False  # a mailbox that calls from another pid namespace
 
     @property
     def address(self) -> Address:
@@ -61,19 +63,26 @@ class Directory:
 
         It is worked out on every call, since `/clear` changes a session's id under a running relay.
         """
-        if identity := await self._adapters.identify(evidence):
-            return self._caller(identity)
-        if name:
-            return self.mailbox(name, over_mcp=over_mcp)._replace(cwd=evidence.cwd)
+        identity = await self._adapters.identify(evidence)
+        if identity and (caller := self._caller(identity)):
+            return caller  # perhaps from another pid namespace, since a harness's sandbox makes one
+        is_foreign = callers.is_foreign(evidence.ancestry)
+        if name and not identity:
+            return self.mailbox(name, over_mcp=over_mcp)._replace(cwd=evidence.cwd, is_foreign=is_foreign)
+        if is_foreign:
+            raise _foreign_caller()
+        if identity:
+            raise Refusal(
+                Code.UNKNOWN_CALLER,
+                "This call comes from a coding agent, but it is unclear from which session.",
+                "Agents: use the xmsg tools, and leave `as_agent` out. People: use a terminal that no agent started.",
+            )
         if over_mcp:
             raise Refusal(
                 Code.UNKNOWN_CALLER,
                 "This MCP client is no session that xmsg knows.",
                 "Ask your user to start the server as `xmsg mcp --name NAME`, or to run `xmsg doctor`.",
             )
-        if not evidence.ancestry:
-            remedy = "Run the command where the daemon runs, and stay connected until the answer comes."
-            raise Refusal(Code.UNKNOWN_CALLER, "The daemon cannot see the calling process.", remedy)
         return Caller(USER, cwd=evidence.cwd)
 
     def mailbox(self, name: str, *, over_mcp: bool = False) -> Caller:
@@ -86,16 +95,10 @@ class Directory:
             party = child_party(self.subagent(session, SubagentEvent.START, child), party.harness)
         return Caller(party, session, session.info.cwd)
 
-    def _caller(self, identity: Identity) -> Caller:
+    def _caller(self, identity: Identity) -> Caller | None:
         info, child = identity
         session = self._sessions.find(info.conversation, info.process) if info else None
-        if not session:
-            raise Refusal(
-                Code.UNKNOWN_CALLER,
-                "This call comes from a coding agent, but it is unclear from which session.",
-                "Agents: use the xmsg tools, and leave `as_agent` out. People: use a terminal that no agent started.",
-            )
-        return self.within(session, child)
+        return self.within(session, child) if session else None
 
     # Who is meant
 
@@ -315,7 +318,17 @@ class Directory:
         status, reason = info.status, info.reason or self._sessions.hold(session)
         if not settings.receives(harness := info.harness.name):
             status, reason = Status.UNREACHABLE, f"`receive.{harness}` is off in xmsg's settings"
-        return Recipient(session.party, status, reason, info.cwd, takes_urgent=info.takes_urgent)
+        return Recipient(session.party, status, reason, info.cwd, takes_urgent=info.takes_urgent, access=info.access)
+
+
+def _foreign_caller() -> Refusal:
+    return Refusal(
+        Code.UNKNOWN_CALLER,
+        "This call comes from another pid namespace, such as a container's, so the daemon cannot tell whose it is.",
+        "Stop sharing the socket, and let xmsg run its own daemon in there. Then, on the host, run "
+        '`xmsg peer add --via "docker exec -i NAME"`. See "A dev container" in docs/guide.md.',
+        cause="pid_namespace",
+    )
 
 
 def _as_parked(known: Known) -> Recipient:

@@ -51,29 +51,41 @@ def needs(items: Sequence[shapes.Need], most: int | None = _MOST_NEEDS) -> None:
 
 def _table(recipients: Sequence[shapes.Recipient]) -> None:
     """One line for each where all of them fit, and otherwise the folder on a second line. A reason goes there too."""
-    heading = ("TARGET", "HARNESS", "STATUS", "TITLE", "FOLDER")
+    heading = ("TARGET", "HARNESS", "STATUS", "ACCESS", "TITLE", "FOLDER")
     rows = [
-        (one.get("target", one["address"]), one["harness"] or one["kind"], one["status"], _title(one), line(place(one)))
+        (
+            one.get("target", one["address"]),
+            one["harness"] or one["kind"],
+            one["status"],
+            one.get("access", ""),
+            _title(one),
+            line(place(one)),
+        )
         for one in recipients
     ]
     widths = [max(map(width, column)) for column in zip(heading, *rows, strict=True)]
     room = columns.room()
-    if sum(widths) + 8 > room:
+    if sum(widths) + 10 > room:
         widths[0] = max(len(row[0]) for row in (heading, *rows) if len(row[0]) <= _WIDEST_TARGET)
-    left = room - sum(widths[:3]) - 6
-    has_folders = widths[3] + 2 + widths[4] <= left
-    widths[3] = min(widths[3], max(left, _LEAST_TITLE))
-    titles, folders = (shared_starts(row[at] for row in rows) for at in (3, 4))
+    left = room - sum(widths[:4]) - 8
+    has_folders = widths[4] + 2 + widths[5] <= left
+    widths[4] = min(widths[4], max(left, _LEAST_TITLE))
+    titles, folders = (shared_starts(row[at] for row in rows) for at in (4, 5))
     indent = " " * (widths[0] + 2)
 
-    print(styled("  ".join(map(pad, heading if has_folders else heading[:4], widths)).rstrip(), "bold"))
-    for one, (target, harness, status, title, folder) in zip(recipients, rows, strict=True):
+    print(styled("  ".join(map(pad, heading if has_folders else heading[:5], widths)).rstrip(), "bold"))
+    for one, (target, harness, status, access, title, folder) in zip(recipients, rows, strict=True):
         below = line(one.get("reason", "")) or ("" if has_folders else folder)
         if len(target) > widths[0]:
             print(target)
             target = below = ""
-        cells = pad(target, widths[0]), pad(harness, widths[1]), columns.state(status, widths[2])
-        print("  ".join((*cells, pad(cut(title, widths[3], titles[title]), widths[3]), folder * has_folders)).rstrip())
+        cells = (
+            pad(target, widths[0]),
+            pad(harness, widths[1]),
+            columns.state(status, widths[2]),
+            pad(access, widths[3]),
+        )
+        print("  ".join((*cells, pad(cut(title, widths[4], titles[title]), widths[4]), folder * has_folders)).rstrip())
         if below:
             print(indent + styled(cut(below, room - len(indent), folders.get(below, 0)), "dim"))
 

@@ -14,6 +14,7 @@ class Identity(TypedDict):
 
 class Recipient(Identity):
     status: str
+    access: NotRequired[str]
     reason: NotRequired[str]
     name: NotRequired[str]
     started_by: NotRequired[str]

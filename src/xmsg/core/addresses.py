@@ -5,6 +5,8 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
+from xmsg.core.access import Access
+
 # A conversation id, a mailbox name, a subagent's id or name, or a node: nothing that could be read as syntax.
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,127}")
 _ADDRESS = re.compile(rf"({NAME.pattern})(?:~([1-9][0-9]{{0,8}}))?(?:/({NAME.pattern}))?(?:@({NAME.pattern}))?")
@@ -92,6 +94,7 @@ class Recipient(NamedTuple):
     branch: str = ""
     takes_urgent: bool = False
     worktree: str = ""
+    access: Access | None = None  # only a live session has one
 
     @property
     def address(self) -> Address:

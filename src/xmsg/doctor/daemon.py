@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from xmsg import __version__, paths
+from xmsg.client.calls import Client
 from xmsg.client.connection import Connection
 from xmsg.client.errors import Refused
 from xmsg.client.shapes import DaemonStatus, Session
@@ -35,6 +36,7 @@ def examine(settings: Settings) -> Iterator[Check]:
         return
 
     yield from list(_faults(status)) or [Check("daemon", f"xmsg {_name(status)}, pid {status['pid']}")]
+    yield from _namespace()
     yield _socket(Path(status["socket"]))
     for part, fault in status["faults"].items():
         fix = "Restart it. If it has been updated, update xmsg too." if part in descriptions() else "Correct that."
@@ -55,6 +57,15 @@ def _faults(status: DaemonStatus) -> Iterator[Check]:
         yield Check("daemon", "xmsg is switched off", f"Remove `enabled = false` from {paths.config_file()}.")
     if status["stopped"]:
         yield Check("daemon", f"agent traffic is stopped, by {status['stopped_by']}", "Run `xmsg resume`.")
+
+
+def _namespace() -> Iterator[Check]:
+    try:
+        with Client(autostart=False, timeout=daemon.TIMEOUT) as client:
+            client.call("whoami", context={})  # with this shell's variables, the daemon would watch more folders
+    except Refused as refusal:
+        if refusal.frame.get("cause") == "pid_namespace":
+            yield Check("caller", refusal.detail, refusal.remedy)
 
 
 def _name(status: DaemonStatus) -> str:
