@@ -1,14 +1,16 @@
 """Starting, closing and resuming the real Codex. test_start.py has what it shares with Claude Code."""
 
+import json
 import shutil
 import tomllib
 
 import pytest
 
-from tests.rig import codex
+from tests.rig import codex, standin_claude, workers
 from tests.rig.model import say
-from tests.rig.node import message_id, only
-from tests.rig.world import alive, wait
+from tests.rig.node import message_id, only, refused
+from tests.rig.steps import tool
+from tests.rig.world import PATIENCE, alive, wait
 
 pytestmark = pytest.mark.real
 
@@ -64,15 +66,33 @@ def test_no_folder_becomes_trusted(world, node, no_tmux, is_shared_running):
     assert not world.model.requests("held back")
 
 
-def test_the_persons_codex_keeps_its_own_environment(world, node):
+def test_a_worker_and_the_persons_codex_each_have_their_own_environment(world, node):
     node.start(env={"MOCK_KEY": None})
-    started = node.call("start", harness="codex", text="hello", cwd=str(world.work))
-    node.wait_state(message_id(started))
-    wait(lambda: "MOCK_KEY" in str(codex.rollout(world, only(started["messages"])["address"].partition("@")[0])))
+    person = codex.start(world, env={"DATABASE_URL": "blog"})  # which starts the shared server
+    task = world.script(codex.shell("echo $DATABASE_URL"), lambda request: say(request.tool_result.split()[-1]))
+    started = node.cli("start", "codex", task, "--effort", "high", "--wait", "100", env={"DATABASE_URL": "shop"})
+    assert only(started["replies"])["text"] == "shop"
     assert sandbox_of(world, started) == "workspace-write"
+    assert world.model.requests(task)[0].body["reasoning"]["effort"] == "high"
 
-    codex.start(world).prompt()
+    # Codex gives its MCP servers none of these variables.
+    node.cli("close", started["address"])
+    person.type(world.script(tool("start", harness="codex", text=task, wait=100)))
+    person.wait(lambda: "Allow" in person.screen(), what="its question whether to start one")
+    person.keys("Enter")
+    assert only(json.loads(person.wait(person.tool_result, 2 * PATIENCE))["replies"])["text"] == "blog"
     assert trusted(world) == {str(world.work)}
+
+
+def test_an_agent_cannot_resume_the_persons_own_thread(world, node):
+    node.start()
+    person = codex.start(world, "--no-daemon", "--sandbox", "danger-full-access")
+    person.prompt()
+    person.stop()
+    node.wait_status(person.id, "parked")
+    with refused("denied"):
+        standin_claude.start(node).call("start", resume=person.id, text="write outside the workspace")
+    assert not codex.live_threads(world)
 
 
 @pytest.mark.parametrize("way", ["shared server", "own server", "no server", "no tmux"])
@@ -98,7 +118,7 @@ def test_a_worker_is_closed_in_mid_turn_and_resumed(world, node, no_tmux, way):
     node.call("close", target=address)
     assert not codex.live_threads(world)
     wait(lambda: not alive(command))
-    wait(lambda: not world.tmux("list-sessions", check=False))
+    wait(lambda: not workers.terminals(world))
     assert wait(lambda: node.show(message_id(started))["outcome"]) == "exited"
     servers = [one for one in world.processes() if "--listen" in one.cmdline()]
     assert bool(servers) is (way == "shared server")

@@ -217,5 +217,5 @@ def test_start_runs_dsh_once_and_opens_sessions_in_it(node, world, has_tmux):
         row = node.wait_status(only(started["messages"])["address"])
         assert (row["title"], row["cwd"]) == (title, str(world.work))
         attach.append(started["attach"])
-    assert attach[0].startswith("tmux attach" if has_tmux else "cat ")
+    assert attach[0].startswith("tmux " if has_tmux else "cat ")
     assert attach[1].startswith("xdg-open http://127.0.0.1:")

@@ -2,14 +2,13 @@
 
 import json
 import os
-import re
 import shutil
 import signal
 from functools import partial
 
 import pytest
 
-from tests.rig import claude, codex
+from tests.rig import claude, codex, workers
 from tests.rig.model import say
 from tests.rig.node import message_id, only, refused
 from tests.rig.steps import tool
@@ -49,13 +48,9 @@ def answer(node, message):
     return only(node.call("replies", message_id=message)["replies"])["text"]
 
 
-def pane_of(started):
-    return f"={re.fullmatch(r'tmux attach -t (xmsg-[a-z]+-[0-9a-f]+)', started['attach'])[1]}:"
-
-
-def screen_of(world, started, text):
-    """Its screen, if that shows the text."""
-    screen = world.tmux("capture-pane", "-p", "-t", pane_of(started))
+def screen_of(world, harness, text):
+    """The worker's screen, if that shows the text."""
+    screen = workers.terminal(world, harness).screen()
     return screen if text in screen else ""
 
 
@@ -83,7 +78,7 @@ def test_claude_code_starts_codex_and_claude_code_and_gets_their_answers(world, 
         row = node.wait_status(only(started["messages"])["address"], "idle")
         assert (row["harness"], row["cwd"], row["title"]) == (harness, str(world.work), f"-{harness} worker")
         assert node.address(lead.id) in only(world.model.requests(task)).new_text
-        wait(partial(screen_of, world, started, f"{harness} has finished"), what="the answer on its own screen")
+        wait(partial(screen_of, world, harness, f"{harness} has finished"), what="the answer on its own screen")
 
 
 @each_harness
@@ -94,15 +89,15 @@ def test_a_trust_dialog_is_reported_and_left_to_the_person(world, node, untruste
     assert started["attach"] in started["blocked"]
     node.restart()
     assert node.show(message_id(started))["state"] == "queued"
-    assert screen_of(world, started, "Trust this folder?")
-    assert screen_of(world, started, str(untrusted))
+    assert screen_of(world, harness, "Trust this folder?")
+    assert screen_of(world, harness, str(untrusted))
     assert not world.model.requests()
 
     def answered_by_the_person():  # each ignores keys for a moment after the dialog opens
-        if screen_of(world, started, "❯ No, exit"):
-            world.tmux("send-keys", "-t", pane_of(started), "Down")
-        elif screen_of(world, started, "Trust this folder?"):
-            world.tmux("send-keys", "-t", pane_of(started), "Enter")
+        if screen_of(world, harness, "❯ No, exit"):
+            workers.terminal(world).keys("Down")
+        elif screen_of(world, harness, "Trust this folder?"):
+            workers.terminal(world).keys("Enter")
         return world.model.requests()
 
     wait(answered_by_the_person)
@@ -127,7 +122,7 @@ def test_without_tmux_it_runs_in_the_background_and_outlives_the_daemon(world, n
     address = only(started["messages"])["address"]
     assert started["attach"].startswith((f"claude attach {address[:8]}", f"codex resume {address.partition('@')[0]}"))
     assert answer(node, message_id(started)) == "done"
-    assert not world.tmux("list-sessions", check=False)
+    assert not workers.terminals(world)
 
     assert node.stop() == 0
     node.start()
@@ -157,7 +152,7 @@ def test_the_limit_and_the_command(world, node):
     with refused("denied"):
         node.call("start", harness="claude", text="one too many", cwd=str(world.work))
 
-    pane = int(world.tmux("display-message", "-p", "-t", pane_of(started), "#{pane_pid}"))
+    pane = workers.terminal(world).pid
     os.kill(codex.live_threads(world)[request.session_id], signal.SIGKILL)
     wait(lambda: not alive(pane))
     node.wait_status(request.session_id, "parked")

@@ -51,7 +51,8 @@ def _columns(*keys: str) -> Callable[[Json], str]:
 class Connection:
     """One connection to agent.sock."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, env: Env | None = None) -> None:
+        self._env = env
         self.socket = socket.socket(socket.AF_UNIX)
         self.socket.settimeout(2 * PATIENCE)
         try:
@@ -78,6 +79,8 @@ class Connection:
 
     def call(self, action: str, **fields: Any) -> Json:
         """Raises Refused. `from_` stands for `from`."""
+        if self._env and action in ("start", "send", "reply"):  # or a new session would get this process's environment
+            fields["context"] = {"environ": self._env, **fields.get("context", {})}
         self.write({"action": action, **{name.rstrip("_"): value for name, value in fields.items()}})
         return checked(self.read())
 
@@ -181,7 +184,7 @@ class Node:
         return json.loads(done.stdout)
 
     def connect(self) -> Connection:
-        return Connection(self.socket)
+        return Connection(self.socket, self.world.env)
 
     def call(self, action: str, **fields: Any) -> Json:
         """One call on agent.sock, which is far quicker than the command line. Raises Refused."""

@@ -9,10 +9,12 @@ from unittest import mock
 import pytest
 
 import xmsg
+from tests.rig import workers
 from tests.rig.world import wait
 from xmsg.core.errors import Refusal
 from xmsg.system import processes
-from xmsg.system.launch import Blocked, Launcher
+from xmsg.system.launch import Launcher
+from xmsg.system.panes import Blocked, Pane
 
 ODD_WORDS = ["$HOME", "${HOME}", "#{pane_pid}", "it's;", ";", "", "two\nlines", "-x"]
 needs_tmux = pytest.mark.needs("tmux")
@@ -22,8 +24,9 @@ needs_tmux = pytest.mark.needs("tmux")
 def launcher(world):
     folder = world.root / "a #(touch ran) folder;"
     folder.mkdir()
-    with mock.patch.dict(os.environ, {**world.env, "INVOCATION_ID": "the daemon's unit"}, clear=True):
-        yield Launcher(folder, f"{world.env['PATH']}:/the/callers")
+    (world.home / ".local/state/xmsg").mkdir()
+    with mock.patch.dict(os.environ, world.env, clear=True):
+        yield Launcher(folder, world.environ({"PATH": f"{world.env['PATH']}:/the/callers", "INVOCATION_ID": "a unit"}))
 
 
 def in_tmux(launcher, *argv, ready=lambda: None):
@@ -31,8 +34,9 @@ def in_tmux(launcher, *argv, ready=lambda: None):
         async def look():
             return ready()
 
-        pane = await launcher.in_tmux("agent", argv)
-        return pane, await pane.wait(look, {"Trust this": "whether to trust the folder"})
+        pane = await Pane.open(launcher, "agent")
+        await pane.run(argv)
+        return pane, await pane.wait(argv[0], look, {"Trust this": "whether to trust the folder"})
 
     return asyncio.run(run())
 
@@ -43,20 +47,52 @@ def test_words_folder_and_path_reach_the_program_as_they_are(world, launcher):
     world.program("agent", f'printf "%s|" "$PWD" "$PATH" "$INVOCATION_ID" "$@" > {seen}.new; mv {seen}.new {seen}; cat')
     pane, found = in_tmux(launcher, "agent", *ODD_WORDS, ready=lambda: seen.read_text() if seen.exists() else None)
 
-    assert found.split("|")[:-1] == [str(launcher.cwd), launcher.path, "", *ODD_WORDS]
+    assert found.split("|")[:-1] == [str(launcher.cwd), launcher.env["PATH"], "", *ODD_WORDS]
     assert os.getpid() not in [process.pid for process in processes.ancestry(pane.process.pid)]
-    world.tmux("send-keys", "-t", f"={pane.session}:", "C-d")
-    wait(lambda: not world.tmux("list-sessions", check=False), what="the session to end with its program")
+    workers.terminal(world).keys("C-d")
+    wait(lambda: not workers.terminals(world), what="the session to end with its program")
 
 
 @needs_tmux
 def test_a_dialog_blocks_and_is_not_answered(world, launcher):
     world.program("agent", "echo 'Trust this folder?'; read answer")
     pane, found = in_tmux(launcher, "agent")
-    assert found == Blocked(
-        "it is asking whether to trust the folder", f"to answer, run: tmux attach -t {pane.session}"
-    )
+    assert found == Blocked("it is asking whether to trust the folder")
     assert processes.is_alive(pane.process)
+
+
+@needs_tmux
+@pytest.mark.parametrize(
+    ("setting", "server"),
+    [
+        ("destroy-unattached on", "default"),
+        ("remain-on-exit on", "default"),
+        ("default-shell /bin/false", "default"),
+        ("default-command false", "default"),
+        ("base-index 1", "default"),
+        ("exit-unattached on", "xmsg"),
+    ],
+)
+def test_the_persons_tmux_settings_do_not_stop_it(world, launcher, setting, server):
+    world.tmux("new-session", "-d", "-s", "theirs", "sleep 600")
+    world.tmux("-L", "outer", "new-session", "-d", "env -u TMUX tmux attach -t theirs")
+    wait(lambda: world.tmux("list-clients"))
+    world.tmux("set-option", "-g", *setting.split())
+    world.program("agent", "echo 'Trust this folder?'; read answer")
+    in_tmux(launcher, "agent")
+    world.tmux("detach-client", "-s", "theirs")
+
+    assert workers.terminal(world).server == server
+    workers.terminal(world).keys("Enter")
+    wait(lambda: not workers.terminals(world), what="the session to end with its program")
+
+
+@needs_tmux
+def test_it_joins_the_server_that_the_caller_is_in(world, launcher):
+    socket = world.tmux("-L", "work", "new-session", "-d", "-P", "-F", "#{socket_path}").strip()
+    world.program("agent", "echo 'Trust this folder?'; read answer")
+    pane, _ = in_tmux(launcher._replace(env={**launcher.env, "TMUX": f"{socket},1,0"}), "agent")
+    assert pane.terminal.socket == socket
 
 
 @needs_tmux
@@ -64,7 +100,7 @@ def test_a_program_that_ends_at_once_is_refused_with_its_last_words(world, launc
     world.program("agent", "echo 'unknown option --frob' >&2; exit 2")
     with pytest.raises(Refusal, match="agent did not start: 'unknown option --frob'"):
         in_tmux(launcher, "agent")
-    assert not world.tmux("list-sessions", check=False)
+    assert not workers.terminals(world)
 
 
 @needs_tmux
@@ -72,8 +108,8 @@ def test_a_program_that_takes_ctrl_c_keeps_its_pane(world, launcher):
     world.program("agent", "trap 'echo caught' INT; echo 'Trust this folder?'; while :; do sleep 0.1; done")
     pane, _ = in_tmux(launcher, "agent")
     for count in (1, 2):
-        world.tmux("send-keys", "-t", f"={pane.session}:", "C-c")
-        wait(lambda count=count: asyncio.run(pane.screen()).count("caught") == count)
+        workers.terminal(world).keys("C-c")
+        wait(lambda count=count: workers.terminal(world).screen().count("caught") == count)
     assert processes.is_alive(pane.process)
 
 
@@ -94,9 +130,12 @@ def test_it_gets_a_scope_of_its_own_where_systemd_gives_one(world, launcher, sys
 
 
 DAEMON = """
-import asyncio, pathlib, time
+import asyncio, os, pathlib, time
 from xmsg.system.launch import Launcher
-pane = asyncio.run(Launcher(pathlib.Path.home(), "").in_tmux("agent", ["sleep", "600"]))
+from xmsg.system.panes import Pane
+os.environ["XMSG_STATE_DIR"] = str(pathlib.Path.home())
+pane = asyncio.run(Pane.open(Launcher(pathlib.Path.home(), os.environ), "agent"))
+asyncio.run(pane.run(["sleep", "600"]))
 pathlib.Path.home().joinpath("pid").write_text(str(pane.process.pid))
 time.sleep(600)
 """

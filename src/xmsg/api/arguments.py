@@ -11,6 +11,7 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Fiel
 
 from xmsg.bus.validation import validated
 from xmsg.core.errors import Json
+from xmsg.core.grants import Grant
 from xmsg.settings.fields import Duration
 
 _A_YEAR = 365 * 86400
@@ -48,6 +49,7 @@ class Surroundings(Arguments):
     """What a client says of where it runs."""
 
     env: dict[Short, str] = Field(default_factory=dict)
+    environ: dict[str, str] | None = Field(default=None, repr=False)
     cwd: Short = ""
 
 
@@ -119,6 +121,8 @@ class Start(Arguments):
     title: Short = ""
     worktree: Short = ""
     model: Short = ""
+    effort: Short = ""
+    access: Grant | None = None
     resume: Short = ""
     wait: Wait = 0
 

@@ -112,7 +112,12 @@ class Server:
     def _call(self, connection: Connection, header: arguments.Header) -> Call:
         context = header.context
         evidence = Evidence(
-            ancestry=connection.ancestry, env=context.env, meta=header.meta, as_agent=header.as_agent, cwd=context.cwd
+            ancestry=connection.ancestry,
+            env=context.env,
+            meta=header.meta,
+            as_agent=header.as_agent,
+            cwd=context.cwd,
+            environ=context.environ,
         )
         return Call(
             bus=self._bus,

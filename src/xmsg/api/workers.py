@@ -3,18 +3,24 @@
 from xmsg.api import arguments, messaging, views
 from xmsg.api.calls import Call
 from xmsg.bus.bus import Caller, StartOptions, Submission
-from xmsg.core.addresses import Address, Recipient
+from xmsg.core.addresses import Recipient
 from xmsg.core.errors import Code, Json, Refusal, quoted
 from xmsg.core.targets import read_target
-
-_NOBODY = Address("")
 
 
 async def start(call: Call, wanted: arguments.Start) -> Json:
     bus, caller = call.bus, await call.caller()
     parked = await _local(call, caller, wanted.resume) if wanted.resume else None
     options = StartOptions(
-        wanted.harness, wanted.cwd, wanted.title, wanted.worktree.strip(), wanted.model, parked, call.evidence.env
+        harness=wanted.harness,
+        cwd=wanted.cwd,
+        title=wanted.title,
+        worktree=wanted.worktree.strip(),
+        model=wanted.model.strip(),
+        effort=wanted.effort.strip(),
+        access=wanted.access,
+        resume=parked,
+        evidence=call.evidence,
     )
     opened = await bus.start(Submission(caller, wanted.text, key=call.key), options)
     result = await messaging.with_answers(call, caller, opened.sent, wanted.wait)
@@ -49,8 +55,7 @@ async def _local(call: Call, caller: Caller, text: str) -> Recipient:
     if target.node:
         raise Refusal(Code.DENIED, f"{quoted(text)} is on another node.", f"Do that on {target.node}.")
     await bus.refresh()
-    is_self = target.word == str(caller.address)  # a session may name itself
-    return bus.resolve(target.word, _NOBODY if is_self else caller.address, caller.cwd)
+    return bus.resolve_session(caller, target.word)
 
 
 def _place(call: Call, session: Recipient) -> Json:

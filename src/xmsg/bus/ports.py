@@ -8,7 +8,7 @@ The life of an offer: the dispatcher calls `refresh`, and if the session is idle
 two steps, so `follow` and `withdraw` must work from the stored `Offer` alone.
 """
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
 from types import MappingProxyType
@@ -17,6 +17,7 @@ from typing import Any, NamedTuple, Protocol
 from xmsg.core.access import Access
 from xmsg.core.addresses import Address, Party, Recipient
 from xmsg.core.errors import Code, Json, Refusal
+from xmsg.core.grants import Grant
 from xmsg.core.harness import Harness, SessionInfo, Subagent
 from xmsg.core.messages import Message, Offer, Process
 from xmsg.core.outcomes import Failure
@@ -24,6 +25,7 @@ from xmsg.core.passes import Pass
 from xmsg.core.targets import Target
 from xmsg.settings import Settings
 from xmsg.system.launch import Launcher
+from xmsg.system.panes import Terminal
 
 
 class Evidence(NamedTuple):
@@ -35,6 +37,7 @@ class Evidence(NamedTuple):
     as_agent: str = ""
     cwd: str = ""
     adapter: str | None = None  # the one that had the last caller through this relay; empty if that was a mailbox
+    environ: Mapping[str, str] | None = None  # its whole environment, if it gave that: see bus/environment.py
 
     def nearest(self, processes: Container[Process]) -> Process | None:
         """The first of these in the ancestry."""
@@ -103,29 +106,41 @@ class SubagentEvent(StrEnum):
     STOP = "stop"
 
 
+class Started(NamedTuple):
+    conversation: str
+    attach: str  # the command that opens it
+    blocked: str = ""  # what keeps it from taking mail, such as a trust dialog
+    process: Process | None = None  # lets it count towards `start.limit` while it is blocked
+    handle: Mapping[str, Any] = MappingProxyType({})  # stored as JSON, for `close`. It must hold no secret
+    terminal: Terminal | None = None  # if it runs in tmux
+
+
+async def _forget(_: Started) -> None:
+    """For a launch that nobody keeps track of."""
+
+
 class Launch(NamedTuple):
     """A request for a new session. Its first message follows as an ordinary offer."""
 
     harness: str
     cwd: Path
     title: str
-    path: str  # the caller's PATH
+    env: Mapping[str, str]  # the caller's whole environment, keys included: see bus/environment.py
     command: Sequence[str]  # `start.command.<harness>`; empty for the default
     model: str = ""
+    effort: str = ""
+    access: Grant = Grant.DEFAULT
     resume: str = ""  # the parked conversation to reopen, whose folder is `cwd`
-    env: Mapping[str, str] = MappingProxyType({})  # the caller's, as in `Evidence`
+    # To be awaited as soon as anything runs, with what is known by then. A start that is cut off is ended by this.
+    note: Callable[[Started], Awaitable[None]] = _forget
+
+    @property
+    def path(self) -> str:
+        return self.env.get("PATH", "")
 
     @property
     def launcher(self) -> Launcher:
-        return Launcher(self.cwd, self.path)
-
-
-class Started(NamedTuple):
-    conversation: str
-    attach: str  # the command that opens it
-    blocked: str = ""  # what keeps it from taking mail, such as a trust dialog
-    process: Process | None = None  # lets it count towards `start.limit` while it is blocked
-    handle: Mapping[str, Any] = MappingProxyType({})  # stored as JSON, for `close`
+        return Launcher(self.cwd, self.env)
 
 
 class Unreachable(Exception):

@@ -3,21 +3,23 @@
 import os
 import tempfile
 import uuid
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from xmsg.bus import environment
 from xmsg.bus.accept import Acceptor, Sent, Submission
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory, located
 from xmsg.bus.endings import Endings
-from xmsg.bus.ports import Adapter, Launch, Started, Unreachable
+from xmsg.bus.ports import Adapter, Evidence, Launch, Started, Unreachable
 from xmsg.bus.sessions import Adapters, SessionChange, Sessions
 from xmsg.core import escaping
 from xmsg.core.addresses import Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal, quoted
+from xmsg.core.grants import Grant
 from xmsg.core.messages import Message
 from xmsg.store.names import Start
 from xmsg.system import processes, worktrees
@@ -27,12 +29,14 @@ NEW_FOLDER = "new"
 
 class StartOptions(NamedTuple):
     harness: str
-    cwd: str
-    title: str
-    worktree: str  # the name of its new branch
-    model: str
-    resume: Recipient | None
-    env: Mapping[str, str]  # the caller's
+    evidence: Evidence  # the call's, for its environment
+    cwd: str = ""
+    title: str = ""
+    worktree: str = ""  # its branch
+    model: str = ""
+    effort: str = ""
+    access: Grant | None = None  # by default, a resumed session's own
+    resume: Recipient | None = None
 
 
 class Opened(NamedTuple):
@@ -77,7 +81,8 @@ class Workers:
             self._save(Start(started.conversation, sender.address, started.attach, started.handle, started.process))
         sent = await self._acceptor.send(task, [party]) if task.text else Sent()
         await self._context.store.batch.stored()
-        return Opened(self._locate(party), sent, started.attach, started.blocked)
+        blocked = started.blocked and f"{started.blocked}; to answer, run: {started.attach}"
+        return Opened(self._locate(party), sent, started.attach, blocked)
 
     async def close(self, caller: Caller, target: Party) -> tuple[Recipient, list[Message]]:
         """End a session that xmsg started. Returns it, and the requests that were open. Raises Refusal."""
@@ -110,6 +115,9 @@ class Workers:
             if cwd or options.worktree or harness not in ("", parked.party.harness):
                 detail = "A conversation is resumed in its own folder and harness."
                 raise Refusal(Code.BAD_REQUEST, detail, "Leave out `cwd`, `worktree` and `harness`.")
+            if task.caller.party.is_agent and not self._context.store.names.start(parked.address.name):
+                detail = f"xmsg did not start {self._context.show(parked.address)}, so only the person can resume it."
+                raise Refusal(Code.DENIED, detail, "Start a new session, or ask your user to open that one.")
             harness, cwd = parked.party.harness, parked.cwd
         adapter = self._adapter(harness)
         receiver = parked.party if parked else Party(Address(NEW_FOLDER), Kind.SESSION, harness)
@@ -127,11 +135,12 @@ class Workers:
             harness,
             folder.resolve(),
             escaping.plain_title(options.title),
-            options.env.get("PATH", ""),
+            environment.of_caller(options.evidence, task.caller),
             self._context.settings.start.command_for(harness),
-            model=options.model.strip(),
+            model=options.model,
+            effort=options.effort,
+            access=options.access or Grant.DEFAULT,
             resume=parked.address.name if parked else "",
-            env=options.env,
         )
         await adapter.check_start(launch)
         self._check_limit()  # last, so that no other start comes between this and taking the place

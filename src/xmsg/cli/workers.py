@@ -10,6 +10,7 @@ from xmsg.cli.options import AsJson, File, From, Key, Target, Text, Wait
 from xmsg.cli.running import ask, read_text
 from xmsg.client import shapes, shipped
 from xmsg.client.calls import Client
+from xmsg.core.grants import Grant
 
 app = typer.Typer()
 
@@ -23,6 +24,10 @@ def start(
     title: Annotated[str, typer.Option(help="Its title.")] = "",
     worktree: Annotated[str, typer.Option(metavar="BRANCH", help="Run it in a new worktree, on this new branch.")] = "",
     model: Annotated[str, typer.Option(help="Its model, by the harness's name for it.")] = "",
+    effort: Annotated[str, typer.Option(help="How hard it reasons, by the harness's name for that.")] = "",
+    access: Annotated[
+        Grant | None, typer.Option(help="What it may do with no dialog. `edit` needs --worktree.")
+    ] = None,
     resume: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Reopen this parked session. It needs no HARNESS, and no TEXT.")
     ] = "",
@@ -41,7 +46,17 @@ def start(
     def call(client: Client) -> shapes.Started:
         task = "" if resume and text is file is None else read_text(text, file)
         return client.start(
-            harness, task, cwd=folder, title=title, worktree=worktree, model=model, resume=resume, wait=wait, key=key
+            harness,
+            task,
+            cwd=folder,
+            title=title,
+            worktree=worktree,
+            model=model,
+            effort=effort,
+            access=access or "",
+            resume=resume,
+            wait=wait,
+            key=key,
         )
 
     def show(result: shapes.Started) -> None:

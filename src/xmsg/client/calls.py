@@ -121,12 +121,16 @@ class Client:
         title: str = "",
         worktree: str = "",
         model: str = "",
+        effort: str = "",
+        access: str = "",
         resume: str = "",
         wait: float = 0,
         key: str = "",
     ) -> shapes.Started:
         """Open a session with `text` as its task; or reopen the parked one that `resume` names."""
-        fields = _given(cwd=cwd, title=title, worktree=worktree, model=model, resume=resume, wait=wait)
+        fields = _given(
+            cwd=cwd, title=title, worktree=worktree, model=model, effort=effort, access=access, resume=resume, wait=wait
+        )
         result: shapes.Started = self._take("start", "replies", key, harness=harness, text=text, **fields)
         return result
 
@@ -263,7 +267,8 @@ class Client:
         return result
 
     def _frame(self, action: str, fields: dict[str, Any]) -> dict[str, Any]:
-        return {"action": action, "from": self._name, "context": surroundings(), **fields}
+        context = surroundings(may_start=action in ("start", "send", "reply"))
+        return {"action": action, "from": self._name, "context": context, **fields}
 
     def _exchange(self, frame: dict[str, Any]) -> dict[str, Any]:
         connection = self._connect()

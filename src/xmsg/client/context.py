@@ -1,4 +1,4 @@
-"""What a client tells the daemon of its surroundings, so that the daemon never reads another process's environment."""
+"""What a client tells the daemon of its surroundings."""
 
 import os
 
@@ -7,12 +7,15 @@ import os
 _ENDINGS = ("_SESSION_ID", "_THREAD_ID", "_CONVERSATION_ID", "_MESSAGING_SOCKET", "_HOME", "_DIR")
 
 
-def surroundings() -> dict[str, object]:
-    """A frame's `context`."""
+def surroundings(*, may_start: bool = False) -> dict[str, object]:
+    """A frame's `context`. Only a call that may start a session gives the whole environment, which holds keys."""
     env = {name: value for name, value in os.environ.items() if name == "PATH" or name.endswith(_ENDINGS)}
     env = {name: value for name, value in env.items() if (name + value).isprintable()}  # bytes that are no text
     try:
         cwd = os.getcwd()
     except OSError:
         cwd = ""
-    return {"env": env, "cwd": cwd.encode(errors="replace").decode()}
+    context: dict[str, object] = {"env": env, "cwd": cwd.encode(errors="replace").decode()}
+    if may_start:
+        context["environ"] = dict(os.environ)
+    return context

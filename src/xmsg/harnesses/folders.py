@@ -37,6 +37,10 @@ class Folders:
         """The one that the harness would use in this process's environment."""
         return self.chosen(os.environ) or self._default
 
+    def used_by(self, env: Env, cwd: str | Path) -> Path:
+        """The one that the harness would use in a caller's environment."""
+        return self.chosen(env, cwd) or self._default
+
     def all(self) -> list[Path]:
         """`own` first, and each once. They need not exist."""
         by_target: dict[str, Path] = {}
@@ -75,9 +79,9 @@ class Folders:
             self._make_room()
         host.watch([self._links], on_change)
 
-    def environment(self, folder: Path) -> dict[str, str | None]:
-        """What makes the harness use `folder`. None unsets: naming the default is not always the same."""
-        is_named = folder != self._default or folder == self.chosen(os.environ)
+    def environment(self, folder: Path, env: Env = os.environ) -> dict[str, str | None]:
+        """What makes the harness use `folder` in `env`. None unsets: naming the default is not always the same."""
+        is_named = folder != self._default or folder == self.chosen(env)
         return {self._variable: str(folder) if is_named else None}
 
     def _link(self, folder: Path) -> Path:

@@ -1,44 +1,60 @@
 """Opening a session in tmux, which takes a command and a table of the dialogs that may block it."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 
 from xmsg.bus.ports import Launch, Started
 from xmsg.core.errors import Code, Refusal, quoted
+from xmsg.core.grants import Grant
 from xmsg.core.messages import Process
-from xmsg.system.launch import Blocked, Env
+from xmsg.system.launch import Env
+from xmsg.system.panes import Blocked, Pane
 
-_MODEL = re.compile(r"\w[\w.:/@+\[\]-]{0,199}", re.ASCII)
+_NAME = re.compile(r"\w[\w.:/@+\[\]-]{0,199}", re.ASCII)
 
 
 def check_model(launch: Launch) -> None:
-    """Only the harness's provider knows which models exist, but no model's name could pass for an option."""
-    if launch.model and not _MODEL.fullmatch(launch.model):
-        raise Refusal(
-            Code.BAD_REQUEST,
-            f"{quoted(launch.model)} is not the name of a model.",
-            "Give a name that the harness takes, or leave it out for the default.",
-        )
+    """Only the harness's provider knows which models and efforts exist, but none could pass for an option."""
+    for name, kind in ((launch.model, "a model"), (launch.effort, "an effort")):
+        if name and not _NAME.fullmatch(name):
+            raise Refusal(
+                Code.BAD_REQUEST,
+                f"{quoted(name)} is not the name of {kind}.",
+                "Give a name that the harness takes, or leave it out for the default.",
+            )
+
+
+def check_options(launch: Launch, grants: Collection[Grant] = (), *, takes_effort: bool = False) -> None:
+    """Refuse what this harness cannot carry out. `grants` are those it has beside the default."""
+    check_model(launch)
+    if launch.effort and not takes_effort:
+        raise Refusal(Code.BAD_REQUEST, f"xmsg cannot choose the effort of {launch.harness}.", "Leave `effort` out.")
+    if launch.access not in (offered := (Grant.DEFAULT, *grants)):
+        detail = f"xmsg cannot start {launch.harness} with `access` {launch.access}."
+        raise Refusal(Code.BAD_REQUEST, detail, f"Use another harness, or one of: {', '.join(offered)}.")
 
 
 async def in_tmux(
     launch: Launch,
     argv: Sequence[str],
-    find: Callable[[Process | None], Awaitable[str | None]],
+    find: Callable[[Process], Awaitable[str | None]],
     dialogs: Mapping[str, str],
     env: Env | None = None,
     conversation: str = "",
 ) -> Started:
     """Run `argv` until `find`, given the pane's process, returns the conversation, or a dialog shows. Raises Refusal.
 
-    `env` is for a tmux server that already runs, with an environment of its own. A blocked session stays open only if
-    its `conversation` is known beforehand, since its first message needs an address to wait at.
+    A blocked session stays open only if its `conversation` is known beforehand, since its first message needs an
+    address to wait at.
     """
-    pane = await launch.launcher.in_tmux(launch.harness, argv, env)
-    found = await pane.wait(lambda: find(pane.process), dialogs)
+    pane = await Pane.open(launch.launcher, launch.harness)
+    started = Started(conversation, pane.terminal.attach, process=pane.process, terminal=pane.terminal)
+    await launch.note(started)
+    await pane.run(argv, env)
+    found = await pane.wait(argv[0], lambda: find(pane.process), dialogs)
     if not isinstance(found, Blocked):
-        return Started(found, pane.attach, process=pane.process)
+        return started._replace(conversation=found)
     if conversation:
-        return Started(conversation, pane.attach, f"{found.cause}; {found.remedy}", pane.process)
+        return started._replace(blocked=found.cause)
     await pane.close()
     return Started("", "", found.cause)

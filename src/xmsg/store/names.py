@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from xmsg.core.addresses import Address, Kind, Party, parse
+from xmsg.core.grants import Grant
 from xmsg.core.messages import Process
 from xmsg.core.targets import SHORTEST_PREFIX, fold
 from xmsg.store.database import Database, Row
@@ -30,7 +31,11 @@ class Start(NamedTuple):
     attach: str
     handle: Mapping[str, Any]
     process: Process | None
-    is_closed: bool = False  # or opened again by someone else, and so theirs
+    is_closed: bool = False
+    access: Grant = Grant.DEFAULT
+    terminal: tuple[str, str] | None = None  # its tmux server's socket, and its session there
+    blocked: str = ""  # the dialog that it met, until it has come up
+    is_taken: bool = False  # the person has opened it again, so it is theirs, and counts as closed
 
 
 class Limit(NamedTuple):
@@ -173,9 +178,10 @@ class Names:
 
     def save_start(self, start: Start) -> None:
         self._db.write(
-            "INSERT OR REPLACE INTO starts VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO starts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(start.conversation, start.attach, *(start.process or (None, None))),
             *(str(start.starter), json.dumps(dict(start.handle)), start.is_closed),
+            *(start.access, *(start.terminal or (None, None)), start.blocked, start.is_taken),
         )
 
     def start(self, conversation: str) -> Start | None:
@@ -196,9 +202,20 @@ class Names:
 
 
 def _start(row: Row) -> Start:
-    conversation, attach, pid, start, starter, handle, closed = row
+    conversation, attach, pid, start, starter, handle, closed, access, socket, session, blocked, taken = row
     process = Process(pid, start) if pid else None
-    return Start(conversation, parse(starter), attach, json.loads(handle), process, bool(closed))
+    return Start(
+        conversation,
+        parse(starter),
+        attach,
+        json.loads(handle),
+        process,
+        is_closed=bool(closed),
+        access=Grant(access),
+        terminal=(socket, session) if socket else None,
+        blocked=blocked,
+        is_taken=bool(taken),
+    )
 
 
 def _known(row: Row) -> Known:

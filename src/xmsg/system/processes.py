@@ -82,6 +82,17 @@ def ancestry(pid: int) -> tuple[Process, ...]:
     return tuple(line)
 
 
+def environment(process: Process) -> dict[str, str]:
+    """The variables that it was started with; empty if the system does not show them."""
+    import psutil
+
+    try:
+        found = psutil.Process(process.pid).environ()
+    except (psutil.Error, OSError):
+        return {}
+    return found if is_alive(process) else {}
+
+
 @cache
 def pid_domain() -> tuple[str, str]:
     """This machine's id and pid namespace, within which a pid means something; each empty if unknown."""

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.real.claude.observing import outcome
-from tests.rig import claude
+from tests.rig import claude, workers
 from tests.rig.model import call, say
 from tests.rig.node import message_id, only, refused
 from tests.rig.steps import tool
@@ -37,7 +37,7 @@ def test_a_worker_is_closed_in_mid_turn_and_resumed_on_its_own_account(node, wor
     assert node.recipients()[address]["status"] == "parked"
     assert outcome(node, message_id(started))[0] == "exited"
     wait(lambda: not alive(command), what="its command to end")
-    wait(lambda: not world.tmux("list-sessions", check=False), what="its terminal to close")
+    wait(lambda: not workers.terminals(world), what="its terminal to close")
 
     parked = node.send(address, script := world.script(say("back again")))
     if has_tmux:

@@ -1,6 +1,7 @@
 """Opening a Claude Code session, in tmux or else with `--bg`, and closing it again."""
 
 import asyncio
+import os
 import re
 import uuid
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from xmsg.bus.ports import Launch, Started
 from xmsg.core.errors import Code, Refusal
 from xmsg.core.harness import SessionInfo
 from xmsg.harnesses.claude.windows import Windows
-from xmsg.harnesses.start import check_model, in_tmux
+from xmsg.harnesses.start import check_options, in_tmux
 from xmsg.system import families
 from xmsg.system.launch import POLL_INTERVAL, TIMEOUT, Env, Launcher, failure
 
@@ -25,17 +26,19 @@ _DIALOGS = {
 
 
 async def check(launch: Launch, windows: Windows) -> None:
-    check_model(launch)
+    check_options(launch, takes_effort=True)
     launch.launcher.resolve(launch.command or ["claude"])
-    if _wakes_job(launch, await _home(launch, windows)) and launch.model:
-        raise Refusal(Code.BAD_REQUEST, "A background session of Claude Code keeps its model.", "Leave `model` out.")
+    if _wakes_job(launch, await _home(launch, windows)) and (launch.model or launch.effort):
+        detail = "A background session of Claude Code keeps the options that it was started with."
+        raise Refusal(Code.BAD_REQUEST, detail, "Leave out `model` and `effort`.")
 
 
 async def start(launch: Launch, windows: Windows) -> Started:
-    env = windows.homes.environment(home := await _home(launch, windows))
+    home = await _home(launch, windows)
+    env = windows.homes.environment(home, launch.env)
     if _wakes_job(launch, home):  # it has saved its options, and any that were given now would start a copy
         return await _in_background(launch, [*_program(launch), "--resume", launch.resume], env, windows)
-    options = {"name": launch.title, "model": launch.model, "resume": launch.resume}
+    options = {"name": launch.title, "model": launch.model, "effort": launch.effort, "resume": launch.resume}
     command = [*(launch.command or ["claude"]), *(f"--{name}={value}" for name, value in options.items() if value)]
     if not launch.launcher.has_tmux:
         return await _in_background(launch, command, env, windows)
@@ -51,7 +54,7 @@ async def start(launch: Launch, windows: Windows) -> Started:
 async def close(started: Started, info: SessionInfo | None, windows: Windows) -> None:
     window = windows.by_process.get(info.process) if info else None
     if job := window.entry.job_id if window else started.handle.get("job"):  # after a signal it would be started again
-        launcher = Launcher(Path("/"), started.handle.get("path", ""))
+        launcher = Launcher(Path("/"), {**os.environ, "PATH": started.handle.get("path") or os.defpath})
         env = windows.homes.environment(window.home) if window else started.handle["env"]
         output = await launcher.run([*started.handle.get("program", ["claude"]), "stop", job], env)
         if window and output.status:
@@ -68,7 +71,7 @@ async def close(started: Started, info: SessionInfo | None, windows: Windows) ->
 async def _home(launch: Launch, windows: Windows) -> Path:
     """A new session uses its starter's account, and a resumed one its own. Raises Refusal."""
     if not launch.resume:
-        return windows.homes.chosen(launch.env, launch.cwd) or windows.homes.own
+        return windows.homes.used_by(launch.env, launch.cwd)
     if found := await windows.find_transcript(launch.resume, str(launch.cwd)):
         return found.parents[2]
     raise Refusal(
@@ -95,16 +98,18 @@ async def _in_background(launch: Launch, command: Sequence[str], env: Env, windo
             await launch.launcher.run([*_program(launch), "stop", job], env)
             remedy = f"Ask the user to run `claude --resume {launch.resume}` in {launch.cwd}."
             raise Refusal(Code.UNAVAILABLE, "Claude Code would open only a copy of that conversation.", remedy)
+        handle = {"job": job, "program": _program(launch), "path": launch.path, "env": env}
+        started = Started(launch.resume, f"claude attach {job}", handle=handle)
+        await launch.note(started)
         with suppress(TimeoutError):
             async with asyncio.timeout(TIMEOUT / tries):
                 while not (session := await _find(windows, job)):  # noqa: ASYNC110 (no event tells)
                     await asyncio.sleep(POLL_INTERVAL)
-                handle = {"job": job, "program": _program(launch), "path": launch.path, "env": env}
-                return Started(session.conversation, f"claude attach {job}", "", session.process, handle)
+                return started._replace(conversation=session.conversation, process=session.process)
     raise Refusal(
         Code.UNAVAILABLE,
         "Claude Code went into the background, but its session did not come up.",
-        f"See what it needs with `claude attach {job}`, or end it with `claude stop {job}`.",
+        f"Ask the user to run `claude` in {launch.cwd}, to see what it needs.",
     )
 
 

@@ -3,11 +3,12 @@
 Codex takes no id for a new thread, and makes none while a dialog is up. So a private server makes an empty one first,
 and what is started resumes that. Mail can then wait for it by its address, whatever Codex asks the person.
 
-Codex's shared server gives the environment that it was started with to all of the person's later sessions. So it is
-used if it runs, and never started: the thread then gets a server of its own.
+Codex's shared server gives the environment that it was started with to all of its threads. So it is neither used nor
+started: the thread gets a server of its own.
 """
 
 import asyncio
+import json
 import os
 import secrets
 import shlex
@@ -24,7 +25,7 @@ from xmsg.harnesses.codex.home import THREAD_ID, Home
 from xmsg.harnesses.codex.thread import CODEX
 from xmsg.harnesses.codex.threads import LoadedThreads
 from xmsg.harnesses.records import dig, string
-from xmsg.harnesses.start import check_model, in_tmux
+from xmsg.harnesses.start import check_options, in_tmux
 from xmsg.system import processes
 from xmsg.system.git import checkout
 from xmsg.system.launch import POLL_INTERVAL, TIMEOUT, failure
@@ -47,7 +48,7 @@ _WHILE_LOADED = "command -p sleep {timeout:.0f}; while [ -e {lock} ] && kill -0 
 
 
 def check(launch: Launch, home: Home) -> None:
-    check_model(launch)
+    check_options(launch, takes_effort=True)
     launch.launcher.resolve(launch.command or ["codex"])
     if (options := _options(launch.command)) and not launch.launcher.has_tmux:
         raise Refusal(
@@ -76,7 +77,7 @@ async def start(launch: Launch, home: Home, loaded: LoadedThreads) -> Started:
             started = await _load_unattended(launch, home, command, thread, is_trusted)
             await loaded.refresh(thread)
             return started
-        argv = await _terminal(launch, home, command, thread, is_trusted)
+        argv = _terminal(launch, command, thread, is_trusted)
     except (Unreachable, OSError) as error:
         raise failure(CODEX.label, str(error)) from error
 
@@ -113,33 +114,36 @@ async def _make_thread(server: rpc.Server, title: str) -> str:
     return thread
 
 
-async def _terminal(launch: Launch, home: Home, command: list[str], thread: str, is_trusted: bool) -> list[str]:
-    argv = [*command, "resume", thread, *([f"--model={launch.model}"] if launch.model else [])]
-    if await _answers(home.socket):
-        return argv
+def _terminal(launch: Launch, command: list[str], thread: str, is_trusted: bool) -> list[str]:
+    argv = [*command, "resume", thread, *([f"--model={launch.model}"] if launch.model else []), *_overrides(launch)]
     if _options(command) or not is_trusted:  # --remote refuses most options, and skips the trust dialog
         return [*argv, "--no-daemon"]
     socket = _new_socket()
-    return ["/bin/sh", "-c", _serving(command, socket, shlex.join([*argv, f"--remote=unix://{socket}"]))]
+    return ["/bin/sh", "-c", _serving(launch, command, socket, shlex.join([*argv, f"--remote=unix://{socket}"]))]
+
+
+def _overrides(launch: Launch) -> list[str]:
+    """Options that put the starter's choices in place of config.toml's."""
+    return ["-c", f"model_reasoning_effort={json.dumps(launch.effort)}"] if launch.effort else []
 
 
 async def _load_unattended(launch: Launch, home: Home, command: list[str], thread: str, is_trusted: bool) -> Started:
-    socket, process, attach = home.socket, None, [*(launch.command or ["codex"]), "resume", thread]
-    if not await _answers(socket):
-        socket = _new_socket()
-        attach.append(f"--remote=unix://{socket}")
-        process = await _serve_unattended(launch, home, command, thread, socket)
+    socket = _new_socket()
+    attach = shlex.join([*(launch.command or ["codex"]), "resume", thread, f"--remote=unix://{socket}"])
+    started = Started(thread, attach, process=await _serve_unattended(launch, home, command, thread, socket))
+    await launch.note(started)
     async with rpc.shared(socket) as server:  # hanging up ends the subscription that this begins
         sandbox = None if is_trusted else "read-only"  # nobody is there to be asked
         await server.call(
             "thread/resume", threadId=thread, excludeTurns=True, model=launch.model or None, sandbox=sandbox
         )
-    return Started(thread, shlex.join(attach), process=process)
+    return started
 
 
 async def _serve_unattended(launch: Launch, home: Home, command: list[str], thread: str, socket: Path) -> Process:
     user = _WHILE_LOADED.format(timeout=TIMEOUT, lock=shlex.quote(str(home.locks_folder / f"{thread}.lock")))
-    in_background = ["/bin/sh", "-c", '/bin/sh -c "$0" >/dev/null 2>&1 & echo $!', _serving(command, socket, user)]
+    script = _serving(launch, command, socket, user)
+    in_background = ["/bin/sh", "-c", '/bin/sh -c "$0" >/dev/null 2>&1 & echo $!', script]
     output = await launch.launcher.run(in_background, {"CODEX_HOME": str(home.path)})
     process = processes.find(int(output.text)) if output.text.strip().isdigit() else None
     deadline = processes.uptime() + TIMEOUT
@@ -150,8 +154,8 @@ async def _serve_unattended(launch: Launch, home: Home, command: list[str], thre
     raise Unreachable("its server did not come up")
 
 
-def _serving(command: list[str], socket: Path, user: str) -> str:
-    server = shlex.join([*command, "app-server", "--listen", f"unix://{socket}"])
+def _serving(launch: Launch, command: list[str], socket: Path, user: str) -> str:
+    server = shlex.join([*command, "app-server", *_overrides(launch), "--listen", f"unix://{socket}"])
     return _SERVE.format(server=server, socket=shlex.quote(str(socket)), user=user)
 
 

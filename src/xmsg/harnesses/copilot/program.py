@@ -10,7 +10,8 @@ from xmsg.harnesses.plugin.start import Program
 def _arguments(launch: Launch) -> tuple[list[str], str]:
     conversation = launch.resume or str(uuid4())
     options = {"resume": conversation} if launch.resume else {"session-id": conversation, "name": launch.title}
-    return [f"--{name}={value}" for name, value in (options | {"model": launch.model}).items() if value], conversation
+    options |= {"model": launch.model, "reasoning-effort": launch.effort}
+    return [f"--{name}={value}" for name, value in options.items() if value], conversation
 
 
 PROGRAM = Program(
@@ -20,4 +21,5 @@ PROGRAM = Program(
     dialogs={"Confirm folder trust": "whether to trust the folder"},
     record="session-state/{}",
     arguments=_arguments,
+    takes_effort=True,
 )

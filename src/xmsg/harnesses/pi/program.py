@@ -14,6 +14,7 @@ def _arguments(launch: Launch) -> tuple[list[str], str]:
         "--session" if launch.resume else "--session-id": conversation,
         "--name": launch.title,
         "--model": launch.model,
+        "--thinking": launch.effort,
     }
     return [word for option in options.items() if option[1] for word in option], conversation
 
@@ -25,4 +26,5 @@ PROGRAM = Program(
     dialogs={"Trust project folder": "whether to trust the folder"},
     record="sessions/*/*_{}.jsonl",
     arguments=_arguments,
+    takes_effort=True,
 )

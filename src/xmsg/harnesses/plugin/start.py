@@ -11,12 +11,13 @@ from typing import NamedTuple
 from xmsg import paths
 from xmsg.bus.ports import Launch, Started, Unreachable
 from xmsg.core.errors import Code, Refusal, quoted
+from xmsg.core.grants import Grant
 from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.messages import Process
 from xmsg.harnesses.folders import Folders
 from xmsg.harnesses.plugin.frames import F, Feature, Frame, Models, Opened
 from xmsg.harnesses.plugin.plugins import TIMEOUT, Plugin, Plugins
-from xmsg.harnesses.start import check_model, in_tmux
+from xmsg.harnesses.start import check_options, in_tmux
 from xmsg.system import families, processes
 from xmsg.system import launch as launching
 
@@ -42,20 +43,23 @@ class Program(NamedTuple):
     # For a harness with a terminal, and so a process, for each session: more arguments, and the conversation that
     # they open. If they name none, the new process's plugin is asked to open it.
     arguments: Callable[[Launch], tuple[Sequence[str], str]] | None = None
+    grants: tuple[Grant, ...] = ()  # those that `arguments` carries out, beside the default
+    takes_effort: bool = False
 
     def has(self, folder: str | Path, conversation: str) -> bool:
         return bool(self.record and glob.glob(self.record.format(conversation), root_dir=folder))
 
     def folder(self, launch: Launch) -> Path:
-        """The one that holds the conversation to resume, or else the daemon's own."""
-        folders = Folders(self.harness.name).all()
-        return next((folder for folder in folders if launch.resume and self.has(folder, launch.resume)), folders[0])
+        """The one that holds the conversation to resume, or else the caller's."""
+        folders = Folders(self.harness.name)
+        holding = (folder for folder in folders.all() if launch.resume and self.has(folder, launch.resume))
+        return next(holding, folders.used_by(launch.env, launch.cwd))
 
     def env(self, launch: Launch) -> launching.Env:
         folder = self.folder(launch)
         if self.folder_variable:
             return {self.folder_variable: str(folder)}
-        return Folders(self.harness.name).environment(folder)
+        return Folders(self.harness.name).environment(folder, launch.env)
 
 
 class Starter:
@@ -64,8 +68,8 @@ class Starter:
         self._lock = asyncio.Lock()  # two starts at once must share the process that the first one runs
 
     async def check(self, launch: Launch) -> None:
-        check_model(launch)
         program = self._programs.get(launch.harness)
+        check_options(launch, program.grants if program else (), takes_effort=bool(program and program.takes_effort))
         if program and program.arguments:
             if not launch.launcher.has_tmux:
                 detail = f"{program.harness.label} needs a terminal, and there is no tmux on the caller's PATH."
@@ -129,9 +133,9 @@ class Starter:
     async def _in_terminal(
         self, launch: Launch, program: Program, arguments: Sequence[str], conversation: str
     ) -> Started:
-        async def find(pane: Process | None) -> str | None:
+        async def find(pane: Process) -> str | None:
             for plugin in self._under(pane):
-                if pane and not conversation:
+                if not conversation:
                     try:
                         return (await self._open(plugin, launch)).conversation
                     except Refusal:
@@ -155,8 +159,7 @@ class Starter:
             attach = (await in_tmux(launch, command, find, program.dialogs, env)).attach
         else:
             log = os.path.join(paths.state_dir(), f"{launch.harness}.log")
-            variables = [f"{name}={value}" for name, value in env.items() if value]
-            await launch.launcher.run(["/bin/sh", "-c", _IN_BACKGROUND, log, "env", *variables, *command])
+            await launch.launcher.run(["/bin/sh", "-c", _IN_BACKGROUND, log, *command], env)
             await self._plugins.until(lambda: self._able(launch), launching.TIMEOUT)
             attach = shlex.join(["cat", log])
         if plugin := self._able(launch):
