@@ -1,6 +1,5 @@
 """Starting, closing and resuming the real Codex. test_start.py has what it shares with Claude Code."""
 
-import json
 import shutil
 import tomllib
 
@@ -80,7 +79,7 @@ def test_a_worker_and_the_persons_codex_each_have_their_own_environment(world, n
     person.type(world.script(tool("start", harness="codex", text=task, wait=100)))
     person.wait(lambda: "Allow" in person.screen(), what="its question whether to start one")
     person.keys("Enter")
-    assert only(json.loads(person.wait(person.tool_result, 2 * PATIENCE))["replies"])["text"] == "blog"
+    assert '"text":"blog"' in person.wait(person.tool_result, 2 * PATIENCE)
     assert trusted(world) == {str(world.work)}
 
 

@@ -163,9 +163,9 @@ class CodexAdapter(Adapter):
             self._loaded.find_homes()
         if launch.resume:
             return self._loaded.home_of(launch.resume)
-        chosen = self._loaded.folders.chosen(launch.env, launch.cwd)
-        known = (home for home in self._loaded.homes if chosen and home.path.resolve() == chosen.resolve())
-        return next(known, self._loaded.homes[0])
+        chosen = self._loaded.folders.used_by(launch.env, launch.cwd)
+        known = (home for home in self._loaded.homes if home.path.resolve() == chosen.resolve())
+        return next(known, None) or self._loaded.home_at(chosen)
 
     def _home_of(self, mark: Mark) -> Home:
         return self._loaded.home_at(mark.home) if mark.home else self._loaded.homes[0]

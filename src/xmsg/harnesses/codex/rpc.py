@@ -7,7 +7,7 @@ import os
 import random
 import signal
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Any
@@ -134,14 +134,16 @@ def runnable(program: str) -> str:
 
 
 @asynccontextmanager
-async def private(home: Home, command: Sequence[str], path: str = "", cwd: Path = Path("/")) -> AsyncIterator[Server]:
+async def private(
+    home: Home, command: Sequence[str], env: Mapping[str, str] = os.environ, cwd: Path = Path("/")
+) -> AsyncIterator[Server]:
     """Run a server for the length of the block. It shares its queue with every other Codex. Raises Unreachable."""
 
     async def send(text: str) -> None:
         requests.write(text.encode() + b"\n")
         await requests.drain()
 
-    env = {**os.environ, "CODEX_HOME": str(home.path), **({"PATH": path} if path else {})}
+    env = {**env, "CODEX_HOME": str(home.path)}
     async with AsyncExitStack() as stack:
         try:
             child = await asyncio.create_subprocess_exec(

@@ -66,7 +66,7 @@ async def start(launch: Launch, home: Home, loaded: LoadedThreads) -> Started:
     check(launch, home)
     command, has_tmux = launch.launcher.resolve(launch.command or ["codex"]), launch.launcher.has_tmux
     try:
-        async with rpc.private(home, command, launch.path, launch.cwd) as server:
+        async with rpc.private(home, command, launch.launcher.environ(), launch.cwd) as server:
             if not has_tmux:
                 await _check_login(server)
             is_trusted = await _is_trusted(server, launch.cwd)
