@@ -30,7 +30,7 @@ from xmsg.harnesses.antigravity.conversations import Conversation, Conversations
 from xmsg.harnesses.antigravity.service import REMEDY, TIMEOUT, Service, Stale, Uncertain
 from xmsg.harnesses.antigravity.transcript import TranscriptFollower, has_finished, transcript
 from xmsg.harnesses.records import UNCONFIRMED, end_of
-from xmsg.harnesses.start import in_tmux
+from xmsg.harnesses.start import check_options, in_tmux
 from xmsg.system import families, processes
 
 _WAKE_TIMEOUT = 3.0  # seconds for which a conversation may stay idle after the service took a message
@@ -209,6 +209,7 @@ class AntigravityAdapter(Adapter):
         return not conversation.is_busy and processes.uptime() - conversation.sent_at > _WAKE_TIMEOUT
 
     async def check_start(self, launch: Launch) -> None:
+        check_options(launch)
         if launch.model:
             remedy = "Leave it out, or put agy's own option in start.command.antigravity."
             raise Refusal(Code.BAD_REQUEST, "xmsg cannot choose Antigravity's model.", remedy)
