@@ -55,6 +55,14 @@ let
       } "The command that starts each harness.";
     };
 
+    consult = {
+      enabled = flag false "Whether xmsg may start read-only consultants.";
+      deadline = setting duration "1h" "How long a consultant may take over one message.";
+      command = setting (types.attrsOf (types.either types.str strings)) {
+        qwen = "qwen --approval-mode plan --safe-mode";
+      } "More programs to consult. Each reads the question on standard input, and prints its answer.";
+    };
+
     terminal.tiocsti = flag true "Whether xmsg may type into a terminal with TIOCSTI.";
 
     federation = {

@@ -133,7 +133,9 @@ class Directory:
                 return session.party if seen else party
             seen.add(name)
             known, serving = self._names.get(name), self._adapters.serving(party.harness)
-            name = await serving[0].continuation(name, known.cwd) if known and serving else ""
+            if not (known and serving) or party.is_consultant:
+                break
+            name = await serving[0].continuation(name, known.cwd)
         return party
 
     def lookup(self, address: Address) -> Recipient | None:
@@ -210,8 +212,15 @@ class Directory:
         return self.lookup(known.party.address) if known else addressed
 
     def _alike(self, word: str, sender: Address) -> list[Recipient]:
-        """The other live sessions of this harness, or else on this branch. A one-shot run will never read mail."""
-        others = [one for one in self._sessions if one.address != sender and not one.info.is_one_shot]
+        """The other live sessions of this harness, or else on this branch.
+
+        A one-shot run will never read mail, and a consultant is at work on someone's own question.
+        """
+        others = [
+            session
+            for session in self._sessions
+            if session.address != sender and not (session.info.is_one_shot or session.party.is_consultant)
+        ]
         if self._is_harness(word):
             return located([self._of_session(one) for one in others if one.info.harness.name == word.casefold()])
         return _on_branch(word, located([self._of_session(one) for one in others]))
@@ -300,7 +309,9 @@ class Directory:
 
     def _is_harness(self, word: str) -> bool:
         name = word.casefold()
-        return bool(self._adapters.serving(name)) or any(one.info.harness.name == name for one in self._sessions)
+        if self._adapters.serving(name) or self._context.settings.consult.command_for(name):
+            return True
+        return any(one.info.harness.name == name for one in self._sessions)
 
     def _fault_in(self, name: str) -> str:
         """Why neither a mailbox nor a session can be called so. Both share one namespace with the harnesses."""

@@ -10,6 +10,7 @@ from xmsg.core.access import Access
 # A conversation id, a mailbox name, a subagent's id or name, or a node: nothing that could be read as syntax.
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,127}")
 _ADDRESS = re.compile(rf"({NAME.pattern})(?:~([1-9][0-9]{{0,8}}))?(?:/({NAME.pattern}))?(?:@({NAME.pattern}))?")
+CONSULTANT_SUFFIX = "-consultant"  # of the addresses that xmsg makes for them
 
 
 class Address(NamedTuple):
@@ -81,6 +82,11 @@ class Party(NamedTuple):
     def is_agent(self) -> bool:
         """Agents' messages count as passes. A mailbox is an agent if it has a harness, and a script if not."""
         return bool(self.harness)
+
+    @property
+    def is_consultant(self) -> bool:
+        """A read-only session on this node, which runs only while it has mail."""
+        return self.address.name.endswith(CONSULTANT_SUFFIX) and self.kind is Kind.SESSION and not self.address.node
 
 
 class Recipient(NamedTuple):

@@ -107,6 +107,11 @@ class Names:
         """The id, title and harness of each conversation. Most recent first, and lazily: see `Database.rows`."""
         return self._db.rows("SELECT name, title, harness FROM names WHERE kind = 'session' ORDER BY seen_at DESC")
 
+    def folders_of(self, harness: str) -> list[str]:
+        """Those in which it has had a conversation."""
+        sql = "SELECT DISTINCT cwd FROM names WHERE +kind = 'session' AND harness = ?"
+        return [cwd for (cwd,) in self._db.rows(sql, harness)]
+
     def remember(self, party: Party, cwd: str, now: float) -> None:
         columns, values = "kind, harness, title, folded_title, cwd, seen_at", "?2, ?3, ?4, ?5, ?6, ?7"
         self._change(
