@@ -2,8 +2,8 @@
 
     PATH=$PWD/.venv-test/bin:$PATH tests/rig/sandbox python3 bench/federation.py
 
-Every node is a peer of every other. A node on its own and a pair on the direct link run beside them, and the three take
-turns, so that the ratios hold even on a busy machine.
+Every node is a peer of every other. A node on its own, a pair on the direct link and a pair linked through a real sshd
+run beside them, and the four take turns, so that the ratios hold even on a busy machine.
 """
 
 import argparse
@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import psutil
 
+from tests.federation.far_ends import Sshd
 from tests.federation.net import Broker, Net, texts, wait_for_peers
 from tests.rig.node import Node
 from tests.rig.world import World
@@ -51,6 +52,12 @@ def megabytes(pid: int) -> float:
     return psutil.Process(pid).memory_info().rss / 1e6
 
 
+def paired_over_ssh(near: Node, far: Node) -> list[Node]:
+    sshd = Sshd(near.world, far.world)
+    near.call("peer_add", via=sshd.command, variables=sshd.agent(near.world.root / "agent"), own=True)
+    return [near, far]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--nodes", type=int, default=20)
@@ -66,7 +73,12 @@ def main() -> None:
         net.pair(*team)
         for node in team:
             node.start()
-        groups = {"alone": [new_node("alone").start()], "direct": Net(new_node, None).paired("a", "b"), "NATS": team}
+        groups = {
+            "alone": [new_node("alone").start()],
+            "direct": Net(new_node, None).paired("a", "b"),
+            "ssh": paired_over_ssh(new_node("near").start(), new_node("far").start()),
+            "NATS": team,
+        }
         for node in (node for nodes in groups.values() for node in nodes):
             wait_for_peers(node, lambda peer: peer["reachable"])
             node.call("inbox", from_="box")

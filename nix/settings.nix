@@ -16,14 +16,14 @@ let
   secret = setting (types.strMatching "~?/.+"); # a string, since Nix would copy a path into the store
   strings = types.listOf types.nonEmptyStr;
   duration = types.either types.ints.positive (types.strMatching "[0-9]+([.][0-9]+)?[smhdw]?");
+  nodeName = types.strMatching "[A-Za-z0-9][A-Za-z0-9._-]*";
   hostAndPort = types.strMatching ".*:[0-9]+";
 
   peer = types.submodule {
     options = {
-      card = mkOption {
-        type = types.nonEmptyStr;
-        description = "The line that `xmsg peer card` prints on the other machine. It holds no secret.";
-      };
+      card = setting types.nonEmptyStr "xmsg1/desk/…" "The line that `xmsg peer card` prints there. It holds no secret.";
+      via = setting types.nonEmptyStr "ssh desk" "In place of a card: the command that leads there.";
+      name = setting nodeName "desk" "What to call a peer that has a `via`.";
       own = flag true "Whether it is another machine of yours.";
       allow = setting (types.listOf (types.enum [ "list" "send" "reply" "urgent" ])) [ "reply" ] "What it may do.";
     };
@@ -33,7 +33,7 @@ let
     enabled = flag false "Whether messages pass at all.";
     autostart = flag false "Whether a client that finds no daemon starts one.";
     receive = setting (types.attrsOf types.bool) { codex = false; } "Whether each harness's sessions take mail.";
-    node = setting (types.strMatching "[A-Za-z0-9][A-Za-z0-9._-]*") "laptop" "This machine's name in addresses.";
+    node = setting nodeName "laptop" "This machine's name in addresses.";
     passes = count 20 "How often agents may pass a message on before you type again; 0 is no limit.";
     send_as_me = flag true "Whether an agent's text arrives as your own words. Read the manual's warning first.";
     reply_ttl = setting duration "2d" "How long mail waits and records are kept.";
@@ -106,6 +106,10 @@ in
         Set it to a path such as "${options.federation.${key}.example}".
       '';
     }) [ "key_file" "nats_secret_file" ]
+    ++ map (entry: {
+      assertion = if entry ? via then entry ? name && !entry ? card else entry ? card && !entry ? name;
+      message = "Give each of `${at}.federation.peers` either a `card`, or a `via` and a `name`.";
+    }) (federation.peers or [ ])
     ++ lib.optional (federation ? nats) {
       assertion = builtins.match ".*@.*" federation.nats == null;
       message = ''

@@ -13,6 +13,10 @@ def main() -> None:
             _run_relay(reply_only=True)
         case ["mcp", "--name", name]:
             _run_relay(name)
+        case ["peer", "pipe"]:  # it stays as long as its link, so it should be small
+            from xmsg.client import pipe
+
+            pipe.run()
         case arguments:
             from xmsg.cli import entry
 

@@ -1,9 +1,11 @@
-"""Several nodes, each with a home and a daemon of its own, joined by one of the two links."""
+"""Several nodes, each with a home and a daemon of its own, joined by one of the links."""
 
 from __future__ import annotations
 
 import json
 import os
+import re
+import shlex
 import shutil
 import socket
 import sys
@@ -84,7 +86,10 @@ class Net:
 
     def trust(self, node: Node, other: str, **fields) -> None:
         peers = node.settings["federation"].get("peers", [])
-        node.configure(federation={"peers": [*peers, {"card": str(self.cards[other]), **fields}]})
+        node.configure(federation={"peers": [*peers, {**self.way(node, other), **fields}]})
+
+    def way(self, node: Node, other: str) -> dict[str, str]:
+        return {"card": str(self.cards[other])}
 
     def pair(self, *nodes: Node, own: bool = False) -> None:
         for one, other in permutations(nodes, 2):
@@ -110,6 +115,32 @@ class Net:
         fuse = Fuse(self, node)
         self.prefixes[node.name] = sys.executable, str(Path(__file__).with_name("fused.py")), str(fuse.file)
         return fuse
+
+
+class PipedNet(Net):
+    """Of each two nodes, the one that was made first runs a command that leads to the other."""
+
+    def __init__(self, new_node) -> None:
+        super().__init__(new_node, None)
+        self._nodes: dict[str, Node] = {}
+
+    def node(self, name: str, **settings) -> Node:
+        self._nodes[name] = node = self._new_node(name, **settings)
+        key = new_key(node.world.root / "node.key")
+        node.configure(federation={"key_file": str(key.file)})
+        self.cards[name] = Card(name, (), key.certificate, is_piped=True)
+        return node
+
+    def way(self, node: Node, other: str) -> dict[str, str]:
+        order = list(self._nodes)
+        if order.index(node.name) < order.index(other):
+            return {"via": command_to(self._nodes[other].world), "name": other}
+        return super().way(node, other)
+
+
+def command_to(world: World) -> str:
+    """The simplest command that leads to another machine."""
+    return shlex.join(["env", "-i", *(f"{name}={value}" for name, value in world.env.items())])
 
 
 class Fuse:
@@ -147,8 +178,7 @@ def texts(node: Node, mailbox: str, count: int) -> list[str]:
 
 def bodies(session) -> list[str]:
     """The texts that a stand-in has been given, without their frames."""
-    lines = [mail.splitlines() for mail in session.mail()]
-    return [mail[1 + next(n for n, line in enumerate(mail) if line.startswith("[xmsg"))] for mail in lines]
+    return [re.search(r"^\[xmsg\] (.*)", mail, re.MULTILINE)[1] for mail in session.mail()]
 
 
 def park(node: Node, session) -> None:

@@ -39,11 +39,13 @@ def test_only_what_is_set_is_written_and_the_user_s_settings_beat_the_machine_s(
 def test_federation_is_written_as_the_daemon_reads_it(cold_node):
     cold_node.configure(federation={"listen": "127.0.0.1:7777"})
     card = cold_node.run("peer", "card").stdout.strip()
-    chosen = f'{{ key_file = "/run/secrets/key"; peers = [ {{ card = {json.dumps(card)}; allow = [ "reply" ]; }} ]; }}'
+    peers = f'{{ card = {json.dumps(card)}; allow = [ "reply" ]; }} {{ via = "ssh desk"; name = "desk"; own = true; }}'
+    chosen = f'{{ key_file = "/run/secrets/key"; peers = [ {peers} ]; }}'
     config = evaluate("home", f"{ON} programs.xmsg.settings.federation = {chosen};")
     written = tomllib.loads(Path(config["home"]["file"][".config/xmsg/config.toml"]["source"]).read_text())
-    (peer,) = settings.Settings.model_validate(written).federation.peers
+    peer, desk = settings.Settings.model_validate(written).federation.peers
     assert (peer.own, set(peer.allow)) == (False, {"reply"})
+    assert (desk.via, desk.name, desk.own) == ("ssh desk", "desk", True)
 
 
 @pytest.mark.parametrize(
@@ -57,6 +59,7 @@ def test_federation_is_written_as_the_daemon_reads_it(cold_node):
         ('federation.key_file = "${pkgs.writeText "key" "secret"}"', "is in the Nix store"),
         ('federation.nats_secret_file = "${pkgs.writeText "key" "secret"}"', "is in the Nix store"),
         ('federation.nats = "nats://me:secret@host"', "holds a password"),
+        ('federation.peers = [ { via = "ssh desk"; } ]', "a `via` and a `name`"),
     ],
 )
 def test_a_wrong_setting_or_a_secret_fails_the_evaluation(setting, message):

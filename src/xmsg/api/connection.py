@@ -81,6 +81,10 @@ class Connection:
         if transport.is_closing():
             raise ConnectionResetError("the client has gone, or does not read")
 
+    def streams(self) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """For an operation that goes on in a protocol of its own, and so uses the connection up."""
+        return self._reader, self._writer
+
     def close(self) -> None:
         self._writer.transport.abort()
 

@@ -1,7 +1,9 @@
 """`xmsg peer`: pairing this machine with others."""
 
+import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -15,6 +17,12 @@ app = typer.Typer()
 app.add_typer(peer_app, name="peer")
 
 Result = Mapping[str, Any]
+
+# What the command of a link may need from this shell. They are stored with the peer, so none may hold a secret.
+_FOR_COMMANDS = (
+    *("PATH", "SSH_AUTH_SOCK", "KRB5CCNAME", "KUBECONFIG", "AWS_PROFILE", "CONTAINER_HOST", "CONTAINER_CONNECTION"),
+    *("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY"),
+)
 
 
 @peer_app.command()
@@ -34,8 +42,12 @@ def card(as_json: AsJson = False) -> None:
 @peer_app.command()
 def add(
     card: Annotated[
-        str, typer.Argument(help="What `xmsg peer card` prints on the other machine; - reads it from stdin.")
-    ],
+        str | None, typer.Argument(help="What `xmsg peer card` prints on the other machine; - reads it from stdin.")
+    ] = None,
+    via: Annotated[
+        str,
+        typer.Option(metavar="COMMAND", help='In place of a card: pair over "ssh desk" or "docker exec -i box".'),
+    ] = "",
     own: Annotated[
         bool, typer.Option("--own", help="It is another machine of yours: parked mail may move to it.")
     ] = False,
@@ -47,23 +59,28 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Trust another machine. Add it again to change its address or what it may do."""
+    if (card is None) == (not via):
+        raise typer.BadParameter('give either a card, or a command such as --via "ssh desk".')
     allowed = [word for words in allow for word in words.lower().replace(",", " ").split()] if allow else None
 
     def show(result: Result) -> None:
         peer = result["peer"]
         print(f"Added {peer['name']}, with the key {peer['key']}.")
-        if result["port"]:
+        if banner := result.get("banner"):
+            print(display.line(f"A login script or the like printed this on the link, and it was skipped: {banner}"))
+        if result["port"] and not via:
             print(f"This machine takes its peers' connections on TCP port {result['port']}.")
         if peer["reachable"]:
             print("It answers: the two are paired.")
         else:
             print(display.line(f"It does not answer yet: {peer['reason']}"))
-            print("If you have not done so, add this machine's card there. `xmsg peer card` prints it.")
+            if not via:
+                print("If you have not done so, add this machine's card there. `xmsg peer card` prints it.")
         _faults(result)
 
     with refusals(as_json):
-        line = read_text(card, None)
-    ask(lambda client: client.call("peer_add", card=line, name=name, own=own, allow=allowed), show, as_json)
+        way = {"via": via, "variables": _variables()} if via else {"card": read_text(card, None)}
+    ask(lambda client: client.call("peer_add", **way, name=name, own=own, allow=allowed), show, as_json)
 
 
 @peer_app.command("list")
@@ -72,7 +89,7 @@ def list_peers(as_json: AsJson = False) -> None:
 
     def show(result: Result) -> None:
         if not (peers := result["peers"]):
-            print("There are no peers. Run `xmsg peer card` on another machine, and `xmsg peer add CARD` here.")
+            print('There are no peers. Add one with `xmsg peer add --via "ssh HOST"`, or by its card.')
         else:
             display.table(("NAME", "STATUS", "OWN", "ALLOW", "QUEUED", "ADDRESS", "KEY"), map(_row, peers))
         for peer in peers:
@@ -96,9 +113,25 @@ def remove(name: Annotated[str, typer.Argument(help="The peer's name.")], as_jso
     ask(lambda client: client.call("peer_remove", name=name), show, as_json)
 
 
+@peer_app.command()
+def pipe() -> None:
+    """Be the far end of a link. `peer add --via` runs this there."""
+    from xmsg.client import pipe
+
+    pipe.run()
+
+
+def _variables() -> dict[str, str]:
+    variables = {name: os.environ[name] for name in _FOR_COMMANDS if name in os.environ}
+    with suppress(OSError):  # the folder has been removed
+        variables["PWD"] = os.getcwd()
+    return {name: value for name, value in variables.items() if value.isprintable()}
+
+
 def _row(peer: Result) -> tuple[str, ...]:
     status, own = "up" if peer["reachable"] else "away", "yes" if peer["own"] else "no"
-    return peer["name"], status, own, ",".join(peer["allow"]), str(peer["queued"]), peer["address"], peer["key"]
+    address = peer.get("via") or peer["address"]
+    return peer["name"], status, own, ",".join(peer["allow"]), str(peer["queued"]), address, peer["key"]
 
 
 def _faults(result: Result) -> None:

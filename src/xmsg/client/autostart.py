@@ -23,7 +23,7 @@ _LAUNCHD_LABEL = "org.nix-community.home.xmsg"
 # and the variables that move a harness's folder.
 _KEPT = frozenset(
     {"HOME", "USER", "LOGNAME", "SHELL", "PATH", "LANG", "TZ", "TMPDIR", "TMUX_TMPDIR", "LD_LIBRARY_PATH"}
-    | {"DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS"}
+    | {"DISPLAY", "WAYLAND_DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "SSH_AUTH_SOCK"}
 )
 _KEPT_PREFIXES = ("XMSG_", "XDG_", "LC_", "PYTHON", "SSL_CERT_", "NIX_SSL_CERT_", "LOCALE_ARCHIVE")
 

@@ -11,7 +11,8 @@ and knows a repeat by the message's id and its *hop*, which counts the crossings
     outbound    letters going out               inbound           letters coming in
     reports     states and resets, both ways    handoff           conversations that move
     remote      the bus's questions to peers    handlers          answers to peers' frames
-    frames      what nodes say                  network, links/   mutual TLS, and NATS
+    frames      what nodes say                  network, links/   mutual TLS, NATS, and any command
+    introductions   pairing over a command
 
 Only `keys` and the links import cryptography, aiohttp or nats, and they are loaded when they are first needed.
 """

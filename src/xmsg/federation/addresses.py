@@ -2,8 +2,10 @@
 
 import ipaddress
 import socket
+from collections.abc import Iterable
 
 from xmsg.core.addresses import NAME
+from xmsg.federation.peers import Peer
 from xmsg.settings import Settings
 from xmsg.settings.cards import Card, Endpoint, read_endpoint
 from xmsg.settings.federation import Federation
@@ -20,6 +22,13 @@ def listening_at(settings: Federation) -> Endpoint | None:
     if settings.address:
         return Endpoint("", read_endpoint(settings.address).port)
     return None if settings.nats else Endpoint("", DEFAULT_PORT)
+
+
+def port_in_use(settings: Federation, peers: Iterable[Peer]) -> int | None:
+    """Unless the settings ask for a port, it is open only for a peer that could connect to it."""
+    endpoint = listening_at(settings)
+    is_wanted = settings.listen or settings.address or any(not peer.card.is_piped for peer in peers)
+    return endpoint.port if endpoint and is_wanted else None
 
 
 def own_card(settings: Settings) -> Card:

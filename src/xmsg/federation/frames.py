@@ -1,4 +1,4 @@
-"""What nodes say to each other, on either link. Unknown fields are skipped, so that a later release can add some.
+"""What nodes say to each other, on any link. Unknown fields are skipped, so that a later release can add some.
 
 An address here has no node: a letter's sender is on the node whose key sent it, and its recipient on the node that gets
 it. Whatever a peer writes that may reach a frame or a notice is cleaned as it is read.
@@ -170,6 +170,22 @@ class Report(Crossing):
     outcome: Annotated[Outcome | None, BeforeValidator(_known_outcome)] = None
     joins: MessageId | None = None
     stalled: Sentence = ""
+
+
+class Greeting(Frame):
+    """The first line on a link over a command, from the node that runs the command."""
+
+    card: Short
+    own: bool
+    paired_with: Short  # the key that it found at this end last time; empty when the person asks to pair
+    challenge: Short
+
+
+class Welcome(Frame):
+    """The answer to that."""
+
+    card: Short
+    proof: Annotated[str, Field(pattern=r"^[0-9a-f]{128}$")]  # the greeting, signed with the card's key
 
 
 class Hello(Frame):

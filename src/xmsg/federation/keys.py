@@ -70,6 +70,15 @@ def of_card(card: Card) -> PeerKey:
     raise Refusal(Code.BAD_REQUEST, f"The card of {card.name} is damaged.", remedy)
 
 
+def has_signed(card: Card, signature: bytes, signed: bytes) -> bool:
+    """Raises Refusal if the card is damaged."""
+    try:
+        of_card(card).signing.verify(signature, signed)
+    except InvalidSignature:
+        return False
+    return True
+
+
 def derive(secret: bytes, purpose: bytes) -> bytes:
     return HKDF(hashes.SHA256(), 32, None, purpose).derive(secret)
 

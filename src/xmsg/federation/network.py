@@ -8,9 +8,11 @@ from typing import TypeVar
 
 from xmsg.bus.context import Context
 from xmsg.core.errors import Code, Refusal, StorageError
-from xmsg.federation.addresses import listening_at
-from xmsg.federation.frames import ErrorFields, Frame, Route
-from xmsg.federation.links import Away, Link, LocalNode, NotSent
+from xmsg.core.pacing import Backoff
+from xmsg.federation.addresses import port_in_use
+from xmsg.federation.frames import Frame, Route
+from xmsg.federation.links import Away, Link, LocalNode, NotSent, read_answer
+from xmsg.federation.links.piped import Piped
 from xmsg.federation.peers import Peer, Peers
 from xmsg.settings.cards import fingerprint
 
@@ -19,18 +21,19 @@ log = logging.getLogger(__name__)
 F = TypeVar("F", bound=Frame)
 Receiver = Callable[[Peer, str, bytes], Awaitable[bytes]]
 
-_DIRECT, _BROKER, _KEY = "direct link", "NATS link", "key"
-_FIRST_RETRY, _LAST_RETRY = 0.5, 10.0
+_DIRECT, _BROKER, _PIPED, _KEY = "direct link", "NATS link", "link over a command", "key"
+_RETRIES = Backoff(first=0.5, longest=10.0)
 _TIME_TO_START = 5.0  # that a question waits for links which are being made anew
 
 
 class Network:
-    def __init__(self, context: Context, peers: Peers, on_fault: Callable[[str], None]) -> None:
+    def __init__(self, context: Context, peers: Peers, piped: Piped, on_fault: Callable[[str], None]) -> None:
         self._on_fault = on_fault
         self.faults: dict[str, str] = {}  # by the part that has one
-        self._context, self._peers = context, peers
+        self._context, self._peers, self._piped = context, peers, piped
         self._links: dict[str, Link] = {}
-        self._settled = {_DIRECT: asyncio.Event(), _BROKER: asyncio.Event()}  # it is up, or has failed to come up
+        # Set once that link is up, or has failed to come up.
+        self._settled = {kind: asyncio.Event() for kind in (_DIRECT, _BROKER, _PIPED)}
 
     async def run(self, receive: Receiver) -> None:
         """Keep up the links that the present settings and peers call for, until cancelled."""
@@ -55,15 +58,15 @@ class Network:
         except TimeoutError:
             raise Away(f"no answer came within {seconds:g} s") from None
         self._peers.contact(peer.name).heard()
-        return _read(answer, shape)
+        return read_answer(answer, shape)
 
     async def post(self, peer: Peer, route: Route, frame: Frame, shape: type[F]) -> F | None:
         """None if the frame waits at a broker. Raises Away, or Refusal."""
         answer = await (await self._link_to(peer)).post(peer, route, frame.body())
-        return None if answer is None else _read(answer, shape)
+        return None if answer is None else read_answer(answer, shape)
 
     async def _link_to(self, peer: Peer) -> Link:
-        kind = _kind(peer)
+        kind = _PIPED if self._piped.carries(peer) else _kind(peer)
         if not self._settled[kind].is_set():
             with suppress(TimeoutError):
                 async with asyncio.timeout(_TIME_TO_START):
@@ -86,6 +89,8 @@ class Network:
         self._note(_KEY, "")
         peers = []
         for peer in self._peers:
+            if peer.card.is_piped:
+                continue
             try:
                 keys.of_card(peer.card)
                 peers.append(peer)
@@ -93,7 +98,10 @@ class Network:
                 self._note(_card_of(peer), _words(refusal))
         local = LocalNode(self._context, key, peers, receive, lambda link: self._came_up(link, peers))
         async with AsyncExitStack() as cleanup, asyncio.TaskGroup() as tasks:
-            if listening_at(settings) or any(peer.card.addresses for peer in peers):
+            self._links[_PIPED] = self._piped
+            tasks.create_task(self._keep(_PIPED, self._piped.run))
+            self._settled[_PIPED].set()
+            if port_in_use(settings, self._peers) or any(peer.card.addresses for peer in peers):
                 from xmsg.federation.links.https import Https
 
                 self._links[_DIRECT] = direct = Https(local)
@@ -115,7 +123,7 @@ class Network:
 
     async def _keep(self, part: str, run: Callable[[], Awaitable[None]]) -> None:
         """Run it again whenever it fails. Nothing that goes wrong here may stop local mail."""
-        pause = _FIRST_RETRY
+        failures = 0
         while True:
             try:
                 await run()
@@ -127,12 +135,12 @@ class Network:
             except Exception as error:
                 log.exception("the %s failed", part)
                 fault = f"The {part} failed: {type(error).__name__}. See the daemon's log."
-            pause = min(2 * pause, _LAST_RETRY) if part in self.faults else _FIRST_RETRY
+            failures = failures + 1 if part in self.faults else 1  # with no fault on record, it worked in between
             self._note(part, fault)
             for kind, settled in self._settled.items():
                 if part in (kind, _KEY):
                     settled.set()
-            await asyncio.sleep(pause)
+            await asyncio.sleep(_RETRIES.after(failures))
 
     def _came_up(self, link: Link, peers: Sequence[Peer]) -> None:
         for kind in [kind for kind, known in self._links.items() if known is link]:
@@ -160,14 +168,3 @@ def _card_of(peer: Peer) -> str:
 
 def _words(refusal: Refusal) -> str:
     return f"{refusal.detail} {refusal.remedy}"
-
-
-def _read(answer: bytes, shape: type[F]) -> F:
-    try:
-        fields = ErrorFields.read(answer)
-        if not fields.error:
-            return shape.read(answer)
-    except Refusal as malformed:
-        raise Away(malformed.detail) from None
-    code = next((code for code in Code if code == fields.error), Code.UNAVAILABLE)
-    raise Refusal(code, fields.detail, fields.remedy)

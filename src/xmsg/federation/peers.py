@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,11 +14,17 @@ from xmsg.settings.federation import Permission, Trust
 from xmsg.store.peers import Nodes, Stranger
 
 
+class Command(NamedTuple):
+    line: str  # such as `ssh desk`
+    variables: Mapping[str, str]  # from the shell in which the peer was added
+
+
 class Peer(NamedTuple):
     card: Card
     own: bool
     allow: frozenset[Permission]
     is_declared: bool  # in the settings
+    command: Command | None = None  # if this node runs one to reach it
 
     @property
     def name(self) -> str:
@@ -95,14 +101,24 @@ class Peers:
     def reload(self) -> None:
         """The settings win over what was added. A team's list may well hold this node's own card."""
         settings, peers = self._context.settings, dict[str, Peer]()
-        added = [Trust.model_validate(one._asdict()) for one in self.nodes.added()]
+        added = [
+            Trust.model_validate({**row._asdict(), "name": name} if row.via else row._asdict())
+            for name, row in self.nodes.added().items()
+        ]
         for trusts, is_declared in ((settings.federation.peers, True), (added, False)):
             for trust in trusts:
-                card = read_card(trust.card)
-                is_known = any(card.name == one.name or card.key == one.card.key for one in peers.values())
-                if not is_known and card.name != settings.node:
-                    peers[card.name] = Peer(card, trust.own, trust.allow, is_declared)
+                peer = self._peer(trust, is_declared)
+                has_known_key = peer.card.certificate and any(peer.card.key == one.card.key for one in peers.values())
+                if not has_known_key and peer.name not in (*peers, settings.node):
+                    peers[peer.name] = peer
         self._peers = peers
+
+    def _peer(self, trust: Trust, is_declared: bool) -> Peer:
+        if not trust.via:
+            return Peer(read_card(trust.card), trust.own, trust.allow, is_declared)
+        reached = self.nodes.reached(trust.name)
+        card = Card(trust.name, (), reached.certificate, is_piped=True)
+        return Peer(card, trust.own, trust.allow, is_declared, Command(trust.via, reached.variables))
 
     def way_to(self, node: str) -> str:
         """The name of the peer that takes mail for `node`."""

@@ -12,6 +12,8 @@ from xmsg.core.passes import Pass
 from xmsg.federation.handlers import Handlers
 from xmsg.federation.handoff import Handoff
 from xmsg.federation.inbound import Inbound
+from xmsg.federation.introductions import Introductions
+from xmsg.federation.links.piped import Piped
 from xmsg.federation.network import Network
 from xmsg.federation.outbound import Outbox, PeerSender
 from xmsg.federation.pairing import Pairing
@@ -28,11 +30,13 @@ class Federation(Observer):
     def __init__(self, bus: Bus) -> None:
         self._bus, context = bus, bus.context
         self._peers = peers = Peers(context)
-        self._network = network = Network(context, peers, lambda fault: bus.faults.update(federation=fault))
         self._outbox, self._inbound = outbox, inbound = Outbox(bus, peers), Inbound(bus, peers)
         self._reports, self._handoff = reports, handoff = Reports(bus, peers, outbox), Handoff(bus, peers, outbox)
         self._handlers = Handlers(bus, peers, inbound, reports, handoff)
-        self.pairing = Pairing(context, peers, network, outbox, self._reload)
+        introductions = Introductions(context, peers, self._reload)
+        self._piped = piped = Piped(peers, introductions, self._handlers.receive)
+        self._network = network = Network(context, peers, piped, lambda fault: bus.faults.update(federation=fault))
+        self.pairing = Pairing(context, peers, network, outbox, piped, introductions, self._reload)
         context.remote = PeerQueries(context, peers, network)
         self._in_force, self._outdated = (context.settings.federation, list(peers)), asyncio.Event()
 
@@ -71,6 +75,7 @@ class Federation(Observer):
 
     def _reload(self) -> None:
         self._peers.reload()
+        self._piped.peers_changed()
         if (wanted := (self._bus.context.settings.federation, list(self._peers))) != self._in_force:
             self._in_force = wanted
             self._network.unsettle()

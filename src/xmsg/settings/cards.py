@@ -10,6 +10,7 @@ from xmsg.core.addresses import NAME
 _ENDPOINT = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9_.-]*)):([0-9]{1,5})")
 _CARD = re.compile(rf"xmsg1/({NAME.pattern})/([^/]+)/([A-Za-z0-9_-]+)")
 _BROKER = "nats"  # stands in for the addresses of a node that has none
+_PIPE = "pipe"  # and of one at either end of a command
 
 
 class Endpoint(NamedTuple):
@@ -26,8 +27,9 @@ class Endpoint(NamedTuple):
 
 class Card(NamedTuple):
     name: str
-    addresses: tuple[Endpoint, ...]  # to be tried in this order; none if it is reached through NATS
-    certificate: bytes  # DER
+    addresses: tuple[Endpoint, ...]  # to be tried in this order; none if it is reached another way
+    certificate: bytes  # DER; empty for a peer whose command has yet to get through
+    is_piped: bool = False  # it is reached over a command, which either node may run
 
     def __str__(self) -> str:
         certificate = base64.urlsafe_b64encode(self.certificate).decode().rstrip("=")
@@ -35,7 +37,7 @@ class Card(NamedTuple):
 
     @property
     def address(self) -> str:
-        return ",".join(map(str, self.addresses)) or _BROKER
+        return ",".join(map(str, self.addresses)) or (_PIPE if self.is_piped else _BROKER)
 
     @property
     def key(self) -> str:
@@ -63,10 +65,10 @@ def read_card(text: str) -> Card:
     certificate = b"" if len(encoded) % 4 == 1 else base64.urlsafe_b64decode(encoded + "==")
     if not _is_whole(certificate):
         raise ValueError("the card is cut short or has something stuck to its end")
-    endpoints = () if addresses == _BROKER else tuple(map(read_endpoint, addresses.split(",")))
+    endpoints = () if addresses in (_BROKER, _PIPE) else tuple(map(read_endpoint, addresses.split(",")))
     if any(endpoint.is_everywhere for endpoint in endpoints):
         raise ValueError("the card's address names no host")
-    return Card(name.lower(), endpoints, certificate)
+    return Card(name.lower(), endpoints, certificate, is_piped=addresses == _PIPE)
 
 
 def _is_whole(der: bytes) -> bool:

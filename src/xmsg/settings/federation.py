@@ -1,13 +1,14 @@
 """The `[federation]` table. docs/machines.md explains it."""
 
+import shlex
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, field_validator
+from pydantic import AfterValidator, field_validator, model_validator
 
 from xmsg.settings.cards import read_card, read_endpoint
-from xmsg.settings.fields import Table
+from xmsg.settings.fields import NodeName, Table
 
 
 class Permission(StrEnum):
@@ -21,7 +22,17 @@ DEFAULT_ALLOW = frozenset(Permission) - {Permission.URGENT}
 
 
 def _card(text: str) -> str:
-    return str(read_card(text))
+    return text and str(read_card(text))
+
+
+def _command(line: str) -> str:
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise ValueError(f"a shell could not split it into words: {str(error).lower()}") from None
+    if line and not (words and words[0]):
+        raise ValueError('write a command such as "ssh desk" or "docker exec -i box"')
+    return line
 
 
 def _listen(text: str) -> str:
@@ -48,14 +59,23 @@ def _file(path: str) -> str:
 
 
 File = Annotated[str, AfterValidator(_file)]
+CommandLine = Annotated[str, AfterValidator(_command)]
 
 
 class Trust(Table):
     """One entry of `peers`."""
 
-    card: Annotated[str, AfterValidator(_card)]
+    card: Annotated[str, AfterValidator(_card)] = ""
+    via: CommandLine = ""
+    name: NodeName = ""
     own: bool = False
     allow: frozenset[Permission] = DEFAULT_ALLOW
+
+    @model_validator(mode="after")
+    def _card_or_command(self) -> Self:
+        if bool(self.card) == bool(self.via) or bool(self.via) != bool(self.name):
+            raise ValueError("give a peer either a `card`, or a `via` and a `name`")
+        return self
 
 
 class Federation(Table):
@@ -69,8 +89,11 @@ class Federation(Table):
     @field_validator("peers")
     @classmethod
     def _all_different(cls, peers: tuple[Trust, ...]) -> tuple[Trust, ...]:
-        cards = [read_card(peer.card) for peer in peers]
+        cards = [read_card(peer.card) for peer in peers if peer.card]
         for index, card in enumerate(cards):
             if twin := next((one for one in cards[:index] if card.name == one.name or card.key == one.key), None):
                 raise ValueError(f"the cards of {twin.name} and {card.name} have the same name or key; keep one")
+        names = [card.name for card in cards] + [peer.name for peer in peers if peer.via]
+        if repeated := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"two peers are called {repeated}; keep one")
         return peers

@@ -1,6 +1,7 @@
 """Other nodes: which are trusted, who is on them, and which conversations have moved to them."""
 
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from xmsg.core.addresses import Kind, Party, parse
@@ -9,9 +10,17 @@ from xmsg.store.database import Database
 
 
 class Added(NamedTuple):
-    card: str
+    card: str  # empty if it has a command
     own: bool
     allow: Sequence[str]
+    via: str = ""
+
+
+class Reached(NamedTuple):
+    """What is known of a peer that has a command."""
+
+    certificate: bytes
+    variables: Mapping[str, str]
 
 
 class Stranger(NamedTuple):
@@ -24,17 +33,25 @@ class Nodes:
     def __init__(self, database: Database) -> None:
         self._db = database
 
-    def added(self) -> list[Added]:
-        rows = self._db.rows("SELECT card, own, allow FROM peers")
-        return [Added(card, bool(own), allow.split()) for card, own, allow in rows]
+    def added(self) -> dict[str, Added]:
+        rows = self._db.rows("SELECT name, card, own, allow, via FROM peers")
+        return {name: Added(card, bool(own), allow.split(), via) for name, card, own, allow, via in rows}
 
     def add(self, name: str, peer: Added) -> None:
-        sql = "INSERT OR REPLACE INTO peers VALUES (?, ?, ?, ?)"
-        self._db.write(sql, name, peer.card, peer.own, " ".join(peer.allow))
+        sql = "INSERT OR REPLACE INTO peers (name, card, own, allow, via) VALUES (?, ?, ?, ?, ?)"
+        self._db.write(sql, name, peer.card, peer.own, " ".join(peer.allow), peer.via)
+
+    def reached(self, name: str) -> Reached:
+        row = self._db.row("SELECT certificate, variables FROM reached WHERE peer = ?", name)
+        return Reached(row[0], json.loads(row[1])) if row else Reached(b"", {})
+
+    def note_reached(self, name: str, reached: Reached) -> None:
+        sql = "INSERT OR REPLACE INTO reached VALUES (?, ?, ?)"
+        self._db.write(sql, name, reached.certificate, json.dumps(reached.variables))
 
     def remove(self, name: str) -> None:
         self._db.write("DELETE FROM peers WHERE name = ?", name)
-        for table in ("peer_recipients", "strangers", "moves", "resets"):
+        for table in ("peer_recipients", "strangers", "moves", "resets", "reached"):
             self._db.write(f"DELETE FROM {table} WHERE peer = ?", name)
 
     def recipients(self, peer: str) -> list[Party]:

@@ -1,14 +1,17 @@
 """What a link is: a way to get bytes to a peer, and to be sure which peer bytes came from."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from xmsg.bus.context import Context
-from xmsg.federation.frames import Route
+from xmsg.core.errors import Code, Refusal
+from xmsg.federation.frames import ErrorFields, Frame, Route
 from xmsg.federation.peers import Peer
 
 if TYPE_CHECKING:
     from xmsg.federation.keys import NodeKey
+
+F = TypeVar("F", bound=Frame)
 
 
 class Away(Exception):
@@ -38,3 +41,15 @@ class Link(Protocol):
 
     async def post(self, peer: Peer, route: Route, body: bytes) -> bytes | None:
         """Like `ask`, but a link that can keep the frame until the peer comes for it does so, and returns None."""
+
+
+def read_answer(answer: bytes, shape: type[F]) -> F:
+    """Raises the peer's Refusal, or Away if the answer is malformed."""
+    try:
+        fields = ErrorFields.read(answer)
+        if not fields.error:
+            return shape.read(answer)
+    except Refusal as malformed:
+        raise Away(malformed.detail) from None
+    code = next((code for code in Code if code == fields.error), Code.UNAVAILABLE)
+    raise Refusal(code, fields.detail, fields.remedy)
