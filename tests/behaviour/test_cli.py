@@ -88,7 +88,7 @@ def test_other_bytes_are_refused_with_the_cause(node, data, cause):
 
 def test_a_missing_file_or_undecodable_argument_is_named(node):
     missing = node.run("send", "user", "--from", "script", "--file", "absent.txt")
-    assert missing.returncode in (1, 2)
+    assert missing.returncode == 1
     assert "absent.txt" in missing.stderr
     with refused("bad_request"):
         node.cli("send", "user", "Gr\udcfc\udcdfe", "--from", "script")

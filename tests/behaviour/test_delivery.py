@@ -137,20 +137,18 @@ def test_a_denied_or_refused_message_fails_with_one_notice(node, a, b, fate):
     assert (len(a.mail(message)), b.mail("unwanted")) == (1, [])
 
 
-def test_a_message_held_at_exit_is_not_lost_silently(node, b):
+@pytest.mark.parametrize(("sig", "state", "copies"), [(signal.SIGTERM, "failed", 0), (signal.SIGKILL, "answered", 1)])
+def test_a_message_held_at_exit_is_not_lost_silently(node, b, sig, state, copies):
+    """Claude Code refuses what it holds as it exits. If it had no time for that, the message goes again."""
     b.inbound("hold")
     message = node.send(b.id, "held at exit")
     node.wait_state(message, "held")
-    b.stop()
+    b.stop(sig)
     node.wait_status(b.id, "parked")
     b = b.resume()
-    node.wait_status(b.id)
+    node.wait_state(message, state)
     b.settle()
-    assert (node.show(message)["state"], len(b.mail("held at exit"))) in (
-        ("answered", 1),
-        ("failed", 0),
-        ("expired", 0),
-    )
+    assert len(b.mail("held at exit")) == copies
 
 
 # Retries and races

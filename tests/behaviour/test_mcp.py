@@ -118,8 +118,42 @@ def test_half_a_character_gets_an_answer(client):
 
 
 def test_a_model_cannot_choose_its_sender(node, client):
-    answer = client.finish(client.begin_call("send", {"to": "user", "text": "hello", "from": "boss"}))["result"]
-    assert answer.get("isError") or node.show(message_id(unwrap(answer)))["from"] == "editor@here"
+    with refused("bad_request"):
+        client.call("send", to="user", text="hello", **{"from": "boss"})
+    assert node.call("inbox")["messages"] == []
+
+
+def test_a_call_that_waits_reports_progress(node, client):
+    waiting = client.begin_call("send", {"to": "user", "text": "a question", "wait": PATIENCE}, {"progressToken": 7})
+    wait(lambda: [one for one in client.notifications if one["params"]["message"].startswith("Waiting for user")])
+    assert {(one["method"], one["params"]["progressToken"]) for one in client.notifications} == {
+        ("notifications/progress", 7)
+    }
+    node.call("reply", message_id=only(node.call("inbox")["messages"])["message_id"], text="an answer")
+    assert only(unwrap(client.finish(waiting)["result"])["replies"])["text"] == "an answer"
+
+
+def test_a_cancelled_call_takes_no_mail(node, client):
+    """The first is cancelled as it waits, and the second in the same breath as it is made."""
+    waiting = client.begin_call("inbox", {"wait": PATIENCE}, {"progressToken": 7})
+    wait(lambda: client.notifications)
+    client.cancel(waiting)
+    frames = (
+        {"id": "hasty", "method": "tools/call", "params": {"name": "inbox", "arguments": {"wait": PATIENCE}}},
+        {"method": "notifications/cancelled", "params": {"requestId": "hasty"}},
+    )
+    client.write(b"".join(json.dumps({"jsonrpc": "2.0", **frame}).encode() + b"\n" for frame in frames))
+    client.call("list")
+    node.send("editor", "still there")
+    assert only(client.call("inbox", wait=PATIENCE)["messages"])["text"] == "still there"
+
+
+def test_a_wait_that_must_end_sooner_says_what_to_do(node, client):
+    """As if the relay made the call again after a restart, with all but a moment of its time spent."""
+    late = {"xmsg/secondsSpent": 110}
+    result = client.call("send", late, to="user", text="a question", wait=500)
+    assert (result["ended"], result["note"]) == ("timeout", "A call can wait only 110 s here. Wait again if you must.")
+    assert "note" not in client.call("replies", late, wait=100)
 
 
 def test_a_wait_blocks_no_other_call(node, client):

@@ -89,3 +89,21 @@ def test_switched_off_it_lists_none_until_that_changes(cold_node):
     cold_node.configure(enabled=True)
     wait(lambda: client.notifications)
     assert client.tools().keys() == TOOLS.keys()
+
+
+def test_a_ping_needs_no_daemon(cold_node):
+    client = relay(cold_node)
+    client.initialize()
+    assert [client.request("ping")["result"] for _ in range(2)] == [{}, {}]
+
+
+def test_a_client_of_the_revision_without_a_handshake_is_served(cold_node):
+    client = relay(cold_node)
+    meta = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
+    listed = client.request("tools/list", _meta=meta)["result"]
+    assert (listed["resultType"], listed["ttlMs"], len(listed["tools"])) == ("complete", 0, len(TOOLS))
+    for begin in (cold_node.start, cold_node.restart):
+        begin()
+        result = client.request("tools/call", name="list", _meta=meta)["result"]
+        assert (result["resultType"], result["structuredContent"]["you"]) == ("complete", "editor@here")
+    assert relay(cold_node).call("list", meta)["you"] == "editor@here"

@@ -237,7 +237,7 @@ def test_mail_that_waits_follows_background(node, a):
 
 
 @pytest.mark.mcp
-def test_a_wait_gives_the_status_at_its_end_and_says_if_it_was_cut(node, world, a, b):
+def test_a_wait_gives_the_status_at_its_end(node, world, a, b):
     gate = Gate()
     with a.busy():
         asked = a.call("send", to=b.id, text=world.script(gate), wait=3)
@@ -245,7 +245,7 @@ def test_a_wait_gives_the_status_at_its_end_and_says_if_it_was_cut(node, world, 
         node.wait_status(b.id, "busy")
         assert only(a.call("replies", wait=0.1)["messages"])["recipient_status"] == "busy"
         gate.open()
-        assert "110 s" in a.call("replies", message_id=message_id(asked), wait=500)["note"]
+        assert a.call("replies", message_id=message_id(asked), wait=PATIENCE)["ended"] == "turn_ended"
 
 
 def test_ask_prints_only_the_answer_or_exits_with_4(node, world, b):

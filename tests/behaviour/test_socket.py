@@ -7,8 +7,6 @@ from contextlib import suppress
 import pytest
 
 from tests.rig.node import only, refused
-from xmsg.api.calls import Call
-from xmsg.core.messages import Via
 
 SEND = {"action": "send", "to": "user", "text": "hello", "from": "script"}
 BAD_FRAMES = [
@@ -100,8 +98,3 @@ def test_a_caller_that_cannot_be_named_can_still_stop_but_not_resume(node):
     assert node.call("stop", context=stale)["stopped"]
     with refused("unknown_caller"):
         node.call("resume", context=stale)
-
-
-@pytest.mark.parametrize(("via", "seconds"), [(Via.TOOL, 110), (Via.ACK, 500)])
-def test_only_a_tool_s_wait_is_cut_to_what_a_harness_will_bear(via, seconds):
-    assert Call(bus=None, connection=None, evidence=None, via=via).seconds(500) == seconds

@@ -141,8 +141,17 @@ def follow(home, via, pieces):
         for piece in pieces:
             record.write(piece)
             trace = asyncio.run(follower.read())
-            assert transcript.turn_ended_since(file, 1) in (True, False)
+            transcript.turn_ended_since(file, 1)  # the other reader of a transcript must not raise either
     return trace
+
+
+def test_a_turn_has_ended_from_its_last_row_until_the_next_prompt(tmp_path):
+    file, ended = tmp_path / "a.jsonl", []
+    with file.open("w", buffering=1) as record:
+        for row in TURN[:8]:
+            print(json.dumps(row), file=record)
+            ended.append(transcript.turn_ended_since(file, 1))
+    assert ended == [False] * 6 + [True, False]
 
 
 def test_transcripts(tmp_path):

@@ -9,9 +9,8 @@ from xmsg.api.connection import Connection
 from xmsg.bus.bus import Bus, Caller, Lease
 from xmsg.bus.ports import Evidence
 from xmsg.core.addresses import Kind
+from xmsg.core.harness import SHORT_WAIT
 from xmsg.core.messages import Via
-
-LONGEST_TOOL_WAIT = 110  # at 120 s, Claude Code moves a call to the background
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -25,6 +24,8 @@ class Call:
     key: str = ""
     lease: Lease | None = None
     adapter: str | None = None  # its caller's, once that is known: see `Evidence`
+    spent: float = 0  # seconds that it had lasted when a restart made the relay send it again
+    awaited: str = ""  # what it waits for, in words for the person
 
     async def caller(self) -> Caller:
         caller = await self.bus.identify(self.evidence, name=self.name, over_mcp=self.over_mcp)
@@ -46,11 +47,23 @@ class Call:
             self.bus.abandon(self.lease)
         return self.lease
 
-    def seconds(self, wait: float) -> float:
-        return min(wait, LONGEST_TOOL_WAIT) if self.via is Via.TOOL else wait
+    def seconds(self, caller: Caller, wait: float) -> float:
+        """How long it really waits: a tool's call must end before the harness tires of it."""
+        if not (wait and self.via is Via.TOOL):
+            return wait
+        return max(min(wait, _longest_wait(caller)) - self.spent, 0.001)
 
-    def note_on(self, wait: float) -> str:
-        return f"The wait was cut to {LONGEST_TOOL_WAIT} s, the most for a tool." if self.seconds(wait) < wait else ""
+    def note_on_timeout(self, caller: Caller, wait: float) -> str:
+        """Without this a model would wait again and again, at the price of a request each time."""
+        if self.via is not Via.TOOL or wait <= (longest := _longest_wait(caller)):
+            return ""
+        gets_turns = caller.session and not caller.address.child and not caller.session.info.is_one_shot
+        advice = "End your turn: what you wait for will start a new one." if gets_turns else "Wait again if you must."
+        return f"A call can wait only {longest:g} s here. {advice}"
+
+
+def _longest_wait(caller: Caller) -> float:
+    return caller.session.info.harness.longest_wait if caller.session else SHORT_WAIT
 
 
 class Calls:
@@ -84,6 +97,12 @@ class Calls:
             self._unwritten.remove(lease)
             self._bus.written(lease)
             self._unacked = [one for one in (*self._unacked, lease) if one.held]
+
+    def given_up(self, call: Call) -> None:
+        """Its client will not read the answer."""
+        if call.lease:
+            self._unwritten.discard(call.lease)
+            self._bus.abandon(call.lease)
 
     def close(self) -> None:
         for lease in (*self._unwritten, *self._unacked):

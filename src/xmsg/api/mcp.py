@@ -1,8 +1,4 @@
-"""`mcp`: the rest of the connection is one MCP session, which `xmsg mcp` relays for a harness.
-
-The SDK runs the session, but tool calls are taken out before they reach it: its queues and checks would cost half as
-much again as the call itself.
-"""
+"""`mcp`: the rest of the connection is one MCP session, which the SDK serves and `xmsg mcp` relays for a harness."""
 
 import asyncio
 import gc
@@ -12,6 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 from pydantic_core import from_json
@@ -23,14 +20,18 @@ from xmsg.api.operations import perform
 from xmsg.bus.bus import McpConnection
 from xmsg.bus.ports import Observer
 from xmsg.client import tools
-from xmsg.client.relay import KEY_FIELD
-from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
+from xmsg.client.relay import KEY_FIELD, SPENT_FIELD
+from xmsg.client.text import waiting_for
+from xmsg.core.errors import Code, Json, Refusal, StorageError
 from xmsg.core.messages import Via
+
+if TYPE_CHECKING:
+    from xmsg.api.sdk import ToolCall
 
 log = logging.getLogger(__name__)
 
 _TOOLS_CHANGED = {"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}
-_INVALID_PARAMS = -32602
+_FIRST_PROGRESS, _NEXT_PROGRESS = 1, 10  # seconds. Claude Code ends a call that is silent for 30 minutes
 
 
 async def mcp(call: Call, wanted: arguments.Mcp) -> None:
@@ -59,7 +60,7 @@ def _import_sdk() -> None:
 
 
 class _Session(Observer):
-    """Also the SDK's `Lines`."""
+    """Also the SDK's `Session`."""
 
     def __init__(self, opening: Call, calls: Calls, mcp: McpConnection, reply_only: bool) -> None:
         self._opening, self._bus, self._connection = opening, opening.bus, opening.connection
@@ -67,7 +68,8 @@ class _Session(Observer):
         self._adapter: str | None = None
         self._switched = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
-        self._running: dict[str | int, asyncio.Task[None]] = {}  # the tool calls, by their request's id
+        self._unanswered: dict[str | int, Call] = {}  # by their request's id, until the answer has been written
+        self._cancelled: set[str | int] = set()  # before they began, which the 1.x SDK overlooks
 
     async def run(self) -> None:
         from xmsg.api import sdk
@@ -75,7 +77,7 @@ class _Session(Observer):
         try:
             async with self._tasks:
                 announcer = self._tasks.create_task(self._announce_switch())
-                await sdk.serve(self, tools.INSTRUCTIONS, self._list_tools)
+                await sdk.serve(self)
                 announcer.cancel()
         except* Exception as errors:  # whatever a client did to its own session, the others go on
             if not self._connection.is_gone:
@@ -88,17 +90,21 @@ class _Session(Observer):
             except ValueError:  # the relay has answered what is not JSON
                 continue
             match frame:
-                case {"method": "tools/call", "id": str() | int() as request_id}:
-                    self._running[request_id] = self._tasks.create_task(self._answer(request_id, frame.get("params")))
-                    await asyncio.sleep(0)  # a client with many lines in the buffer must not keep the others waiting
                 case {"method": "notifications/cancelled", "params": {"requestId": str() | int() as request_id}}:
-                    if task := self._running.pop(request_id, None):
-                        task.cancel()
-                case {"jsonrpc": _}:
-                    yield line.decode()
+                    self._give_up(request_id)
+            yield line.decode()
+
+    def _give_up(self, request_id: str | int) -> None:
+        """The SDK ends the call. If that has taken mail already, the mail goes back."""
+        if call := self._unanswered.pop(request_id, None):
+            self._calls.given_up(call)
+        else:
+            self._cancelled.add(request_id)
 
     async def write(self, text: str) -> None:
         await self._connection.write(text)
+        if self._unanswered and (call := self._unanswered.pop(from_json(text).get("id"), None)):
+            self._calls.written(call)
 
     async def flush(self) -> None:
         pass
@@ -115,27 +121,28 @@ class _Session(Observer):
                 if self._bus.context.settings.enabled != was_enabled:
                     await self._connection.send(_TOOLS_CHANGED)
 
-    def _list_tools(self) -> list[Json]:
+    def list_tools(self) -> list[Json]:
         self._bus.tools_listed(self._mcp)
         return tools.offered(enabled=self._bus.context.settings.enabled, reply_only=self._reply_only)
 
-    async def _answer(self, request_id: str | int, params: object) -> None:
-        call = None
+    async def call_tool(self, request: "ToolCall") -> Json:
+        """The work has a task of its own, so that a send or a start is not cut in half when the client hangs up."""
+        if request.id in self._cancelled:
+            return {"content": [], "isError": True}
+        fields = dict(request.arguments)
+        call = self._call(request.meta, as_agent=str(fields.pop("as_agent", None) or ""))
+        self._unanswered[request.id] = call
+        work = self._tasks.create_task(self._result(call, request.name, fields))
         try:
-            name, fields, meta = _tool_call(params)
-        except ValueError as error:
-            answer = f'"error":{to_json({"code": _INVALID_PARAMS, "message": str(error)})}'
-        else:
-            call = self._call(meta, as_agent=str(fields.pop("as_agent", None) or ""))
-            answer = f'"result":{await self._result(call, name, fields)}'
-            self._adapter = call.adapter
-        self._running.pop(request_id, None)
-        with suppress(ConnectionError):  # the other calls end by themselves
-            await self._connection.write(f'{{"jsonrpc":"2.0","id":{to_json(request_id)},{answer}}}\n')
-            if call:
-                self._calls.written(call)
+            await _report_progress(request, call, work)
+        finally:
+            if not self._connection.is_gone:
+                work.cancel()
+        self._adapter = call.adapter
+        return work.result()
 
     def _call(self, meta: Json, as_agent: str) -> Call:
+        spent = meta.get(SPENT_FIELD)
         return Call(
             bus=self._bus,
             connection=self._connection,
@@ -144,29 +151,30 @@ class _Session(Observer):
             over_mcp=True,
             via=Via.TOOL,
             key=str(meta.get(KEY_FIELD, "")),
+            spent=spent if isinstance(spent, int | float) else 0,
         )
 
-    async def _result(self, call: Call, name: str, fields: Json) -> str:
-        """As JSON. It holds the same object twice, as text and as structure, and that is encoded only once."""
+    async def _result(self, call: Call, name: str, fields: Json) -> Json:
         try:
             self._bus.check_switch()
             if self._reply_only and name not in tools.REPLY_ONLY:
                 raise Refusal(Code.DENIED, "This session may only answer messages.", "Use `reply`, or ask your user.")
             with self._calls.running(call):
-                text, is_error = to_json(await perform(call, name, fields) or {}), "false"
+                value, is_error = await perform(call, name, fields) or {}, False
         except Refusal as refusal:
-            text, is_error = to_json(refusal.frame()), "true"
-        return (
-            f'{{"content":[{{"type":"text","text":{to_json(text)}}}],"structuredContent":{text},"isError":{is_error}}}'
-        )
+            value, is_error = refusal.frame(), True
+        # A path that is no UTF-8 leaves half a surrogate pair, which the SDK could not write.
+        text = to_json(value).encode(errors="replace").decode()
+        return {"content": [{"type": "text", "text": text}], "structuredContent": from_json(text), "isError": is_error}
 
 
-def _tool_call(params: object) -> tuple[str, Json, Json]:
-    """The name, the arguments and `_meta`. Raises ValueError."""
-    given = params if isinstance(params, dict) else {}
-    name, fields, meta = str(given.get("name", "")), given.get("arguments") or {}, given.get("_meta") or {}
-    if name not in tools.TOOLS:
-        raise ValueError(f"There is no tool {quoted(name)}. Use {', '.join(tools.TOOLS)}.")
-    if not (isinstance(fields, dict) and isinstance(meta, dict)):
-        raise ValueError("`arguments` and `_meta` must be objects.")
-    return name, fields, meta
+async def _report_progress(request: "ToolCall", call: Call, work: asyncio.Task[Json]) -> None:
+    """Until the work is done."""
+    seconds, pause = call.spent, _FIRST_PROGRESS
+    while True:
+        await asyncio.wait([work], timeout=pause)
+        if work.done():
+            return
+        seconds += pause
+        pause = _NEXT_PROGRESS
+        await request.report_progress(seconds, waiting_for(call.awaited or "xmsg", seconds))

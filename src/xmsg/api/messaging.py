@@ -9,7 +9,7 @@ from xmsg.bus.bus import Caller, Lease, Sent, Submission
 from xmsg.core.abbreviations import short_targets
 from xmsg.core.addresses import STOP, Kind, Recipient
 from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
-from xmsg.core.messages import Message, Purpose, most_telling
+from xmsg.core.messages import Ended, Message, Purpose, most_telling
 from xmsg.core.targets import WHOLE_MACHINE, Scope, Target, read_target
 from xmsg.system.git import checkout
 
@@ -86,12 +86,14 @@ async def inbox(call: Call, wanted: arguments.Inbox) -> Json:
 
 async def take_mail(call: Call, lease: Lease, wait: float) -> Json:
     bus, caller = call.bus, lease.caller
-    ended = await bus.wait_for_mail(lease, call.seconds(wait))
+    call.awaited = "mail"
+    ended = await bus.wait_for_mail(lease, call.seconds(caller, wait))
+    note = call.note_on_timeout(caller, wait) if ended is Ended.TIMEOUT else ""
     return {
         "address": bus.context.show(caller.address),
         "messages": [views.mail(bus, one) for one in lease.mail],
         "left": bus.queued(caller.address) if lease.left_some else 0,
-        **views.optional(ended=ended if wait else None, note=call.note_on(wait)),
+        **views.optional(ended=ended if wait else None, note=note),
     }
 
 
@@ -103,8 +105,10 @@ async def with_answers(call: Call, caller: Caller, sent: Sent, wait: float) -> J
 
 
 async def answers(call: Call, caller: Caller, requests: list[Message], wait: float) -> Json:
-    found = await call.bus.wait_for_answers(await call.open_lease(caller), requests, call.seconds(wait))
-    result = views.answers(call.bus, found, call.note_on(wait))
+    call.awaited = ", ".join(one.recipient.title or call.bus.context.show(one.recipient.address) for one in requests)
+    found = await call.bus.wait_for_answers(await call.open_lease(caller), requests, call.seconds(caller, wait))
+    note = call.note_on_timeout(caller, wait) if Ended.TIMEOUT in found.endings.values() else ""
+    result = views.answers(call.bus, found, note)
     if wait and len(requests) > 1:
         for entry in result["messages"]:
             entry["ended"] = found.endings[entry["message_id"]]

@@ -11,9 +11,19 @@ if TYPE_CHECKING:
 
 _REVISIONS = ("2024-11-05", "2025-06-18", "2025-11-25")  # those that every supported `mcp` SDK speaks, oldest first
 
+# Revision 2026-07-28 has no handshake, and its clients take a result without these fields for a failure.
+STAND_IN = {
+    "jsonrpc": "2.0",
+    "method": "initialize",
+    "params": {"protocolVersion": _REVISIONS[-1], "capabilities": {}, "clientInfo": {"name": "xmsg", "version": ""}},
+}
+IN_EVERY_LATER_RESULT = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
+
 
 def result(request: dict[str, Any], *, reply_only: bool) -> dict[str, Any]:
-    """For `initialize` or `tools/list`."""
+    """For `initialize`, `ping` or `tools/list`."""
+    if request["method"] == "ping":
+        return {}
     if request["method"] == "tools/list":
         return {"tools": tools.offered(enabled=switches.is_on("enabled"), reply_only=reply_only)}
     asked = params.get("protocolVersion") if isinstance(params := request.get("params"), dict) else None

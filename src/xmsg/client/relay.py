@@ -2,7 +2,8 @@
 
 It understands only enough to hide a restart of the daemon. It repeats the handshake on each new connection, and makes
 each call in flight again under the same idempotency key. It also restarts a daemon that died, so that mail moves on.
-And since harnesses give up on a slow server, it answers the handshake and lists the tools if the daemon is late.
+And since harnesses give up on a slow server, it answers the handshake, a ping and the first tool list if the daemon is
+late. For a client of revision 2026-07-28, which has no handshake and which the 1.x SDK cannot serve, it makes one.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     Frame = dict[str, Any]
 
 KEY_FIELD = "xmsg/idempotencyKey"  # in each call's `_meta`
+SPENT_FIELD = "xmsg/secondsSpent"  # there too, in a call that is made again, whose wait is that much shorter
 
 _LONGEST_LINE = 7 * 1024 * 1024  # under the daemon's limit, with room for what is added here
 _RETRY, _IDLE_RETRY = 0.1, 0.5  # seconds between tries to connect, with and without a request waiting
@@ -32,12 +34,13 @@ _DAEMON_TIMEOUT = 10.0  # for how long a request waits for a daemon
 _RESTART_GAP = 3.0
 _OPENING_TIMEOUT = 0.03
 _DEEPEST = 100
-_LONGEST_WAIT = 110
 _HANDSHAKE_ID = "xmsg/handshake"
 _INITIALIZED = {"jsonrpc": "2.0", "method": "notifications/initialized"}
 # One revision of MCP requires batches, which the SDK does not take. Its clients are offered the one before.
 _WITH_BATCHES, _BEFORE_BATCHES = "2025-03-26", "2024-11-05"
-_PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD, _INTERNAL_ERROR = -32700, -32600, -32601, -32603
+_REVISION_FIELD = "io.modelcontextprotocol/protocolVersion"  # in `_meta`, from revision 2026-07-28 on
+_PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD = -32700, -32600, -32601
+_INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
 
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -50,6 +53,7 @@ class Relay:
         self._has_answered = False  # on this connection
         self._opening = {"initialize", "tools/list"}  # those of the two that have never been answered
         self._handshake: Frame | None = None  # the harness's `initialize`, once it has been answered
+        self._in_every_result: Frame = {}  # what the client's revision requires there
         self._pending: dict[str | int, tuple[Frame, float]] = {}  # requests, and when they came
         self._missed_since = 0.0
         self._is_to_start = False
@@ -80,16 +84,17 @@ class Relay:
         return _RETRY if self._pending or self._is_to_start else _IDLE_RETRY
 
     def _opening_requests(self) -> list[Frame]:
-        return [frame for frame, _ in self._pending.values() if frame["method"] in self._opening]
+        """Those that cannot wait for a daemon."""
+        return [frame for frame, _ in self._pending.values() if frame["method"] in (*self._opening, "ping")]
 
     def _answer_opening(self) -> None:
         for request in self._opening_requests():
             from xmsg.client import handshake
 
             self._settle(request["id"])
-            _answer(request["id"], result=handshake.result(request, reply_only=self._reply_only))
+            self._succeed(request["id"], handshake.result(request, reply_only=self._reply_only))
             # No sooner, because starting a daemon keeps this process from answering.
-            self._is_to_start = not self._daemon and request["method"] == "tools/list"
+            self._is_to_start |= not self._daemon and request["method"] == "tools/list"
 
     def _settle(self, request_id: str | int) -> bool:
         """False if it was cancelled or answered here, or is the repeated handshake."""
@@ -129,23 +134,40 @@ class Relay:
             return _fail(request_id, _INVALID_REQUEST, "The method is no string.")
         if method == "server/discover":  # the harness falls back to `initialize`, which both SDK majors speak
             return _fail(request_id, _NO_SUCH_METHOD, "Use initialize.")
-        if isinstance(params, dict) and method == "initialize" and params.get("protocolVersion") == _WITH_BATCHES:
-            params["protocolVersion"] = _BEFORE_BATCHES
-        if isinstance(params, dict) and method == "tools/call":
-            meta = params.get("_meta")
-            params["_meta"] = {**(meta if isinstance(meta, dict) else {}), KEY_FIELD: os.urandom(12).hex()}
-        if isinstance(params, dict) and method == "notifications/cancelled":
-            with suppress(KeyError, TypeError):
-                del self._pending[params["requestId"]]
+        if isinstance(params, dict):
+            self._prepare(method, params)
+        elif method == "tools/call":
+            return _fail(request_id, _INVALID_PARAMS, "The call has no `params`.")
         try:
             encoded = _encoded(frame)
         except Refused as objection:
-            return _refuse(frame, objection) if request_id is not None and method else None
+            return self._refuse(frame, objection) if request_id is not None and method else None
         if request_id is not None and method:
             if not self._pending:
                 self._missed_since = time.monotonic()
             self._pending[request_id] = frame, time.monotonic()
         return self._send(encoded)
+
+    def _prepare(self, method: str | None, params: Frame) -> None:
+        meta = params["_meta"] if isinstance(params.get("_meta"), dict) else {}
+        if meta.pop(_REVISION_FIELD, None) and method != "initialize" and not self._handshake:
+            self._stand_in_for_handshake()
+        if method == "initialize" and params.get("protocolVersion") == _WITH_BATCHES:
+            params["protocolVersion"] = _BEFORE_BATCHES
+        elif method == "tools/call":
+            params["_meta"] = {**meta, KEY_FIELD: os.urandom(12).hex()}
+        elif method == "notifications/cancelled":
+            with suppress(KeyError, TypeError):
+                del self._pending[params["requestId"]]
+
+    def _stand_in_for_handshake(self) -> None:
+        from xmsg.client import handshake
+
+        self._handshake, self._in_every_result = handshake.STAND_IN, handshake.IN_EVERY_LATER_RESULT
+        self._send(_lines(self._handshake_again()))
+
+    def _handshake_again(self) -> list[Frame]:
+        return [{**self._handshake, "id": _HANDSHAKE_ID}, _INITIALIZED] if self._handshake else []
 
     def _send(self, line: bytes) -> None:
         try:
@@ -165,11 +187,15 @@ class Relay:
             if "status" in frame:  # the answer to the hello
                 if frame["status"] != "ok":
                     return self._give_up_if_late(NoDaemon(frame))
-                self._running_file = paths.running_file(frame["socket"]) if "socket" in frame else ""
+                self._running_file = paths.running_file(frame["socket"])
+                continue
+            self._has_answered = True
+            if "method" not in frame and not self._settle(frame.get("id")):
+                continue
+            if self._in_every_result and "result" in frame:
+                self._succeed(frame["id"], frame["result"])
             else:
-                self._has_answered = True
-                if "method" in frame or self._settle(frame.get("id")):
-                    _write(line)
+                _write(line)
         return None
 
     def _hang_up(self) -> None:
@@ -180,13 +206,14 @@ class Relay:
     def _connect(self) -> None:
         is_wanted = not self._opening_requests() and (bool(self._pending) or self._is_to_start or self._is_to_restart())
         self._is_to_start = False
-        frames: list[Frame] = [{**self._hello, "resumed": bool(self._handshake)}]
-        if self._handshake:
-            frames += {**self._handshake, "id": _HANDSHAKE_ID}, _INITIALIZED
+        frames = [{**self._hello, "resumed": bool(self._handshake)}, *self._handshake_again()]
         try:
             self._daemon = Connection.open(autostart=is_wanted)
-            frames += (_with_less_wait(frame, time.monotonic() - since) for frame, since in self._pending.values())
-            self._daemon.socket.sendall("".join(f"{_to_json(frame)}\n" for frame in frames).encode())
+            for request, came in self._pending.values():
+                if request["method"] == "tools/call":
+                    request["params"]["_meta"][SPENT_FIELD] = time.monotonic() - came
+                frames.append(request)
+            self._daemon.socket.sendall(_lines(frames))
         except (OSError, NoDaemon) as error:
             self._give_up_if_late(error)
 
@@ -210,8 +237,21 @@ class Relay:
         if time.monotonic() - since > _DAEMON_TIMEOUT:
             why = error if isinstance(error, Refused) else no_daemon("The daemon hung up.", "Run `xmsg doctor`.")
             for frame, came in self._pending.values():
-                _refuse(frame, in_doubt(why) if came < since else why)  # it went to the daemon that hung up
+                self._refuse(frame, in_doubt(why) if came < since else why)  # it went to the daemon that hung up
             self._pending.clear()
+
+    def _refuse(self, request: Frame, why: Refused) -> None:
+        if request["method"] != "tools/call":
+            return _fail(request["id"], _INTERNAL_ERROR, str(why))
+        content = [{"type": "text", "text": json.dumps(why.frame)}]
+        return self._succeed(request["id"], {"content": content, "structuredContent": why.frame, "isError": True})
+
+    def _succeed(self, request_id: object, result: Frame) -> None:
+        _answer(request_id, result=self._in_every_result | result)
+
+
+def _lines(frames: list[Frame]) -> bytes:
+    return "".join(f"{_to_json(frame)}\n" for frame in frames).encode()
 
 
 def _encoded(frame: Frame) -> bytes:
@@ -232,24 +272,6 @@ def _encoded(frame: Frame) -> bytes:
 def _is_shallow(value: object, depth: int) -> bool:
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return all(depth and _is_shallow(item, depth - 1) for item in inner)
-
-
-def _with_less_wait(frame: Frame, spent: float) -> Frame:
-    """A call that is made again must still end before the harness tires of it."""
-    try:
-        arguments = frame["params"]["arguments"]
-        if not (wait := min(arguments["wait"], _LONGEST_WAIT)) > 0:
-            return frame
-    except (KeyError, TypeError):
-        return frame
-    return {**frame, "params": {**frame["params"], "arguments": {**arguments, "wait": max(0.001, wait - spent)}}}
-
-
-def _refuse(request: Frame, why: Refused) -> None:
-    if request["method"] != "tools/call":
-        return _fail(request["id"], _INTERNAL_ERROR, str(why))
-    content = [{"type": "text", "text": json.dumps(why.frame)}]
-    return _answer(request["id"], result={"content": content, "structuredContent": why.frame, "isError": True})
 
 
 def _fail(request_id: object, code: int, message: str) -> None:

@@ -1,4 +1,4 @@
-"""Reading text as people save it."""
+"""Reading text as people save it, and words that every surface shows."""
 
 import json
 
@@ -13,3 +13,7 @@ def decode(data: bytes) -> str:
     except UnicodeDecodeError as error:
         byte = error.object[error.start]
         raise ValueError(f"byte 0x{byte:02x} at offset {error.start} is not {name}; save it as UTF-8") from None
+
+
+def waiting_for(what: str, seconds: float) -> str:
+    return f"Waiting for {what} ({int(seconds // 60)}:{int(seconds % 60):02})"

@@ -9,6 +9,9 @@ from xmsg.core.addresses import Status
 from xmsg.core.messages import Process
 from xmsg.core.pacing import Pace
 
+SHORT_WAIT = 110  # seconds; many MCP clients give up on a call after two minutes
+LONG_WAIT = 3600
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Harness:
@@ -24,6 +27,7 @@ class Harness:
     count_chars: Callable[[str], int] = len  # as the harness counts them towards that limit
     max_bytes: int = 4_000_000  # the same in UTF-8, for a harness that counts those
     result_chars: int = 40_000  # the most text that reaches the model whole in a tool's result
+    longest_wait: float = SHORT_WAIT  # for which one of its tool calls may wait
     pace: Pace | None = None  # its limit on messages into one session
     offer_timeout: float = 5  # seconds that an idle session may sit on an offer before it is taken back
 
