@@ -263,15 +263,3 @@ def test_ask_prints_only_the_answer_or_exits_with_4(node, world, b):
     assert "--from ci" in done.stderr
     with refused("not_found"):
         node.cli("ask", "nobody-at-all", "hello")
-
-
-def test_send_warns_of_piped_input_that_it_ignores_and_joins_it_on_request(node):
-    ignored = node.run("send", "user", "Review this", stdin="+ a diff")
-    assert "--file -" in ignored.stderr
-    joined = node.run("send", "user", "Review this", "--file", "-", stdin="+ a diff")
-    assert joined.stderr == node.run("send", "user", "alone").stderr == ""
-    assert [one["text"] for one in node.call("inbox")["messages"]] == [
-        "Review this",
-        "Review this\n\n+ a diff",
-        "alone",
-    ]

@@ -1,8 +1,10 @@
 """An asker on another node hears as much as one on this."""
 
+import sys
+
 from tests.rig import standin_claude
 from tests.rig.model import Gate, call, fail, say
-from tests.rig.node import message_id, only
+from tests.rig.node import message_id, only, refused
 from tests.rig.steps import reply, tool
 from tests.rig.world import PATIENCE, wait
 
@@ -47,3 +49,15 @@ def test_urgent_mail_needs_its_permission(net):
     wait(b.frames)
     gate.open()
     assert wait(lambda: b.joined("no Redis"))
+
+
+def test_a_peer_that_reports_no_outcomes_is_refused_with_the_remedy(net):
+    """Such a release is known by a field that its frames lack."""
+    old = "from xmsg.federation.frames import WireRecipient as it; it.model_fields['takes_urgent'].exclude = True"
+    laptop, desk = net.paired("laptop", "desk")
+    desk.stop()
+    desk.start(prefix=(sys.executable, "-c", f"{old}; from xmsg import daemon; daemon.serve({{}})"))
+    wait(lambda: "silent" not in laptop.call("list"))
+    with refused("conflict") as caught:
+        laptop.send("user@desk", "hello")
+    assert caught.value.remedy.startswith("Upgrade xmsg on desk")

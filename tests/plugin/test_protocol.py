@@ -13,6 +13,7 @@ import pytest
 from tests.rig.node import message_id, only, refused
 from tests.rig.world import PATIENCE, wait
 from xmsg.bus.ports import Unreachable
+from xmsg.client import handshake
 from xmsg.core.messages import Process
 from xmsg.harnesses.plugin import plugins
 from xmsg.harnesses.plugin.frames import Attach, Traced
@@ -180,6 +181,9 @@ def test_calls_are_traced_to_the_session_and_never_to_the_person(node, plugin):
 def test_a_relay_that_was_a_mailbox_is_a_sessions_once_its_process_has_one(node, plugin):
     relay = plugin.connect()
     relay.call("mcp", from_="editor")
+    relay.write({**handshake.STAND_IN, "id": 0})
+    relay.read()
+    relay.write({"jsonrpc": "2.0", "method": "notifications/initialized"})
 
     def caller(session=None):
         params = {"name": "list", "_meta": {"xmsg/session": session} if session else {}}

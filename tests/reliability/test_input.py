@@ -100,5 +100,7 @@ def test_a_text_comes_back_from_the_receivers_record_as_it_was_saved(node):
     for number, text in enumerate(TEXTS):
         file.write_bytes(data := text.encode(["utf-8-sig", "utf-16", "utf-8"][number % 3]))
         source = ("--file", str(file)) if number % 2 else ()
-        sent = node.cli("send", f" @{session.name.upper()} ", "--fyi", *source, stdin=data)
+        sent = node.cli(
+            "send", f" @{session.name.upper()} ", "--fyi", *source, stdin=b"" if str(file) in source else data
+        )
         assert node.wait_state(message_id(sent))["text"] == text

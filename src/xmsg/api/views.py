@@ -1,5 +1,7 @@
 """The JSON shapes of results. docs/protocol.md lists them, and client/shapes.py types them."""
 
+from collections.abc import Iterator
+
 from xmsg.bus.bus import Answers, Bus, Mail, Sent
 from xmsg.core.addresses import Address, Kind, Recipient
 from xmsg.core.envelope import utc
@@ -55,11 +57,7 @@ def sent(bus: Bus, result: Sent) -> Json:
 
 def answers(bus: Bus, found: Answers, note: str) -> Json:
     entries = [_standing(bus, request, to) for request, to in found.requests]
-    replies = [
-        {"message_id": key, "from": bus.context.show(author.address), "text": text, "source": source}
-        | optional(asks=asks)
-        for key, author, text, source, asks in found.answers
-    ]
+    replies = list(_answers(bus, found))
     notes = (
         note,
         found.on_their_way and f"{found.on_their_way} more will arrive as a turn of its own, once yours has ended.",
@@ -75,10 +73,25 @@ def answers(bus: Bus, found: Answers, note: str) -> Json:
     )
 
 
+def _answers(bus: Bus, found: Answers) -> Iterator[Json]:
+    for answer in found.answers:
+        reply = bus.context.store.messages.get(answer.message_id) if answer.source == "reply" else None
+        request = answer.message_id if answer.source == "transcript" else reply and reply.about
+        yield {
+            "message_id": answer.message_id,
+            "from": bus.context.show(answer.author.address),
+            **optional(from_harness=answer.author.harness, from_title=answer.author.title),
+            "text": answer.text,
+            "source": answer.source,
+            **optional(reply_to=request, asks=answer.asks),
+        }
+
+
 def _standing(bus: Bus, message: Message, to: Recipient) -> Json:
     entry = {
         "message_id": message.id,
         "address": bus.context.show(to.address),
+        **optional(harness=to.party.harness, title=to.party.title),
         "state": message.state,
         "recipient_status": to.status,
         **optional(outcome=message.outcome, reason=message.reason or to.reason),

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import redirect_stdout
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from xmsg.client.text import waiting_for
 from xmsg.core.escaping import escape
 
 if TYPE_CHECKING:
@@ -73,16 +75,44 @@ def left_out(result: shapes.Sent | shapes.Listing) -> None:
 
 
 def asked(result: shapes.Asked, name: str) -> None:
-    """Only the answer goes to standard output, and to a program as it was written."""
+    """Only answers go to standard output, and to a program as they were written. Several each get a heading."""
+    is_several = len(result["messages"]) + len(result.get("skipped", ())) > 1
     with redirect_stdout(sys.stderr):
         _answers(one for one in result["replies"] if one["source"] == "message" or one.get("asks"))
-        if result["answer"] is None:
-            why = result.get("outcome") or result.get("ended", "stopped")
-            print(line(f"xmsg: {why}: {result.get('reason') or _ENDINGS.get(why, 'It has asked a question back.')}"))
-            if result["messages"] and "outcome" not in result:
-                print(_look_again(result, name))
-    if (answer := result["answer"]) is not None:
-        print((escape(answer) if sys.stdout.isatty() else answer).removesuffix("\n"))
+        for skipped in result.get("skipped", ()):
+            print(line(f"xmsg: skipped {skipped['address']}: {skipped['reason']}"))
+        if result.get("stopped"):
+            print(f"xmsg: stopped: {_ENDINGS['stopped']}")
+    for request in result["messages"]:
+        who = _named(request["address"], request.get("harness"), request.get("title"))
+        if request["answer"] is None:
+            why = request.get("outcome") or request.get("ended") or result["ended"]
+            reason = request.get("reason") or _ENDINGS.get(why, "It has asked a question back.")
+            print(line(f"xmsg: {who}: {why}: {reason}" if is_several else f"xmsg: {why}: {reason}"), file=sys.stderr)
+            continue
+        answer = (escape(request["answer"]) if sys.stdout.isatty() else request["answer"]).removesuffix("\n")
+        print(f"## {who}\n\n{answer}\n" if is_several else answer, flush=True)
+    if still_open := [one for one in result["messages"] if one["answer"] is None and "outcome" not in one]:
+        print(_look_again(still_open, name), file=sys.stderr)
+
+
+@contextmanager
+def waiting(what: str) -> Iterator[None]:
+    """On a terminal, a line counts the seconds for as long as the block lasts, and is then wiped."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    began = time.monotonic()
+
+    def status() -> Text:
+        return Text(waiting_for(line(what), time.monotonic() - began))
+
+    with Live(get_renderable=status, console=Console(stderr=True), transient=True, refresh_per_second=2):
+        yield
 
 
 def replies(result: shapes.Replies) -> None:
@@ -136,7 +166,7 @@ def switches(result: shapes.Switches) -> None:
 
 
 def status(result: shapes.DaemonStatus) -> None:
-    name = f"xmsg {result['version']} (build {result.get('build', 'unknown')})"
+    name = f"xmsg {result['version']} (build {result['build']})"
     print(f"{name} serves {result['node']} on {result['socket']} (pid {result['pid']}).")
     switches(result)
     print(f"Live sessions: {len(result['sessions'])}")
@@ -152,18 +182,24 @@ def _standing(one: shapes.Accepted) -> str:
 
 def _why_no_answer(result: shapes.Sent, name: str) -> str:
     ending = _ENDINGS[result["ended"]]
-    return ending if "outcome" in result else f"{ending} {_look_again(result, name)}"
+    return ending if "outcome" in result else f"{ending} {_look_again(result['messages'], name)}"
 
 
-def _look_again(result: shapes.Sent, name: str) -> str:
-    words = ["xmsg", "replies", *(one["message_id"] for one in result["messages"]), *(["--from", name] * bool(name))]
+def _look_again(requests: Iterable[shapes.Accepted], name: str) -> str:
+    words = ["xmsg", "replies", *(one["message_id"] for one in requests), *(["--from", name] * bool(name))]
     return f"Look again with: {' '.join(words)}"
 
 
 def _answers(answers: Iterable[shapes.Answer]) -> None:
     for one in answers:
         how = "the answer of its turn" if one["source"] == "transcript" else one["message_id"]
-        _letter(f"{one['from']}, {how}" + ", asks (answer with `xmsg reply`)" * one.get("asks", False), one["text"])
+        who = _named(one["from"], one.get("from_harness"), one.get("from_title"))
+        _letter(f"{who}, {how}" + ", asks (answer with `xmsg reply`)" * one.get("asks", False), one["text"])
+
+
+def _named(address: str, harness: str | None, title: str | None) -> str:
+    name = " · ".join(filter(None, (harness, title)))
+    return line(f"{name} ({address})" if harness else address)
 
 
 def _fields(fields: Mapping[str, object]) -> None:

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from xmsg.cli import display, shortcuts
-from xmsg.cli.options import AsJson, File, From, Key, MessageId, MessageIds, Target, Text, To, Urgent, Wait
-from xmsg.cli.running import ask, print_json, read_text, refusals, warn_of_unread_input
+from xmsg.cli.options import AsJson, File, From, Key, MessageId, MessageIds, Text, To, Urgent, Wait
+from xmsg.cli.piped import read_message
+from xmsg.cli.running import ask, print_json, refusals
 from xmsg.client.calls import ASK_WAIT, Client
 
 app = typer.Typer()
@@ -51,7 +52,7 @@ def send(
 
 @app.command("ask")
 def ask_(
-    to: Target,
+    to: To,
     text: Text = None,
     file: File = None,
     wait: Wait = ASK_WAIT,
@@ -59,7 +60,7 @@ def ask_(
     key: Key = "",
     as_json: AsJson = False,
 ) -> None:
-    """Ask, with piped input after the text, and print only the answer. Exits with 4 if there is none."""
+    """Ask one or several, and print only the answers. Exits with 4 if one is missing."""
     shortcuts.ask_(to, text, file, wait, name, key, as_json)
 
 
@@ -69,7 +70,6 @@ def reply(
     text: Text = None,
     file: File = None,
     wait: Wait = 0,
-    fyi: Annotated[bool, typer.Option("--fyi", hidden=True)] = False,  # a reply always says so
     urgent: Urgent = False,
     name: From = "",
     key: Key = "",
@@ -77,12 +77,11 @@ def reply(
 ) -> None:
     """Answer a message, or with --wait ask a question back."""
     ask(
-        lambda client: client.reply(message_id, read_text(text, file), wait=wait, urgent=urgent, key=key),
+        lambda client: client.reply(message_id, read_message(text, file), wait=wait, urgent=urgent, key=key),
         lambda result: display.sent(result, name),
         as_json,
         name,
     )
-    warn_of_unread_input(text, file)
 
 
 @app.command()

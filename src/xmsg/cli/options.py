@@ -50,7 +50,10 @@ MessageIds = Annotated[
     typer.Argument(metavar="[ID]...", help="Default: all your open requests.", autocompletion=_complete_id),
 ]
 MessageId = Annotated[str, typer.Argument(metavar="ID", help="A message's id.", autocompletion=_complete_id)]
-Text = Annotated[str | None, typer.Argument(metavar="[TEXT]", help="Default: standard input.", show_default=False)]
+Text = Annotated[
+    str | None,
+    typer.Argument(metavar="[TEXT]", help="Piped input follows.", show_default=False),
+]
 File = Annotated[str | None, typer.Option("--file", metavar="PATH", help="Read the text from this file.")]
 Wait = Annotated[float, typer.Option("--wait", metavar="S", min=0, help="Wait this many seconds for an answer.")]
 Urgent = Annotated[bool, typer.Option("--urgent", help="Join the receiver's running turn, ahead of waiting mail.")]

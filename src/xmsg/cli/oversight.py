@@ -102,7 +102,7 @@ def status(as_json: AsJson = False) -> None:
 
     def show_status(result: "shapes.DaemonStatus") -> None:
         display.status(result)
-        listing.needs(result.get("needs", ()), most=None)
+        listing.needs(result["needs"], most=None)
 
     ask(Client.status, show_status, as_json)
 

@@ -1,13 +1,9 @@
 """How a command runs: reading its text, making its call, and printing the result or the refusal."""
 
-import fcntl
 import json
-import os
-import stat
 import sys
-import termios
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from xmsg.client.calls import TIMEOUT, Client
@@ -44,6 +40,14 @@ def ask(
         result = call(client)
         (print_json if as_json else show)(result)
         sys.stdout.flush()
+    if "ended" in result and "replies" in result and not _is_answered(result):
+        raise SystemExit(NO_ANSWER)
+
+
+def _is_answered(waited: Mapping[str, Any]) -> bool:
+    """Whether each request has an answer, with words that could be read."""
+    has_words = all(answer["text"] is not None for answer in waited["replies"])
+    return has_words and all(request["state"] == "answered" for request in waited["messages"])
 
 
 def print_json(value: Mapping[str, Any]) -> None:
@@ -52,9 +56,7 @@ def print_json(value: Mapping[str, Any]) -> None:
 
 
 def read_text(text: str | None, file: str | None = None) -> str:
-    """The text of a message, from wherever the user put it. With `--file -`, standard input follows the text."""
-    if text not in (None, "-") and file == "-":
-        return "\n\n".join(filter(None, (read_text(text), read_text(None))))
+    """From the argument, the file or else standard input, for which `-` also stands."""
     if text is not None and file is not None:
         print("xmsg: give the text or --file, not both.", file=sys.stderr)
         raise SystemExit(BAD_USAGE)
@@ -74,26 +76,6 @@ def read_text(text: str | None, file: str | None = None) -> str:
     except (OSError, ValueError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise Refusal(Code.BAD_REQUEST, f"Cannot read {source}: {cause}.", "Correct that, and send again.") from None
-
-
-def is_piped() -> bool:
-    """Whether standard input is a pipe or a file. Not a socket with nothing in it, as an agent's shell may have."""
-    with suppress(OSError):
-        mode = os.fstat(0).st_mode
-        return stat.S_ISFIFO(mode) or stat.S_ISREG(mode) or _has_unread_input()
-    return False
-
-
-def warn_of_unread_input(text: str | None, file: str | None) -> None:
-    """Reading it unasked would swallow the input of a shell's loop."""
-    if "-" not in (text, file) and (text, file) != (None, None) and _has_unread_input():
-        print("xmsg: standard input was not sent. To send it after the text, add `--file -`.", file=sys.stderr)
-
-
-def _has_unread_input() -> bool:
-    with suppress(OSError):
-        return not os.isatty(0) and any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
-    return False
 
 
 def targets(to: str) -> list[str]:

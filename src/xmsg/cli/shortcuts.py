@@ -8,7 +8,8 @@ import getopt
 import sys
 
 from xmsg.cli import display, listing
-from xmsg.cli.running import NO_ANSWER, ask, is_piped, print_json, read_text, refusals, targets, warn_of_unread_input
+from xmsg.cli.piped import read_message
+from xmsg.cli.running import NO_ANSWER, ask, print_json, refusals, targets
 from xmsg.client.calls import ASK_WAIT, Client
 
 _OPTIONS = {  # as getopt has them: with "=" if it takes a value
@@ -41,25 +42,25 @@ def send(
 ) -> None:
     ask(
         lambda client: client.send(
-            targets(to), read_text(text, file), wait=wait, fyi=fyi, urgent=urgent, everywhere=everywhere, key=key
+            targets(to), read_message(text, file), wait=wait, fyi=fyi, urgent=urgent, everywhere=everywhere, key=key
         ),
         lambda result: display.sent(result, name),
         as_json,
         name,
     )
-    warn_of_unread_input(text, file)
 
 
 def ask_(to: str, text: str | None, file: str | None, wait: float, name: str, key: str, as_json: bool) -> None:
     with refusals(as_json), Client(name) as client, client.acking_afterwards():
-        words = read_text(text, "-" if file is None and text not in (None, "-") and is_piped() else file)
-        asked = client.ask(to, words, wait=wait, key=key)
+        words = read_message(text, file)
+        with display.waiting(", ".join(targets(to))):
+            asked = client.ask(targets(to), words, wait=wait, key=key)
         if as_json:
             print_json(asked)
         else:
             display.asked(asked, name)
         sys.stdout.flush()
-    if asked["answer"] is None:
+    if asked["answer"] is None or any(one["answer"] is None for one in asked["messages"]):
         raise SystemExit(NO_ANSWER)
 
 

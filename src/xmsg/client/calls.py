@@ -13,7 +13,7 @@ from xmsg.client.errors import NoDaemon, Refused, in_doubt, no_daemon
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import builtins
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Iterable, Iterator, Sequence
     from typing import Any, Self
 
     from xmsg.client import shapes
@@ -22,7 +22,7 @@ __all__ = ["Client", "NoDaemon", "Refused"]
 
 _RESTART_TIMEOUT = 15.0  # seconds for a daemon that died in mid-call to come back
 TIMEOUT = 120.0  # seconds beyond a call's own wait; `start` is the slowest
-ASK_WAIT = 600.0
+ASK_WAIT = 3600.0
 _ATTEMPTS = 20
 _LISTEN_WAIT = 3600
 
@@ -58,7 +58,7 @@ class Client:
     ) -> shapes.Listing:
         """An agent's list stays in its project, unless it has a `query`, a `node` or `everywhere`."""
         fields: dict[str, Any] = {"query": query, "harness": harness, "node": node, "parked": parked}
-        result: shapes.Listing = self.call("list", **fields, **_given(everywhere=everywhere))
+        result: shapes.Listing = self.call("list", **fields, everywhere=everywhere)
         return result
 
     def whoami(self) -> shapes.Identity:
@@ -78,28 +78,28 @@ class Client:
     ) -> shapes.Sent:
         """Returns once the message is stored, or with `wait` seconds, once that wait has ended."""
         fields: dict[str, Any] = {"to": to if isinstance(to, str) else [*to], "text": text, "wait": wait, "fyi": fyi}
-        result: shapes.Sent = self._take(
-            "send", "replies", key, **fields, **_given(urgent=urgent, everywhere=everywhere)
-        )
+        result: shapes.Sent = self._take("send", "replies", key, **fields, urgent=urgent, everywhere=everywhere)
         return result
 
-    def ask(self, to: str, text: str, *, wait: float = ASK_WAIT, key: str = "") -> shapes.Asked:
-        """Send a request and wait. With no `answer`, `outcome` or else `ended` says why; other mail is in `replies`."""
-        deadline, mail = time.monotonic() + wait, []
+    def ask(self, to: str | Sequence[str], text: str, *, wait: float = ASK_WAIT, key: str = "") -> shapes.Asked:
+        """Send a request to one or several, and wait for them all. Each of `messages` has its own `answer`.
+
+        With no `answer`, `outcome` or else `ended` says why. Other mail is in `replies`.
+        """
+        deadline = time.monotonic() + wait
         result: Any = self.send(to, text, wait=max(wait, 0.001), key=key)
-        while result.get("ended") == "mail" and "outcome" not in result and not _has_question(result):
-            mail += result["replies"]
-            ids = [one["message_id"] for one in result["messages"]]
-            result = self.replies(ids, wait=max(deadline - time.monotonic(), 0.001))
-        answers = [one["text"] for one in result["replies"] if one["source"] != "message" and not one.get("asks")]
-        result |= {"replies": mail + result["replies"], "answer": "\n\n".join(filter(None, answers)) or None}
-        asked: shapes.Asked = result
+        while disturbed := _disturbed(result):
+            result = _updated(result, self.replies(disturbed, wait=max(deadline - time.monotonic(), 0.001)))
+        for request in result["messages"]:
+            answers = [one for one in result["replies"] if one.get("reply_to") == request["message_id"]]
+            request["answer"] = _joined(one["text"] for one in answers if not one.get("asks"))
+        asked: shapes.Asked = result | {"answer": _joined(one["answer"] for one in result["messages"])}
         return asked
 
     def reply(self, message_id: str, text: str, *, wait: float = 0, urgent: bool = False, key: str = "") -> shapes.Sent:
         """With `wait`, it is a question back."""
         fields: dict[str, Any] = {"message_id": message_id, "text": text, "wait": wait}
-        result: shapes.Sent = self._take("reply", "replies", key, **fields, **_given(urgent=urgent))
+        result: shapes.Sent = self._take("reply", "replies", key, **fields, urgent=urgent)
         return result
 
     def replies(self, message_id: str | Sequence[str] = (), *, wait: float = 0) -> shapes.Replies:
@@ -284,12 +284,32 @@ class Client:
 
 
 def _given(**fields: object) -> dict[str, Any]:
-    """Only those in use, since a daemon from before an upgrade refuses a field that it does not know."""
+    """Without the empty ones, which stand for an argument that was left out."""
     return {name: value for name, value in fields.items() if value}
 
 
-def _has_question(result: shapes.Sent) -> bool:
-    return any(one.get("asks") for one in result["replies"])
+def _disturbed(result: shapes.Sent) -> list[str]:
+    """The unanswered requests whose wait was ended by other mail from their receiver, unless that wants an answer."""
+    askers = {one["from"] for one in result["replies"] if one.get("asks")}
+    answered = {one.get("reply_to") for one in result["replies"]}
+    ended_by_mail = [one for one in result["messages"] if one.get("ended", result.get("ended")) == "mail"]
+    unanswered = [one for one in ended_by_mail if one["message_id"] not in answered]
+    return [one["message_id"] for one in unanswered if one["address"] not in askers]
+
+
+def _updated(earlier: Any, later: Any) -> Any:
+    """One result for a wait, and a later one for some of its requests."""
+    mail = earlier["replies"] + later["replies"]
+    if len(earlier["messages"]) == 1:
+        return later | {"replies": mail}
+    news = {one["message_id"]: {"ended": later["ended"], **one} for one in later["messages"]}
+    requests = [news.get(one["message_id"], one) for one in earlier["messages"]]
+    ended = later["ended"] if earlier["ended"] == "mail" else earlier["ended"]
+    return earlier | {"messages": requests, "replies": mail, "ended": ended}
+
+
+def _joined(texts: Iterable[str | None]) -> str | None:
+    return "\n\n".join(filter(None, texts)) or None
 
 
 def _unwrap(answer: dict[str, Any]) -> dict[str, Any]:

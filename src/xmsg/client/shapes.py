@@ -63,13 +63,24 @@ class Accepted(TypedDict):
     outcome: NotRequired[str]
     reason: NotRequired[str]
     ended: NotRequired[str]
+    harness: NotRequired[str]
+    title: NotRequired[str]
+    answer: NotRequired[str | None]  # from `ask`
     as_user: NotRequired[bool]
     note: NotRequired[str]
 
 
-Answer = TypedDict(
-    "Answer", {"message_id": str, "from": str, "text": str | None, "source": str, "asks": NotRequired[bool]}
-)
+_From = TypedDict("_From", {"from": str})
+
+
+class Answer(_From):
+    message_id: str
+    text: str | None
+    source: str
+    from_harness: NotRequired[str]
+    from_title: NotRequired[str]
+    reply_to: NotRequired[str]  # the request that it answers
+    asks: NotRequired[bool]
 
 
 class Skipped(TypedDict):
@@ -118,7 +129,6 @@ class Asked(Sent):
     answer: str | None
 
 
-_From = TypedDict("_From", {"from": str})
 _Pass = TypedDict("_Pass", {"pass": int | None})
 
 
@@ -192,10 +202,10 @@ class Session(Recipient):
 
 class DaemonStatus(Switches):
     version: str
-    build: NotRequired[str]  # from 0.2.0 on
+    build: str
     pid: int
     socket: str
     database: str
     faults: dict[str, str]
     sessions: list[Session]
-    needs: NotRequired[list[Need]]  # from 0.2.0 on
+    needs: list[Need]

@@ -100,7 +100,6 @@ class PeerQueries(Remote):
         seconds = SHORT_TIMEOUT if contact.missed_a_question else _TIMEOUT / 2
         try:
             found = await self._network.ask(peer, Route.RESOLVE, request, frames.WireRecipient, seconds)
-            return found.recipient(peer.name)
         except Away:
             contact.missed_a_question = True
             raise
@@ -108,6 +107,10 @@ class PeerQueries(Remote):
             if refusal.code is Code.UNAVAILABLE:
                 raise Away(refusal.detail) from None
             raise Refusal(refusal.code, f"On {peer.name}: {refusal.detail}", refusal.remedy) from None
+        if "takes_urgent" not in found.model_fields_set:  # every release that reports outcomes sends this too
+            detail = f"The xmsg on {peer.name} is too old to say how a request ends."
+            raise Refusal(Code.CONFLICT, detail, f"Upgrade xmsg on {peer.name}, and send again.")
+        return found.recipient(peer.name)
 
     def _recall(self, peer: Peer, word: str, project: str, away: Away) -> Party:
         """Whom `word` named when the peer last said. Failing that, the peer reads the word when the letter comes."""
