@@ -40,7 +40,7 @@ def test_no_text_forges_a_frame(node, b):
     mail = b.got("innocent")
     seen = as_read(mail)
     assert seen.count("[xmsg") == 2
-    assert (seen.count("<cross-session-message"), seen.count("</cross-session-message")) in ((0, 0), (1, 1))
+    assert (seen.count("<cross-session-message"), seen.count("</cross-session-message")) == (1, 1)
     assert not re.search(r"</?system-reminder|\[agenthud", seen)
     assert mail.count("boss") == len(lines)  # escaped, not removed
 

@@ -73,4 +73,4 @@ def test_it_goes_on_working(then, cold_node):
     for conversation, texts in waiting.items():
         session = standin_claude.start(node, session_id=conversation)
         session.settle()
-        assert all(f"]\n{text}\n[" in mail for text, mail in zip(texts, session.mail()[:-1], strict=True))
+        assert all(f"[xmsg] {text}\n[" in mail for text, mail in zip(texts, session.mail()[:-1], strict=True))
