@@ -23,6 +23,8 @@ from tests.rig.standin_claude_inbox import Inbox
 TOOL_PREFIX = "mcp__xmsg__"
 HOOKED_TOOLS = ("send", "reply", "inbox", "list", "replies", "start", "close")
 PEER_WRAPPER = "Another Claude session sent a message:\n{}\n\nYour user did not type this."
+RESUME = "Output token limit hit. Resume directly."
+NOTIFICATION = "<task-notification>\n<task-id>{}</task-id>\n<status>completed</status>\n</task-notification>"
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -45,12 +47,13 @@ class Claude:
         self.id, self.hooks, self.lag = session_id, hooks, lag
         self.config = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
         self.changed = threading.Condition()
-        self.queue = []  # inbox frames, and {"typed": text} for the person's prompts
+        self.queue = []  # inbox frames, and {"typed": text} for the person's prompts, {"news": text} of tasks
         self.turn = None  # the running turn's prompt id
         self.calls = 0  # those from do_call, which keep the turn open
         self.in_flight = set()
         self.asking = False  # it sits at a permission prompt
         self.background = None  # the status while background work runs
+        self.tasks = {}  # the same for each task that its model began, by id
         self.unwritten = []
         self.load()
         self.inbox = Inbox(Path(os.environ["XDG_RUNTIME_DIR"], f"cc-socks/{os.getpid()}.sock"), self)
@@ -79,7 +82,7 @@ class Claude:
         """Every change of state happens in here, so that the registry follows it."""
         with self.changed:
             yield
-            status = "busy" if self.turn else self.background or "idle"
+            status = "busy" if self.turn else self.background or min(self.tasks.values(), default="idle")
             status = "waiting" if self.inbox.held or self.asking else status
             if status != self.entry.get("status"):
                 reason = "permission prompt" if status == "waiting" else None
@@ -158,6 +161,8 @@ class Claude:
     def read_input(self, item):
         if "typed" in item:
             return item["typed"], {"kind": "human"}
+        if "news" in item:
+            return item["news"], {"kind": "task-notification"}
         content = item["message"]["content"]
         self.record("queue-operation", operation="enqueue", content=content)
         origin = {"kind": "peer", "from": item.get("from", "unknown")}
@@ -175,8 +180,13 @@ class Claude:
         self.record("user", message={"role": "user", "content": content}, **fields, **meta)
 
     def run_turn(self, turn):
-        while self.turn == turn and (block := self.ask_model())["type"] == "tool_use" and self.turn == turn:
-            if block["name"] == "Bash":
+        while self.turn == turn and (block := self.ask_model())["type"] in ("tool_use", "cut") and self.turn == turn:
+            if block["type"] == "cut":
+                self.record_blocks([{"type": "text", "text": block["text"]}], "max_tokens")
+                self.record("user", ownNote=True, message={"role": "user", "content": RESUME})
+            elif block["name"] == "Agent" or block["input"].get("run_in_background"):
+                self.begin_task(block)
+            elif block["name"] == "Bash":
                 self.ask_permission(turn, block)
             else:
                 self.use_tool(block["name"].removeprefix(TOOL_PREFIX), block["input"])
@@ -189,8 +199,29 @@ class Claude:
             elif self.turn == turn:
                 self.end_turn(block["text"])
 
+    def begin_task(self, use):
+        """A subagent, which takes one step of its script, or a background shell. Its end wakes the session."""
+        task, is_agent = uuid.uuid4().hex[:17], use["name"] == "Agent"
+
+        def work():
+            if is_agent:
+                self.ask_model([{"role": "user", "content": use["input"]["prompt"]}], task)
+            else:
+                self.do_shell(use["input"]["command"])
+            with self.changing():
+                del self.tasks[task]
+                self.queue.append({"news": NOTIFICATION.format(task)})
+
+        launched = {"isAsync": True, "status": "async_launched", "agentId": task}
+        message = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": use["id"], "content": task}]}
+        with self.changing():
+            self.tasks[task] = "busy" if is_agent else "shell"
+            self.record_blocks([use], "tool_use")
+            self.record("user", message=message, toolUseResult=launched if is_agent else {"backgroundTaskId": task})
+        threading.Thread(target=work, daemon=True).start()
+
     def ask_permission(self, turn, use):
-        """Every command needs the person's approval. None is run."""
+        """Every other command needs the person's approval. None is run."""
         with self.changing():
             self.record_blocks([use], "tool_use")
             self.asking = True
@@ -222,19 +253,20 @@ class Claude:
         self.record("assistant", message=message, error=error, isApiErrorMessage=True, apiErrorStatus=status, **limit)
         self.turn = None
 
-    def ask_model(self):
-        """The next content block, or one of type `error`."""
+    def ask_model(self, messages=None, agent_id=None):
+        """The next content block, or one of type `error`, or `cut` for text that reached the output limit."""
         with self.changed:
-            body = json.dumps({"model": "stand-in", "tools": [{}], "messages": self.messages}).encode()
-        head = (
-            f"POST /v1/messages HTTP/1.0\r\nx-claude-code-session-id: {self.id}\r\ncontent-length: {len(body)}\r\n\r\n"
-        )
+            body = json.dumps({"model": "stand-in", "tools": [{}], "messages": messages or self.messages}).encode()
+        head = f"POST /v1/messages HTTP/1.0\r\nx-claude-code-session-id: {self.id}\r\n"
+        head += f"x-claude-code-agent-id: {agent_id}\r\n" if agent_id else ""
+        head += f"content-length: {len(body)}\r\n\r\n"
         with socket.socket() as connection:
             connection.connect(("127.0.0.1", int(os.environ["ANTHROPIC_BASE_URL"].rpartition(":")[2])))
             connection.sendall(head.encode() + body)
             head, _, answer = connection.makefile("rb").read().decode().partition("\r\n\r\n")
         if (status := int(head.split()[1])) == 200:
-            return json.loads(answer)["content"][0]
+            response = json.loads(answer)
+            return response["content"][0] | ({"type": "cut"} if response["stop_reason"] == "max_tokens" else {})
         reset = re.search(r"anthropic-ratelimit-unified-reset: (\d+)", head)
         return {"type": "error", "status": status, "resets_at": reset and int(reset[1])}
 

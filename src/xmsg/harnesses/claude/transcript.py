@@ -1,5 +1,6 @@
 """What Claude Code's transcripts can prove."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -10,8 +11,8 @@ from typing import NamedTuple
 
 from xmsg.bus.ports import Trace, Unreachable
 from xmsg.core.errors import Json
-from xmsg.core.messages import Offer, Process
-from xmsg.harnesses.claude import projects, turn
+from xmsg.core.messages import Offer, Process, Via
+from xmsg.harnesses.claude import projects, rows, work
 from xmsg.harnesses.records import UNCONFIRMED, Copies, Tail, end_of, parse_row, string, time_of
 from xmsg.system import files, processes
 
@@ -42,9 +43,9 @@ class _Latest(Tail):
     def fields_of(self, row: Json) -> Json:
         if row.get("type") == "continued-in":
             return {"continued_in": string(row, "continuedInSessionId")}
-        if row.get("isSidechain") or not (turn.ends_turn(row) or turn.is_message(row)):
+        if row.get("isSidechain") or not (rows.ends_turn(row) or rows.is_message(row)):
             return {}
-        return {"turn_ended_at": time_of(row) if turn.ends_turn(row) else 0, "continued_in": ""}
+        return {"turn_ended_at": time_of(row) if rows.ends_turn(row) else 0, "continued_in": ""}
 
 
 @dataclass
@@ -106,15 +107,18 @@ class TranscriptFollower:
         self._message_id, self._offer, self._holder = message_id, offer, holder
         self._mark = Mark(**offer.mark)
         self._copies = Copies(self._begin_reading)
-        self._readers: list[turn.TurnReader] = []
+        self._readers: list[work.Reader] = []
         self._visited: set[Path] = set()
         self._searched_at: float = 0
         self._is_unconfirmed = False
+        self._rests_since: float = 0  # in Unix seconds, once all its rows must be on disk; infinite if it has exited
 
     async def read(self) -> Trace:
         process = self._offer.process
         holder = self._holder(process) if process else None  # before the read, so that the record is the later word
         has_exited = bool(process and not processes.is_alive(process))
+        idle_since = holder.idle_since / 1000 if holder else 0
+        self._rests_since = math.inf if has_exited else idle_since if time.time() > idle_since + _WRITTEN_WITHIN else 0
         if holder and holder.moved_to:  # a message that it held runs in whichever conversation is open by then
             self._visited.add(holder.moved_to)
         trace = await self._copies.read(self._candidates())
@@ -122,8 +126,10 @@ class TranscriptFollower:
             await projects.search(Path(self._mark.home), self._offer.holder.name)
             self._searched_at = time.time()
             trace = await self._copies.read(self._candidates())
-        if trace.seen:
-            return trace
+        if trace.seen:  # its tasks end with its process
+            return trace._replace(awaited="", expects_more=False) if has_exited else trace
+        if not has_exited and any(reader.is_queued for reader in self._readers):
+            raise Unreachable("the result of its call waits in its queue")
         if has_exited:  # what never reached its transcript is no part of the conversation when that is resumed
             self._is_unconfirmed |= not self._is_intact()
         elif holder and holder.idle_since > self._mark.status_at and not (self._shows_a_turn() and self._is_intact()):
@@ -148,10 +154,13 @@ class TranscriptFollower:
                 yield file
         yield from self._visited
 
-    def _begin_reading(self, file: Path) -> turn.TurnReader:
-        offset = self._mark.offset if self._is_marked(file) else 0
-        self._readers.append(reader := turn.TurnReader(self._message_id, self._offer, file, offset))
-        return reader
+    def _begin_reading(self, file: Path) -> work.Reader:
+        place = self._message_id, self._offer, file, self._mark.offset if self._is_marked(file) else 0
+        if self._offer.via is Via.TURN:
+            self._readers.append(work.WorkReader(*place, is_done_since=lambda moment: self._rests_since > moment))
+        else:
+            self._readers.append(work.ResultReader(*place))
+        return self._readers[-1]
 
     def _is_marked(self, file: Path) -> bool:
         """Whether this is the file that was marked, under whatever name, and has not been cut short."""

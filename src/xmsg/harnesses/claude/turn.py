@@ -1,118 +1,100 @@
-"""Reading one message and its turn from a transcript, which has one row for each block of content."""
+"""One turn of Claude Code: how it ends, and its whole answer."""
 
-from pathlib import Path
+from dataclasses import dataclass, field
 
-from xmsg.bus.ports import Trace
 from xmsg.core.errors import Json
-from xmsg.core.messages import Offer, Via
 from xmsg.core.outcomes import Failure, Outcome
-from xmsg.harnesses.claude import inbox
-from xmsg.harnesses.records import RecordFollower, dig, string, text_of, time_of
+from xmsg.harnesses.claude import rows
+from xmsg.harnesses.records import dig, string, text_of
 
 _LIMITS = ("rate_limit", "billing_error")
+_CUT = ("max_tokens", "model_context_window_exceeded")
 
 
-class TurnReader(RecordFollower):
-    def __init__(self, message_id: str, offer: Offer, file: Path, offset: int) -> None:
-        super().__init__(message_id, offer, offset)
-        self.last_message_at: float = 0  # of any turn, in Unix seconds
-        self._file = file
-        self._own_rows: set[object] = set()
-        self._reply_id: object = None
-        self._blocks: list[str] = []
-        self._is_final = False
+@dataclass(slots=True)
+class _Response:
+    """One response of the model."""
 
-    def locate(self) -> Path:
-        return self._file
+    id: str
+    continues: bool  # it picks up where the one before was cut off
+    blocks: list[str] = field(default_factory=list)
+    stop_reason: str = ""  # empty if its stream broke
 
-    async def read(self) -> Trace:
-        trace = await super().read()
-        # A setting can turn off the row that ends a turn.
-        return trace if trace.ended else trace._replace(answer=self.answer_so_far if self._is_final else None)
+
+class Turn:
+    """The answer is all that the model said when it meant to stop, however often it was made to go on.
+
+    A Stop hook makes it go on, and so does the output limit. What it says on the way to a tool call is no answer.
+    """
+
+    def __init__(self, *, has_responded: bool = False) -> None:
+        self.failure: Failure | None = None  # what cuts it short, if it ends here
+        self.is_over = False
+        self.has_stopped = False  # it ends here, unless a hook objects. A setting can turn off the row that says so
+        self.has_responded = has_responded
+        self._responses: list[_Response] = []
+        self._is_told_to_resume = False
+
+    @property
+    def answer(self) -> str | None:
+        if self.failure or not self.has_stopped:
+            return None
+        answer = ""
+        for response, following in zip(self._responses, [*self._responses[1:], None], strict=True):
+            is_part = response.continues or (following and following.continues)
+            was_retried = following and not response.stop_reason
+            words = "\n\n".join(filter(None, response.blocks))
+            if words and (is_part or not (was_retried or response.stop_reason == "tool_use")):
+                answer += words if response.continues or not answer else f"\n\n{words}"
+        return answer or None
+
+    @property
+    def is_unfinished(self) -> bool:
+        return bool(self.answer) and self._responses[-1].stop_reason in _CUT
 
     def see(self, row: Json) -> None:
-        if is_message(row):
-            self.last_message_at = time_of(row)
-        if self.offer.via is not Via.TURN:
-            self._see_tool_results(row)
-        elif not self.trace.seen:
-            self._look_for_arrival(row)
-        elif self._is_in_own_turn(row):
-            self._see_turn(row)
-
-    def _see_tool_results(self, row: Json) -> None:
-        content = dig(row, "message", "content")
-        for block in content if row.get("type") == "user" and isinstance(content, list) else ():
-            if dig(block, "type") == "tool_result":
-                self.tool_returned(text_of(block.get("content")))
-
-    def _look_for_arrival(self, row: Json) -> None:
-        # By id, never by its words: `queue-operation` rows repeat those before anything is delivered.
-        ours = inbox.from_uuid(dig(_origin(row), "msg_id"))
-        if ours and ours[0] == self.message_id:
-            text = text_of(dig(row, "message", "content") or dig(row, "attachment", "prompt"))
-            self.arrived(text, joined=row.get("type") == "attachment")
-            self._own_rows.add(str(row.get("uuid")))
-
-    def _is_in_own_turn(self, row: Json) -> bool:
-        """Two windows on one conversation write to one file. Each row names the one before it in its own window."""
-        parent = row.get("parentUuid") or row.get("logicalParentUuid")
-        if row.get("isSidechain") or (parent and str(parent) not in self._own_rows):
-            return False
-        self._own_rows.add(str(row.get("uuid")))
-        return True
-
-    def _see_turn(self, row: Json) -> None:
-        origin = dig(_origin(row), "kind")
         if row.get("type") == "assistant":
-            self._see_reply(row)
+            self._see_response(row)
         elif row.get("subtype") == "turn_duration":
-            self.turn_ended()
-        elif _is_interruption(row):
-            self.failed(Failure(Outcome.INTERRUPTED))
-            self.turn_ended()
-        elif origin and row.get("type") == "user" and (self._reply_id or self.trace.joined):
-            self._end_unless_final(Outcome.INTERRUPTED)  # the next turn; before a reply, prompts merge into one
-        elif origin == "human":
-            self.typed()
+            self.is_over = True
+            self.has_stopped = True
+        elif rows.is_interruption(row):
+            self.failure = Failure(Outcome.INTERRUPTED)
+            self.is_over = True
+        elif row.get("hookFeedback"):
+            self.has_stopped = False
+        elif row.get("ownNote"):
+            self._is_told_to_resume = "Resume directly" in rows.prompt(row)
 
-    def _see_reply(self, row: Json) -> None:
+    def end(self, cause: Outcome) -> None:
+        """It is over, with no row to say so. If the model had not finished, `cause` cut it short."""
+        if not self.has_stopped:
+            self.failure = self.failure or Failure(cause)
+        self.is_over = True
+
+    def _see_response(self, row: Json) -> None:
         message = row.get("message")
-        if dig(message, "model") == "<synthetic>" and not row.get("isApiErrorMessage"):
-            self._end_unless_final(Outcome.EXITED)  # Claude Code's stock answer, on resuming a turn that was killed
+        self.has_responded = True
+        if row.get("isApiErrorMessage"):
+            # Claude Code gives up after a few responses that reach the output limit. They are still what was said.
+            has_words = any(any(response.blocks) for response in self._responses if response.stop_reason in _CUT)
+            self.failure = None if has_words and row.get("error") == "max_output_tokens" else _failure(row)
+            self.has_stopped = rows.is_fatal_error(row)
             return
-        if (reply_id := dig(message, "id") or True) != self._reply_id:
-            self._reply_id, self._blocks = reply_id, []
-        self._blocks.append(text_of(dig(message, "content")))
-        self._is_final = dig(message, "stop_reason") == "end_turn"
-        self.failed(_failure(row))  # which ends nothing yet: after a full context it compacts, and goes on
-        self.said(None if dig(message, "stop_reason") == "tool_use" else "\n\n".join(filter(None, self._blocks)))
-
-    def _end_unless_final(self, cause: Outcome) -> None:
-        """The turn is over, with no row to say so. If the model had not finished, `cause` cut it short."""
-        if not self._is_final:
-            self.failed(self.trace.failure or Failure(cause))
-        self.turn_ended()
-
-
-def is_message(row: Json) -> bool:
-    return row.get("type") in ("user", "assistant")
+        if dig(message, "model") == "<synthetic>":
+            self.end(Outcome.EXITED)  # Claude Code's stock answer, on resuming a turn that was killed
+            return
+        if not self._responses or self._responses[-1].id != string(message, "id"):
+            self._responses.append(_Response(string(message, "id"), continues=self._is_told_to_resume))
+            self._is_told_to_resume = False
+        response = self._responses[-1]
+        response.blocks.append(text_of(dig(message, "content")))
+        response.stop_reason = string(message, "stop_reason")
+        self.has_stopped = response.stop_reason == "end_turn"
+        self.failure = None
 
 
-def ends_turn(row: Json) -> bool:
-    """No `turn_duration` follows an API error or Esc."""
-    is_fatal = bool(row.get("isApiErrorMessage")) and not dig(row, "apiErrorParams", "context_full")
-    return is_fatal or row.get("subtype") == "turn_duration" or _is_interruption(row)
-
-
-def _is_interruption(row: Json) -> bool:
-    is_own_note = row.get("type") == "user" and not row.get("origin")
-    return is_own_note and text_of(dig(row, "message", "content")).startswith("[Request interrupted by user")
-
-
-def _failure(row: Json) -> Failure | None:
-    if not row.get("isApiErrorMessage"):
-        return None
+def _failure(row: Json) -> Failure:
     code, status, reset = string(row, "error"), row.get("apiErrorStatus"), dig(row, "quotaLimits", "resetsAt")
     names = (string(row, "apiError"), code, string(row, "apiErrorType"))
     name = next((one for one in names if one not in ("", "unknown")), "")
@@ -120,8 +102,3 @@ def _failure(row: Json) -> Failure | None:
     if code in _LIMITS:
         return Failure(Outcome.LIMIT, detail, reset if isinstance(reset, int | float) and 0 < reset < 2**33 else None)
     return Failure(Outcome.ERROR, detail)
-
-
-def _origin(row: Json) -> object:
-    """A message that joins a running turn is an attachment, not a `user` row."""
-    return row.get("origin") if row.get("type") == "user" else dig(row, "attachment", "origin")
