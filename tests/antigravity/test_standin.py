@@ -266,7 +266,7 @@ def test_start_opens_one_in_tmux_and_its_first_prompt_is_not_the_persons(node, w
 
     wait(lambda: len(results) == 2)
     started, second_pass = sorted(results, key=lambda result: "error" in result)
-    assert started["attach"].startswith("tmux ")
+    assert started["attach"].startswith("xmsg attach ")
     assert second_pass["error"] == "too_many_passes"
     node.wait_state(message_id(started), "answered")
     assert node.wait_status(only(started["messages"])["address"])["title"] == "A task"

@@ -1,27 +1,20 @@
 """Leading other sessions: urgent mail, names, worktrees, and the limit of passes."""
 
-import subprocess
+import itertools
 
 import pytest
 
+from tests.rig.mcp_client import Refused
 from tests.rig.model import Gate, say
 from tests.rig.node import message_id, only, refused
 from tests.rig.steps import tool
+from tests.rig.workers import git, make_repository
 from tests.rig.world import PATIENCE, wait
-
-
-def git(world, *arguments):
-    identity = "-c", "user.name=test", "-c", "user.email=test@example.org"
-    done = subprocess.run(
-        ["git", *identity, *arguments], cwd=world.work, env=world.env, check=True, capture_output=True
-    )
-    return done.stdout.decode()
 
 
 @pytest.fixture
 def repository(world):
-    git(world, "init", "--initial-branch=main")
-    git(world, "commit", "--allow-empty", "-m", "first")
+    make_repository(world)
 
 
 def test_urgent_mail_joins_the_running_turn_ahead_of_waiting_mail_and_shares_its_answer(node, world, a, b):
@@ -130,6 +123,35 @@ def test_the_first_refusal_asks_the_person_who_can_allow_more(node, a, b):
         with refused("too_many_passes"):
             a.call("send", to=b.id, text="four", fyi=True)
         assert len(node.call("inbox")["messages"]) == 1
+
+
+def passes_left(session, other):
+    for count in itertools.count():
+        try:
+            session.call("send", to=other.id, text=f"note {count}", fyi=True)
+        except Refused as refusal:
+            if refusal.code != "too_many_passes":
+                raise
+            return count
+    return None
+
+
+@pytest.mark.settings(passes=1)
+def test_a_budget_for_an_idle_session_goes_to_the_chain_that_its_next_prompt_opens(node, a, b):
+    assert node.cli("allow", a.id, "3") == {"passes": 3, "told": [], "next_prompt": True}
+    node.restart()
+    with b.busy():
         a.prompt()
-        with refused("conflict"):
-            node.cli("allow", a.id)
+        assert passes_left(a, b) == 4
+        a.prompt()
+        assert passes_left(a, b) == 1
+
+
+@pytest.mark.settings(passes=1)
+def test_a_budget_for_a_session_at_work_outlasts_the_persons_help_to_a_worker(node, world, a, b):
+    with a.busy():
+        assert node.cli("allow", a.id, "3") == {"passes": 3, "told": []}
+        node.wait_state(message_id(a.call("send", to=b.id, text="a task", fyi=True)))
+        node.wait_status(b.id, "idle")
+        with b.busy():
+            assert passes_left(a, b) == 4

@@ -1,10 +1,11 @@
-"""The sessions that xmsg starts: their terminals, and a stand-in Claude Code for it to start."""
+"""The sessions that xmsg starts: their terminals, their repository, and a stand-in Claude Code for it to start."""
 
 from __future__ import annotations
 
 import json
 import shlex
 import sys
+from pathlib import Path
 
 from tests.rig.node import only
 from tests.rig.session import TerminalSession
@@ -28,6 +29,32 @@ def install_stand_in(world: World, first: str = "") -> None:
     """Make `claude` the stand-in, after the shell commands `first`."""
     assert world.model
     world.program("claude", _STAND_IN.format(first=first, python=shlex.quote(sys.executable), boot=shlex.quote(BOOT)))
+
+
+def git(world: World, *arguments: str) -> str:
+    return world.run("git", *arguments)
+
+
+def make_repository(world: World, folder: Path | None = None) -> None:
+    """With one commit, on main. By default it is the World's work folder."""
+    (world.home / ".gitconfig").write_text("[user]\nname = test\nemail = test@example.org\n")
+    git(world, "init", "--initial-branch=main", str(folder or world.work))
+    git(world, "-C", str(folder or world.work), "commit", "--allow-empty", "-m", "first")
+
+
+def hook(world: World, name: str, script: str) -> None:
+    world.program(name, script).rename(world.work / ".git/hooks" / name)
+
+
+def branches(world: World) -> list[str]:
+    return git(world, "branch", "--format=%(refname:short)").split()
+
+
+def worktrees(world: World) -> list[str]:
+    """Those that git knows beside the main one, and any folder that is left of another."""
+    listed = git(world, "worktree", "list", "--porcelain").splitlines()
+    known = [line.removeprefix("worktree ") for line in listed if line.startswith("worktree ")][1:]
+    return sorted({*known, *map(str, world.home.glob(".local/state/xmsg/worktrees/*"))})
 
 
 class Terminal(TerminalSession):

@@ -135,6 +135,11 @@ class Start(Arguments):
 
 class Close(Arguments):
     target: Short
+    remove: bool = False
+
+
+class Peek(Arguments):
+    target: Short
 
 
 class Name(Arguments):

@@ -24,15 +24,32 @@ async def start(call: Call, wanted: arguments.Start) -> Json:
     )
     opened = await bus.start(Submission(caller, wanted.text, key=call.key), options)
     result = await messaging.with_answers(call, caller, opened.sent, wanted.wait)
-    return {**result, **_place(call, opened.session), "attach": opened.attach, **views.optional(blocked=opened.blocked)}
+    amiss = views.optional(blocked=opened.blocked, left_behind=[*opened.left_behind], faults=[*opened.faults])
+    return {**result, **_place(call, opened.session), "attach": opened.attach, **amiss}
 
 
 async def close(call: Call, wanted: arguments.Close) -> Json:
     caller = await call.caller()
-    closed, requests = await call.bus.close(caller, (await _local(call, caller, wanted.target)).party)
-    own = [one for one in requests if one.sender.address == caller.address]
+    target = await _local(call, caller, wanted.target)
+    closed = await call.bus.close(caller, target.party, remove=wanted.remove, path=call.evidence.env.get("PATH", ""))
+    own = [request for request in closed.requests if request.sender.address == caller.address]
     result = await messaging.answers(call, caller, own, 0) if own else {"messages": [], "replies": []}
-    return {**result, **_place(call, closed)}
+    worktree = views.optional(uncommitted=[*closed.uncommitted], removed=wanted.remove)
+    return {**result, **_place(call, closed.session), **worktree}
+
+
+async def peek(call: Call, wanted: arguments.Peek) -> Json:
+    caller = await call.caller()
+    target = await _local(call, caller, wanted.target)
+    seen = await call.bus.peek(caller, target.party, call.evidence.env.get("PATH", ""))
+    found = views.optional(
+        reason=target.reason,
+        pending=seen.pending,
+        screen=seen.screen,
+        tmux=seen.terminal and seen.terminal._asdict(),
+        attach=seen.attach,
+    )
+    return {**_place(call, target), "session_status": target.status, **found}
 
 
 async def name(call: Call, wanted: arguments.Name) -> Json:
@@ -45,8 +62,9 @@ async def name(call: Call, wanted: arguments.Name) -> Json:
 async def allow(call: Call, wanted: arguments.Allow) -> Json:
     bus, caller = call.bus, await call.caller()
     passes = wanted.passes or bus.context.settings.passes
-    told = await bus.allow(caller, (await _local(call, caller, wanted.target)).address, passes)
-    return {"passes": passes, "told": [bus.context.show(one) for one in told]}
+    allowed = await bus.allow(caller, await _local(call, caller, wanted.target), passes)
+    told = [bus.context.show(address) for address in allowed.told]
+    return {"passes": passes, "told": told, **views.optional(next_prompt=allowed.is_for_next_prompt)}
 
 
 async def _local(call: Call, caller: Caller, text: str) -> Recipient:

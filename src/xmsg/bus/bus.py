@@ -31,6 +31,7 @@ from xmsg.bus.leases import Lease, Leases, Mail
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.notices import Notices
 from xmsg.bus.passes import Passes
+from xmsg.bus.peeks import Peek, peek
 from xmsg.bus.ports import AdapterFactory, Observer
 from xmsg.bus.sessions import Adapters, McpConnection, McpConnections, SessionChange, Sessions
 from xmsg.bus.upkeep import Upkeep
@@ -66,6 +67,11 @@ class SessionStatus(NamedTuple):
     has_tools: bool
     holds: list[str]  # the reasons for which its mail is held
     is_one_shot: bool
+
+
+class Allowed(NamedTuple):
+    told: list[Address]  # the agents that the limit had stopped
+    is_for_next_prompt: bool = False
 
 
 class Bus:
@@ -213,6 +219,7 @@ class Bus:
         """Catch up with what happened while no daemon ran. Comes before the first call is served."""
         self._sessions.drop_the_dead()
         await self._adapters.refresh()
+        await self._workers.recover()
         self._leases.recover()
         self._react(self._switches_changed)
         self._upkeep.expire_waiting()
@@ -261,6 +268,9 @@ class Bus:
             raise Refusal(Code.DENIED, detail, "Only the person sees all mail.")
         return message
 
+    async def peek(self, caller: Caller, target: Party, path: str) -> Peek:
+        return await peek(self.context, self._sessions, caller, target, path)
+
     def sessions(self) -> Iterator[SessionStatus]:
         for session, recipient in zip(self._sessions, self._directory.live(), strict=True):
             held = (one.reason for one in self._messages.open_in(session.address.queue) if one.state is State.HELD)
@@ -293,19 +303,19 @@ class Bus:
         self._react(self._switches_changed)
         await self.stored()
 
-    async def allow(self, caller: Caller, member: Address, passes: int) -> list[Address]:
-        """Give more passes to a chain at its limit, and tell the agents that it has refused. Returns those."""
+    async def allow(self, caller: Caller, member: Recipient, passes: int) -> Allowed:
+        """Give more passes to a chain at its limit, and tell the agents that it refused. Or give them in advance."""
         if not caller.is_user:
             remedy = "Tell your user where things stand. They can run `xmsg allow` in a terminal of their own."
             raise Refusal(Code.DENIED, "Only the person can allow more passes.", remedy)
-        if not (refused := self._passes.allow(member, passes)):
-            detail = f"No chain of {self.context.show(member)} is stopped at the limit of passes."
-            raise Refusal(Code.CONFLICT, detail, "Name the session that xmsg's notice names; `xmsg inbox` has it.")
-        for agent in filter(None, map(self.lookup, refused)):
+        allowed = Allowed(self._passes.allow(member.address, passes))
+        for agent in filter(None, map(self.lookup, allowed.told)):
             self._notices.may_go_on(agent.party, passes)
+        if not allowed.told:
+            allowed = Allowed([], self._passes.allow_in_advance(member, passes))
         self._attention.look_again()
         await self.stored()
-        return refused
+        return allowed
 
     async def stored(self) -> None:
         """Returns once all that has been written is on disk. Raises StorageError."""

@@ -4,7 +4,8 @@ import secrets
 from collections.abc import Callable
 
 from xmsg.bus.context import Context
-from xmsg.core.addresses import Address, Kind, Party
+from xmsg.core.addresses import Address, Kind, Party, Recipient, Status
+from xmsg.core.errors import Code, Refusal
 from xmsg.core.messages import ARRIVED, Message, Purpose, State, Via
 from xmsg.core.passes import Pass, next_pass
 from xmsg.store.chains import Cause
@@ -25,7 +26,8 @@ class Passes:
         between = self._chains.between(turn.chain, sender.address, recipient.address)
         epoch = max(turn.epoch, (self._chains.standing(turn.chain) or turn).epoch)
         limit = self._context.settings.passes
-        return next_pass(turn, between, epoch, limit and limit + self._chains.allowance(turn.chain, epoch))
+        added = self._chains.allowance(turn.chain, epoch) + self._chains.budget(turn.chain)
+        return next_pass(turn, between, epoch, limit + added if limit else 0)
 
     def refuse(self, sender: Address) -> Pass | None:
         """Note that the limit has stopped this agent. Returns its chain, if it is the first in that."""
@@ -43,6 +45,21 @@ class Passes:
             self._chains.allow(chain, passes)
         return [who for chain, who in refused if chain in chains]
 
+    def allow_in_advance(self, member: Recipient, passes: int) -> bool:
+        """Add passes to the chain that a session works in. If it is at rest, they are for its next prompt's: True.
+
+        They outlast a reset, so the person can help a worker without taking its lead's budget away.
+        """
+        if not member.party.in_session:
+            detail = f"{self._context.show(member.address)} is no session, and no chain of it is at the limit."
+            raise Refusal(Code.CONFLICT, detail, "Name the session that leads the work.")
+        session = member.address.parent
+        is_in_turn = member.status in (Status.BUSY, Status.WAITING)
+        is_at_work = is_in_turn or bool(self._context.store.messages.pending_from(session, 1))
+        cause = self._chains.cause(session) if is_at_work else None
+        self._chains.set_budget(cause.chain.chain if cause else str(session), passes, self._context.calendar())
+        return not cause
+
     def reset(self, member: str | None = None) -> None:
         for chain in self._chains.reset(member):
             self._on_reset(chain)
@@ -50,7 +67,9 @@ class Passes:
     def prompted(self, address: Address, prompted: str) -> bool:
         """False unless this prompt is new."""
         if prompted and not ((cause := self._chains.cause(address)) and cause.prompted == prompted):
-            self._chains.set_cause(address, Cause(_new_chain(), cause.message_id if cause else "", prompted))
+            chain = _new_chain()
+            self._chains.set_cause(address, Cause(chain, cause.message_id if cause else "", prompted, is_typed=True))
+            self._chains.move_budget(str(address), chain.chain)
             self.reset(address.name)
             return True
         return False
@@ -70,7 +89,7 @@ class Passes:
             cause = cause._replace(chain=message.chain or cause.chain)
         elif message.chain or cause.message_id != message.id:
             cause = cause._replace(chain=message.chain or _new_chain(), message_id=message.id)
-        self._chains.set_cause(message.offer.holder, cause)
+        self._chains.set_cause(message.offer.holder, cause._replace(is_typed=False))
 
 
 def _begins_turn(message: Message, before: Message) -> bool:

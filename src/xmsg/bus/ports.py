@@ -262,6 +262,10 @@ class Adapter(Protocol):
         """The id under which this parked conversation goes on, if its record names one."""
         return ""
 
+    async def pending(self, info: SessionInfo) -> str:
+        """The command or question at which a waiting session sits, if its record shows that."""
+        return ""
+
     async def hook(self, evidence: Evidence, event: str, payload: Json) -> Json:
         """`xmsg register NAME --hook [EVENT]`: returns what the hook prints."""
         raise self._lacks("hooks")

@@ -24,14 +24,23 @@ def check_model(launch: Launch) -> None:
             )
 
 
-def check_options(launch: Launch, grants: Collection[Grant] = (), *, takes_effort: bool = False) -> None:
-    """Refuse what this harness cannot carry out. `grants` are those it has beside the default."""
+def check_options(
+    launch: Launch, grants: Collection[Grant] = (), *, rivals: Collection[str] = (), takes_effort: bool = False
+) -> None:
+    """Refuse what this harness cannot carry out. `grants` are those it has beside the default.
+
+    `rivals` are the harness's own options that would overrule a grant.
+    """
     check_model(launch)
     if launch.effort and not takes_effort:
         raise Refusal(Code.BAD_REQUEST, f"xmsg cannot choose the effort of {launch.harness}.", "Leave `effort` out.")
     if launch.access not in (offered := (Grant.DEFAULT, *grants)):
         detail = f"xmsg cannot start {launch.harness} with `access` {launch.access}."
         raise Refusal(Code.BAD_REQUEST, detail, f"Use another harness, or one of: {', '.join(offered)}.")
+    overruling = [word for word in launch.command if word.partition("=")[0] in rivals]
+    if overruling and launch.access is not Grant.DEFAULT:
+        detail = f"The setting start.command.{launch.harness} has {overruling[0]}, which would overrule `access`."
+        raise Refusal(Code.CONFLICT, detail, "Leave `access` out, or take that option out of the setting.")
 
 
 async def in_tmux(

@@ -7,6 +7,7 @@ from pathlib import Path
 from xmsg.store.chains import Chains
 from xmsg.store.database import Batch, Database
 from xmsg.store.history import History
+from xmsg.store.launches import Launches
 from xmsg.store.messages import Messages
 from xmsg.store.names import Names
 
@@ -18,6 +19,7 @@ class Store:
         self.history = History(self.database)
         self.names = Names(self.database)
         self.chains = Chains(self.database)
+        self.launches = Launches(self.database)
         self._facts: dict[str, str] = self.database.new_cache()
         if not (key := self.fact("fingerprint_key")):
             self.set_fact("fingerprint_key", key := secrets.token_hex(32))

@@ -13,6 +13,7 @@ class Cause(NamedTuple):
     chain: Pass
     message_id: str = ""  # the last message that began a turn of it
     prompted: str = ""  # the last prompt that the person typed in it
+    is_typed: bool = False  # that prompt came after the message
 
 
 class Chains:
@@ -20,12 +21,13 @@ class Chains:
         self._db = database
 
     def cause(self, address: Address) -> Cause | None:
-        row = self._db.row("SELECT chain, epoch, pass, message_id, prompted FROM turns WHERE address = ?", str(address))
-        return Cause(Pass(*row[:3]), *row[3:]) if row else None
+        sql = "SELECT chain, epoch, pass, message_id, prompted, typed FROM turns WHERE address = ?"
+        row = self._db.row(sql, str(address))
+        return Cause(Pass(*row[:3]), row[3], row[4], bool(row[5])) if row else None
 
     def set_cause(self, address: Address, cause: Cause) -> None:
-        sql = "INSERT OR REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?, ?)"
-        self._db.write(sql, str(address), address.name, cause.prompted, cause.message_id, *cause.chain)
+        sql = "INSERT OR REPLACE INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        self._db.write(sql, str(address), address.name, cause.prompted, cause.message_id, *cause.chain, cause.is_typed)
 
     def standing(self, chain: str) -> Pass | None:
         """The chain's epoch, and its highest pass in that epoch."""
@@ -79,12 +81,27 @@ class Chains:
             *(chain, passes),
         )
 
+    def budget(self, owner: str) -> int:
+        """`owner` is a chain, or the address of a session whose next prompt will open one."""
+        return int(self._db.value("SELECT passes FROM budgets WHERE owner = ?", owner) or 0)
+
+    def set_budget(self, owner: str, passes: int, now: float) -> None:
+        self._db.write("INSERT OR REPLACE INTO budgets VALUES (?, ?, ?)", owner, passes, now)
+
+    def move_budget(self, owner: str, chain: str) -> None:
+        if self.budget(owner):
+            self._db.write("UPDATE budgets SET owner = ? WHERE owner = ?", chain, owner)
+
     def shift_times(self, seconds: float) -> None:
+        self._db.write("UPDATE budgets SET given_at = given_at + ?", seconds)
         self._db.write("UPDATE chains SET used_at = used_at + ?", seconds)
 
     def forget_before(self, moment: float) -> None:
         if self._db.row("SELECT 1 FROM chains WHERE used_at < ?", moment):
             self._db.write("DELETE FROM chains WHERE used_at < ?", moment)
+        unused = "FROM budgets WHERE given_at < ? AND owner NOT IN (SELECT id FROM chains)"
+        if self._db.row(f"SELECT 1 {unused}", moment):
+            self._db.write(f"DELETE {unused}", moment)
 
 
 def _pair(one: Address, other: Address) -> list[str]:

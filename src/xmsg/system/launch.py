@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from xmsg.core.errors import Code, Refusal, quoted
 
@@ -25,6 +25,8 @@ _NOT_INHERITED = re.compile(
 )
 # Stopping a unit ends all that is in its control group, however well detached. A scope is a group of its own.
 _OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet", "--collect", "--")
+# Its input is a pipe from the daemon, whose end ends the whole process group.
+_TIED = 'exec 3<&0 </dev/null; { read -r _ <&3; kill 0; } & "$@" 3<&-; status=$?; kill $!; exit $status'
 
 
 class Output(NamedTuple):
@@ -66,35 +68,51 @@ class Launcher(NamedTuple):
         # The command goes in on stdin because systemd-run expands `$` in its arguments.
         return await self.execute([*scope, "/bin/sh"], env, stdin=script)
 
-    async def execute(
-        self, argv: Sequence[str], env: Env | None = None, *, stdin: str = "", seconds: float = TIMEOUT
-    ) -> Output:
-        """Run a command that leaves nothing running. Past `seconds`, it is ended with its children. Raises Refusal."""
-        # Files, since a pipe would stay open in whatever the command leaves running.
+    async def execute(self, argv: Sequence[str], env: Env | None = None, *, stdin: str = "") -> Output:
+        """Run a command that soon returns, and leaves nothing running. Raises Refusal."""
+        # Files, since a pipe would stay open in whatever `run` leaves running.
         with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as output:
             given.write(os.fsencode(stdin))
             given.seek(0)
-            try:
-                child = await asyncio.create_subprocess_exec(
-                    *self.resolve(argv), stdin=given, stdout=output, stderr=subprocess.STDOUT,
-                    cwd=self.cwd, env=self.environ(env), start_new_session=True,
-                )  # fmt: skip
-            except (OSError, ValueError) as error:
-                raise failure("The command", str(error)) from error
-            try:
-                status = await asyncio.wait_for(child.wait(), seconds)
-            except TimeoutError:
-                raise failure("The command", f"it did not return within {seconds:.0f} s") from None
-            finally:
-                if child.returncode is None:
-                    with suppress(ProcessLookupError):
-                        os.killpg(child.pid, signal.SIGKILL)
-                    await child.wait()
-            output.seek(0)
-            return Output(status, os.fsdecode(output.read()))
+            status = await self._to_its_end(argv, env, TIMEOUT, (given, output, output))
+            return Output(status, _text(output))
+
+    async def run_tied(self, argv: Sequence[str], env: Env, seconds: float) -> Output:
+        """Run a long command that must not outlive the daemon. The text is its output, or if it fails its errors."""
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            tied = ["/bin/sh", "-c", _TIED, "sh", *self.resolve(argv)]
+            status = await self._to_its_end(tied, env, seconds, (subprocess.PIPE, output, errors))
+            return Output(status, _text(errors if status else output))
+
+    async def _to_its_end(
+        self, argv: Sequence[str], env: Env | None, seconds: float, streams: Sequence[IO[bytes] | int]
+    ) -> int:
+        """Past `seconds`, or if this is cancelled, it is ended with its children."""
+        stdin, stdout, stderr = streams
+        try:
+            child = await asyncio.create_subprocess_exec(
+                *self.resolve(argv), stdin=stdin, stdout=stdout, stderr=stderr,
+                cwd=self.cwd, env=self.environ(env), start_new_session=True,
+            )  # fmt: skip
+        except (OSError, ValueError) as error:
+            raise failure("The command", str(error)) from error
+        try:
+            return await asyncio.wait_for(child.wait(), seconds)
+        except TimeoutError:
+            raise failure("The command", f"it did not return within {seconds:.0f} s") from None
+        finally:
+            if child.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(child.pid, signal.SIGKILL)
+                await child.wait()
 
     async def _has_scopes(self) -> bool:
         return bool(self.which(_OWN_SCOPE[0])) and (await self.execute([*_OWN_SCOPE, "/bin/sh"])).status == 0
+
+
+def _text(file: IO[bytes]) -> str:
+    file.seek(0)
+    return os.fsdecode(file.read())
 
 
 def failure(program: str, output: str) -> Refusal:

@@ -12,6 +12,7 @@ from pathlib import Path
 from xmsg.bus.ports import Launch, Started
 from xmsg.core.errors import Code, Refusal
 from xmsg.core.harness import SessionInfo
+from xmsg.harnesses.claude import grants
 from xmsg.harnesses.claude.windows import Windows
 from xmsg.harnesses.start import check_options, in_tmux
 from xmsg.system import families
@@ -26,7 +27,7 @@ _DIALOGS = {
 
 
 async def check(launch: Launch, windows: Windows) -> None:
-    check_options(launch, takes_effort=True)
+    check_options(launch, grants.GRANTS, rivals=grants.RIVALS, takes_effort=True)
     launch.launcher.resolve(launch.command or ["claude"])
     if _wakes_job(launch, await _home(launch, windows)) and (launch.model or launch.effort):
         detail = "A background session of Claude Code keeps the options that it was started with."
@@ -40,6 +41,7 @@ async def start(launch: Launch, windows: Windows) -> Started:
         return await _in_background(launch, [*_program(launch), "--resume", launch.resume], env, windows)
     options = {"name": launch.title, "model": launch.model, "effort": launch.effort, "resume": launch.resume}
     command = [*(launch.command or ["claude"]), *(f"--{name}={value}" for name, value in options.items() if value)]
+    command += grants.options(launch)
     if not launch.launcher.has_tmux:
         return await _in_background(launch, command, env, windows)
     conversation = launch.resume or str(uuid.uuid4())

@@ -22,15 +22,14 @@ async def close(started: Started, loaded: LoadedThreads) -> None:
     def is_everyones(process: Process) -> bool:  # the terminal that starts the shared server stays its parent
         return bool((holder := holder_of(process)) and holder.socket_in(home) == home.socket)
 
-    archived = thread if thread and thread.server else None
     try:
-        if archived and archived.server:
-            async with archived.server.connection() as server:
+        if thread and thread.server:
+            async with thread.server.connection() as server:
                 await server.call("thread/archive", threadId=key)
         if started.process:
             await families.end(started.process, is_everyones)
-        if archived:
-            async with rpc.private(home, [rpc.runnable(archived.holder.program)]) as server:
+        if home.archived_rollouts(key):  # also by an earlier close that was cut off
+            async with rpc.private(home, [rpc.runnable(thread.holder.program if thread else "")]) as server:
                 await server.call("thread/unarchive", threadId=key)
     except (Unreachable, OSError) as error:
         remedy = "Close it in Codex. If Codex has archived it, unarchive it there."

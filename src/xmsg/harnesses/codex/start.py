@@ -8,7 +8,6 @@ started: the thread gets a server of its own.
 """
 
 import asyncio
-import json
 import os
 import secrets
 import shlex
@@ -19,8 +18,9 @@ from pathlib import Path
 from xmsg import paths
 from xmsg.bus.ports import Launch, Started, Unreachable
 from xmsg.core.errors import Code, Refusal
+from xmsg.core.grants import Grant
 from xmsg.core.messages import Process
-from xmsg.harnesses.codex import rpc
+from xmsg.harnesses.codex import grants, rpc
 from xmsg.harnesses.codex.home import THREAD_ID, Home
 from xmsg.harnesses.codex.thread import CODEX
 from xmsg.harnesses.codex.threads import LoadedThreads
@@ -48,7 +48,7 @@ _WHILE_LOADED = "command -p sleep {timeout:.0f}; while [ -e {lock} ] && kill -0 
 
 
 def check(launch: Launch, home: Home) -> None:
-    check_options(launch, takes_effort=True)
+    check_options(launch, grants.GRANTS, rivals=grants.RIVALS, takes_effort=True)
     launch.launcher.resolve(launch.command or ["codex"])
     if (options := _options(launch.command)) and not launch.launcher.has_tmux:
         raise Refusal(
@@ -70,6 +70,9 @@ async def start(launch: Launch, home: Home, loaded: LoadedThreads) -> Started:
             if not has_tmux:
                 await _check_login(server)
             is_trusted = await _is_trusted(server, launch.cwd)
+            if not (is_trusted or has_tmux or launch.access is Grant.DEFAULT):
+                detail = f"Codex does not trust {launch.cwd}, and without tmux there is no terminal for it to ask in."
+                raise Refusal(Code.DENIED, detail, "Ask the user to run `codex` there once and answer its question.")
             thread = launch.resume or await _make_thread(server, launch.title)
         if launch.resume:
             loaded.reopening.add(thread)
@@ -124,7 +127,10 @@ def _terminal(launch: Launch, command: list[str], thread: str, is_trusted: bool)
 
 def _overrides(launch: Launch) -> list[str]:
     """Options that put the starter's choices in place of config.toml's."""
-    return ["-c", f"model_reasoning_effort={json.dumps(launch.effort)}"] if launch.effort else []
+    settings = grants.settings(launch)
+    if launch.effort:
+        settings["model_reasoning_effort"] = grants.toml(launch.effort)
+    return [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
 
 
 async def _load_unattended(launch: Launch, home: Home, command: list[str], thread: str, is_trusted: bool) -> Started:

@@ -3,6 +3,7 @@
 from uuid import uuid4
 
 from xmsg.bus.ports import Launch
+from xmsg.core.grants import Grant
 from xmsg.core.harness import Harness
 from xmsg.harnesses.plugin.start import Program
 
@@ -11,7 +12,8 @@ def _arguments(launch: Launch) -> tuple[list[str], str]:
     conversation = launch.resume or str(uuid4())
     options = {"resume": conversation} if launch.resume else {"session-id": conversation, "name": launch.title}
     options |= {"model": launch.model, "reasoning-effort": launch.effort}
-    return [f"--{name}={value}" for name, value in options.items() if value], conversation
+    arguments = [f"--{name}={value}" for name, value in options.items() if value]
+    return [*arguments, "--allow-all"] if launch.access is Grant.FULL else arguments, conversation
 
 
 PROGRAM = Program(
@@ -21,5 +23,6 @@ PROGRAM = Program(
     dialogs={"Confirm folder trust": "whether to trust the folder"},
     record="session-state/{}",
     arguments=_arguments,
+    grants=(Grant.FULL,),
     takes_effort=True,
 )

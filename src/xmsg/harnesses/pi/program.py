@@ -3,6 +3,7 @@
 from uuid import uuid4
 
 from xmsg.bus.ports import Launch
+from xmsg.core.grants import Grant
 from xmsg.core.harness import Harness
 from xmsg.harnesses.plugin.start import Program
 
@@ -26,5 +27,6 @@ PROGRAM = Program(
     dialogs={"Trust project folder": "whether to trust the folder"},
     record="sessions/*/*_{}.jsonl",
     arguments=_arguments,
+    grants=(Grant.FULL,),  # it never asks, and has no sandbox
     takes_effort=True,
 )

@@ -1,0 +1,86 @@
+"""Makes a start all or nothing.
+
+Whatever a start makes is stored before it is made. If the start then fails or is cancelled, that is taken back at once.
+If the daemon dies, the next one takes it back, and the client's repeat of the call finds nothing in its way.
+"""
+
+import asyncio
+import logging
+import os
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from xmsg.bus.context import Context
+from xmsg.bus.ports import Launch, Started, Unreachable
+from xmsg.core.errors import Refusal, StorageError
+from xmsg.core.messages import Process
+from xmsg.store.launches import Unfinished
+from xmsg.system import worktrees
+from xmsg.system.launch import Launcher
+
+log = logging.getLogger(__name__)
+
+End = Callable[[str, Started], Awaitable[None]]  # given the harness
+
+
+class Attempt:
+    """One start that is under way."""
+
+    def __init__(self, context: Context, launch: Launch) -> None:
+        self._store = context.store
+        self.record = Unfinished(secrets.token_hex(8), launch.harness, launch.path)
+
+    async def note_worktree(self, plan: worktrees.Plan) -> None:
+        fields = plan._asdict() | {"source": str(plan.source), "folder": str(plan.folder)}
+        await self._save(self.record._replace(worktree=fields))
+
+    async def note(self, started: Started) -> None:
+        fields = {"conversation": started.conversation, "process": started.process, "handle": dict(started.handle)}
+        await self._save(self.record._replace(started=fields))
+
+    def keep(self) -> None:
+        """Call in the batch that stores the worker."""
+        self._store.launches.forget(self.record)
+
+    async def _save(self, record: Unfinished) -> None:
+        self.record = record
+        self._store.launches.save(record)
+        await self._store.batch.stored()
+
+
+class Launches:
+    def __init__(self, context: Context, end: End) -> None:
+        self._context, self._end = context, end
+
+    @asynccontextmanager
+    async def attempt(self, launch: Launch) -> AsyncIterator[Attempt]:
+        attempt = Attempt(self._context, launch)
+        try:
+            yield attempt
+        except BaseException:
+            await asyncio.shield(self._take_back(attempt.record))
+            raise
+
+    async def recover(self) -> None:
+        await asyncio.gather(*map(self._take_back, self._context.store.launches.all()))
+
+    async def _take_back(self, record: Unfinished) -> None:
+        try:
+            if noted := record.started:
+                process = Process(*noted["process"]) if noted["process"] else None
+                await self._end(record.harness, Started(noted["conversation"], "", "", process, noted["handle"]))
+            if noted := record.worktree:
+                folders = Path(noted["source"]), Path(noted["folder"])
+                plan = worktrees.Plan(*folders, noted["branch"], noted["is_new_branch"])
+                await worktrees.undo(own_launcher(record.path), plan)
+        except (Refusal, Unreachable, OSError, StorageError) as error:
+            log.warning("a start of %s that was cut off could not be taken back: %s", record.harness, error)
+        with suppress(StorageError):  # the next daemon then tries again, which harms nothing
+            self._context.store.launches.forget(record)
+
+
+def own_launcher(path: str) -> Launcher:
+    """For clearing up, which needs none of a caller's keys. A service's own PATH may lack git and tmux."""
+    return Launcher(Path("/"), {**os.environ, "PATH": path or os.environ.get("PATH", os.defpath)})
