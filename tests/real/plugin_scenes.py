@@ -61,6 +61,29 @@ def turns_end_with_their_outcomes(node, session, steer):
     gate.open()
 
 
+def answer_to(node, session, *steps):
+    return only(ask(node, session, node.world.script(*steps))["replies"])
+
+
+def a_long_answer_is_whole(node, session):
+    words = "word " * 51_000 + "END"
+    assert answer_to(node, session, say(words))["text"] == words
+
+
+def start_waits_for_the_person(node, session, decline):
+    """`decline` answers the question with a no."""
+    harness = node.wait_status(session.id, "idle")["harness"]
+    session.type(node.world.script(call("xmsg_start", {"harness": harness, "text": "never"})))
+    node.wait_status(session.id, "waiting")
+    decline()
+    node.wait_status(session.id, "idle")
+    assert live(node, harness) == [session.id]
+
+
+def has_access(node, session, access):
+    session.wait(lambda: node.wait_status(session.id)["access"] == access, what=f"{access} access")
+
+
 def a_limit_holds_later_mail(node, session, limit):
     limited, gate = held_up(node, session, limit, limit)
     later = node.send(session.id, "after the limit", from_="script")
@@ -134,7 +157,7 @@ def a_worker_is_started_closed_and_resumed(node, harness, model, shell=None):
     """`shell` makes the step that runs a command, if the harness can run one here."""
     world = node.world
 
-    def answer_to(started):
+    def result_of(started):
         answer = node.call("replies", message_id=message_id(started), wait=4 * PATIENCE)
         return only(answer["replies"])["text"]
 
@@ -142,7 +165,7 @@ def a_worker_is_started_closed_and_resumed(node, harness, model, shell=None):
         node.cli("start", harness, "never", "--model=--help")
     started = node.cli("start", harness, task := world.script(say("one")), "--title", "Worker", "--model", model)
     address = only(started["messages"])["address"]
-    assert answer_to(started) == "one"
+    assert result_of(started) == "one"
     assert world.model.requests(task)[0].body["model"] == model.rpartition("/")[2]
     row = node.wait_status(address, "idle")
     assert (row["harness"], row["title"], row["cwd"]) == (harness, "Worker", str(world.work))
@@ -153,14 +176,14 @@ def a_worker_is_started_closed_and_resumed(node, harness, model, shell=None):
     node.wait_state(running)
     node.call("close", target=address)
     assert node.recipients()[address]["status"] == "parked"
-    assert outcome(node, running) in ("exited", "interrupted")
+    assert outcome(node, running) == "exited"
     gate.open()
     if shell:
         wait(lambda: not alive(int(pid_file.read_text())), what="its command to end")
 
     parked = node.send(address, "parked mail")
     resumed = node.cli("start", harness, last := world.script(say("two")), "--resume", address)
-    assert (only(resumed["messages"])["address"], answer_to(resumed)) == (address, "two")
+    assert (only(resumed["messages"])["address"], result_of(resumed)) == (address, "two")
     inputs = "".join(item.text for item in world.model.requests(last)[0].items if item.kind == "input")
     assert re.findall(f"{task}\\b|parked mail", inputs) == [task, "parked mail"]
     node.wait_state(parked)

@@ -4,7 +4,9 @@ import pytest
 
 from tests.real import plugin_scenes as scenes
 from tests.rig import copilot
-from tests.rig.model import fail
+from tests.rig.model import call, fail, say
+from tests.rig.node import only
+from tests.rig.world import merge_json, wait
 
 pytestmark = [pytest.mark.real, pytest.mark.needs("copilot")]
 
@@ -51,7 +53,39 @@ def test_outcomes_and_what_the_person_sees(node, world, session):
     assert scenes.outcome(node, asked) == "answered"
     session.saw("\ny\n")
 
+    scenes.has_access(node, session, "guarded")
+    scenes.start_waits_for_the_person(node, session, lambda: (session.wait_for("xmsg_start"), session.keys("Escape")))
     scenes.a_kill_is_an_exit(node, session)
+
+
+def test_answers_modes_and_a_session_that_is_left(node, world):
+    block = """rm block && echo '{"decision": "block", "reason": "Check once more."}' || true"""
+    hooks = {"version": 1, "hooks": {"agentStop": [{"type": "command", "bash": block}]}}
+    merge_json(world.home / ".copilot/hooks/stop.json", hooks)
+    session = copilot.start(world, "--allow-all")
+    node.wait_status(session.id, "idle")
+    scenes.has_access(node, session, "full")
+
+    session.type("my password is swordfish")
+    assert "manage_schedule" not in session.saw("swordfish").tools
+    scenes.ask(node, session, "by now it has a name")
+    assert not node.wait_status(session.id)["title"]
+
+    (world.work / "block").touch()
+    assert scenes.answer_to(node, session, say("A review."), say("Checked."))["text"] == "A review.\n\nChecked."
+
+    session.keys("BTab")
+    scenes.has_access(node, session, "read-only")
+    session.keys("BTab")
+    session.wait_for("Autopilot")
+    done = call("task_complete", {"summary": "All done."})
+    assert scenes.answer_to(node, session, done)["text"] == "All done."
+    assert scenes.answer_to(node, session, say("A review."), done)["text"] == "A review.\n\nAll done."
+
+    node.wait_status(session.id, "idle")
+    session.type("/new")
+    node.wait_status(session.id, "parked")
+    assert only(wait(lambda: scenes.live(node, "copilot"))) != session.id
 
 
 def test_a_worker_is_started_closed_and_resumed(node):
@@ -60,10 +94,10 @@ def test_a_worker_is_started_closed_and_resumed(node):
     scenes.a_worker_is_started_closed_and_resumed(node, "copilot", "other-model", copilot.shell)
 
 
-def test_install_says_that_it_turns_on_the_experimental_switch(cold_node, world):
+def test_install_turns_on_extensions_and_no_other_experiment(cold_node, world):
     (settings := world.home / ".copilot/settings.json").parent.mkdir()
-    settings.write_text(before := '// Mine\n{\n  "experimental": false // for now\n}\n')
-    assert "experimental switch" in cold_node.run("install", "copilot").stdout
+    settings.write_text(before := '// Mine\n{\n  "enabledFeatureFlags": {"EXTENSIONS": false} // for now\n}\n')
+    assert "feature flag" in cold_node.run("install", "copilot").stdout
     assert settings.read_text() == before.replace("false", "true")
     cold_node.cli("uninstall", "copilot")
     assert settings.read_text() == before

@@ -94,6 +94,22 @@ def test_turns_that_do_not_run_their_course(node, world):
     scenes.a_kill_is_an_exit(node, session)
 
 
+def test_its_title_its_access_and_the_question_before_start(node, world):
+    install(node)
+    session, step_for = open_session(node), world.model.step_for
+    world.model.step_for = lambda request: fail() if request.is_side_query else step_for(request)  # no title is made
+    session.type("my password is swordfish")
+    session.saw("swordfish")
+    ask(node, session, "by now it has named itself")
+    assert not node.wait_status(session.id)["title"]
+
+    scenes.has_access(node, session, "guarded")
+    scenes.start_waits_for_the_person(node, session, session.interrupt)
+    for command, access in (("/permission danger-full-access", "full"), ("/plan", "read-only")):
+        session.command(command)
+        scenes.has_access(node, session, access)
+
+
 def test_urgent_mail_and_a_log_that_is_replaced(node, world):
     install(node)
     session = open_session(node)

@@ -53,13 +53,16 @@ def test_outcomes_plan_mode_and_the_screen(node, world, session):
     session.keys("Enter")
     node.wait_status(session.id, "idle")
 
-    # Mail keeps plan mode.
+    scenes.start_waits_for_the_person(node, session, lambda: (session.wait_for("Reject"), session.keys("Escape")))
+    assert [message["role"] for message in session.requests()[-1].body["messages"]].count("system") == 1
+
+    # Mail runs in the mode on screen, although no prompt has been sent in it.
+    scenes.has_access(node, session, "full")
     session.keys("Tab")
-    session.wait_for("Plan")
-    session.type("only planning")
-    session.saw("only planning")
+    session.wait_for("Plan ·")
     scenes.ask(node, session, "mail while planning")
     assert "Plan Mode" in session.saw("mail while planning").new_text
+    scenes.has_access(node, session, "read-only")
 
     # Mail waits for a session that the person has left.
     session.type("/new")

@@ -4,8 +4,9 @@ import pytest
 
 from tests.real import plugin_scenes as scenes
 from tests.rig import pi
-from tests.rig.model import fail, say
+from tests.rig.model import cut, fail, say
 from tests.rig.node import only
+from tests.rig.steps import in_turn
 from tests.rig.world import PATIENCE, wait
 
 pytestmark = [pytest.mark.real, pytest.mark.needs("pi")]
@@ -52,6 +53,14 @@ def test_outcomes_and_a_new_session(node, world, session):
 
     scenes.ask(node, session, "the first turn writes its file")
     scenes.a_kill_is_an_exit(node, session)
+
+
+def test_answers_access_and_the_question_before_start(node, world, session):
+    scenes.has_access(node, session, "full")
+    scenes.start_waits_for_the_person(node, session, session.interrupt)
+    assert "did not allow" in session.tool_result()
+    scenes.a_long_answer_is_whole(node, session)
+    assert scenes.answer_to(node, session, in_turn(cut("a first try"), say("whole")))["text"] == "whole"
 
 
 def test_a_worker_is_started_closed_and_resumed(node):

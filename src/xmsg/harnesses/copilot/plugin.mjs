@@ -2,8 +2,9 @@
 import { readdir } from 'node:fs/promises'
 import { homedir } from 'node:os'
 import { resolve } from 'node:path'
-import { Client, installedConfig } from '../plugin/client.mjs'
-import { INTERRUPTED, readJsonLines, traceRows } from '../plugin/trace.mjs'
+import { Client, installedConfig, withInstructions } from '../plugin/client.mjs'
+import { readJsonLines, traceRows } from '../plugin/trace.mjs'
+import { Record, SOURCE } from './record.mjs'
 
 const FOLDER = resolve(process.env.COPILOT_HOME || `${homedir()}/.copilot`)
 const HELLO = {
@@ -18,16 +19,16 @@ const HELLO = {
   pid: process.ppid,
   folder: FOLDER,
 }
-const SOURCE = 'agent-xmsg-' // and the message's id. It is what tells mail from the person's words
 const QUESTION_TOOLS = ['ask_user', 'exit_plan_mode']
-const TELLING_EVENTS = /^(user\.message|session\.(idle|title_changed|context_changed)|subagent\.|permission\.|tool\.execution_(start|complete))/
+const TELLING_EVENTS =
+  /^(user\.message|system\.notification|assistant\.idle|subagent\.|permission\.|tool\.execution_(start|complete)|session\.(idle|autopilot_stopped|\w+_changed))/
 const LOOK_MS = 1_000 // an extension gets no event for an approval dialog, so a busy session is looked at
 const SHOWN_CHARS = 2_000
 
 /** @param joinSession The SDK's, which only the extension's entry file can import. */
 export async function connect(joinSession) {
   let session, state, timer
-  const offered = { tools: [], instructions: '' }
+  let offered = []
   const client = new Client(
     {
       hello: HELLO,
@@ -36,18 +37,18 @@ export async function connect(joinSession) {
         clearTimeout(timer)
         if (!state) return []
         const described = await describe(session, state)
+        if (!described) return []
         if (described.status !== 'idle') timer = setTimeout(() => client.announce(), LOOK_MS).unref()
         return [{ ...described, has_tools: tools.length > 0 }]
       },
-      deliver: (request) => deliver(session, request),
+      deliver: (request) => deliver(session, state, request),
       trace: (request) => (state && request.session === session.sessionId ? trace(session, state, request) : traceStored(request)),
-      tools: (listed, instructions) => Object.assign(offered, { tools: listed, instructions }),
+      tools: (listed, instructions) => (offered = withInstructions(listed, instructions)),
     },
     installedConfig(),
   )
   await client.ready
-  // The system prompt is the session's own, so the instructions go with the first tool.
-  const tools = offered.tools.map((tool, index) => define(client, tool, index ? '' : offered.instructions))
+  const tools = offered.map((tool) => define(client, tool))
   session = await joinSession({ tools })
 
   const early = []
@@ -56,6 +57,9 @@ export async function connect(joinSession) {
     else early.push(event)
     if (TELLING_EVENTS.test(event.type)) client.announce()
   })
+  session.connection?.onNotification('session.lifecycle', ({ type }) => {
+    if (type === 'session.foreground' || type === 'session.background') client.announce()
+  })
   const history = await session.getEvents()
   const known = new Set(history.map(({ id }) => id))
   state = new State(history)
@@ -63,10 +67,10 @@ export async function connect(joinSession) {
   client.announce()
 }
 
-function define(client, { name, description, inputSchema }, instructions) {
+function define(client, { name, description, inputSchema }) {
   return {
     name,
-    description: `${description}\n\n${instructions}`.trim(),
+    description,
     parameters: inputSchema,
     defer: 'never',
     handler: (args, { sessionId, agentId, signal }) =>
@@ -79,25 +83,19 @@ function define(client, { name, description, inputSchema }, instructions) {
   }
 }
 
-const isTyped = ({ type, data, agentId }) =>
-  type === 'user.message' && !agentId && !data.isAutopilotContinuation && (data.source ?? 'user') === 'user'
-
 /** What a session's events have said so far. */
 class State {
-  prompted = ''
-  rows = []
   subagents = new Map()
   questions = new Set()
 
-  constructor(events) {
-    for (const event of events) this.rows.push(...rowsOf(event))
+  constructor(history) {
+    this.record = new Record(history)
   }
 
   note(event) {
     const { type, data, agentId } = event
-    this.rows.push(...rowsOf(event))
-    if (isTyped(event)) this.prompted = event.id
-    else if (type === 'subagent.started') this.subagents.set(agentId, { id: agentId, type: data.agentName })
+    this.record.note(event)
+    if (type === 'subagent.started') this.subagents.set(agentId, { id: agentId, type: data.agentName })
     else if (type === 'subagent.completed' || type === 'subagent.failed') this.subagents.delete(agentId)
     else if (type === 'tool.execution_start' && QUESTION_TOOLS.includes(data.toolName)) this.questions.add(data.toolCallId)
     else if (type === 'tool.execution_complete') this.questions.delete(data.toolCallId)
@@ -105,27 +103,57 @@ class State {
   }
 }
 
-async function describe({ rpc, sessionId }, { prompted, subagents, questions }) {
-  const [{ workingDirectory }, { name }, { processing }, approvals] = await Promise.all([
+/** After `/new` the old session stays open where nobody sees it. The SDK has no public way to ask this. */
+async function isOnScreen({ connection, sessionId }) {
+  return (await connection.sendRequest('session.getForeground', {})).sessionId === sessionId
+}
+
+const isBusy = async ({ rpc }, { record }) => (await rpc.metadata.isProcessing()).processing || record.goesOn
+
+/** Undefined for one that its person has left, once it can call no more tools. */
+async function describe(session, state) {
+  const { rpc } = session
+  const [{ workingDirectory, workspace }, { name }, access, status] = await Promise.all([
     rpc.metadata.snapshot(),
     rpc.name.get(),
-    rpc.metadata.isProcessing(),
-    rpc.permissions.pendingRequests(),
+    accessOf(rpc),
+    statusOf(session, state),
   ])
-  const isAsking = approvals.items.length > 0 || questions.size > 0
+  if (!status) return undefined
   return {
-    id: sessionId,
-    title: name && !name.startsWith('[xmsg') ? name : '', // Copilot names a session after its first message
+    id: session.sessionId,
+    title: workspace?.user_named ? name : '', // any other name is its first message
     cwd: workingDirectory,
-    prompted,
-    subagents: [...subagents.values()].filter(({ id }) => id),
-    ...(isAsking ? { status: 'waiting', reason: 'it has asked its user something' } : { status: processing ? 'busy' : 'idle' }),
+    access,
+    prompted: state.record.prompted,
+    subagents: [...state.subagents.values()].filter(({ id }) => id),
+    ...status,
   }
 }
 
-async function deliver(session, { message_id: id, text, urgent }) {
-  const { processing } = await session.rpc.metadata.isProcessing()
-  if (processing && !urgent) throw new Error('it is no longer idle')
+async function statusOf(session, state) {
+  const [isShown, busy, approvals] = await Promise.all([
+    isOnScreen(session).catch(() => undefined),
+    isBusy(session, state),
+    session.rpc.permissions.pendingRequests(),
+  ])
+  if (isShown === undefined) return { status: 'unreachable', reason: 'this Copilot does not say which session is on screen' }
+  if (!isShown) {
+    return busy || state.subagents.size ? { status: 'unreachable', reason: 'it is not on screen', one_shot: true } : undefined
+  }
+  if (approvals.items.length || state.questions.size) return { status: 'waiting', reason: 'it has asked its user something' }
+  return { status: busy ? 'busy' : 'idle' }
+}
+
+async function accessOf(rpc) {
+  const [mode, permissions] = await Promise.all([rpc.mode.get(), rpc.permissions.getMode()])
+  if (mode === 'plan') return 'read-only'
+  return permissions.mode === 'allow-all' ? 'full' : 'guarded'
+}
+
+async function deliver(session, state, { message_id: id, text, urgent }) {
+  if (!(await isOnScreen(session))) throw new Error('it is no longer on screen')
+  if (!urgent && (await isBusy(session, state))) throw new Error('it is no longer idle')
   // Copilot draws no message that has a source.
   await session.log(text.length > SHOWN_CHARS ? `${text.slice(0, SHOWN_CHARS).toWellFormed()}…` : text)
   // An error here would promise that nothing was taken, which only the record can say.
@@ -134,44 +162,17 @@ async function deliver(session, { message_id: id, text, urgent }) {
 }
 
 /** A cancel throws waiting messages away with no event, so only a running turn or the queue can still hold one. */
-async function trace({ rpc }, { rows }, request) {
+async function trace({ rpc }, { record }, request) {
   const queued = (await rpc.queue.pendingItems()).items.find(({ source }) => source === SOURCE + request.message_id)
   if (queued && request.withdraw && (await rpc.queue.removeAt({ id: queued.id })).removed) return { state: 'absent' }
   const { processing } = await rpc.metadata.isProcessing()
-  return traceRows(rows, request, processing || Boolean(queued))
+  return traceRows(record.rows(processing), request, processing || Boolean(queued))
 }
 
 async function traceStored(request) {
   const folder = `${FOLDER}/session-state/${request.session}`
   // This process may hold it in another session, whose own extension has yet to attach.
   const isOpenHere = (await readdir(folder)).includes(`inuse.${process.ppid}.lock`)
-  return traceRows((await readJsonLines(`${folder}/events.jsonl`)).flatMap(rowsOf), request, isOpenHere)
-}
-
-/** @returns {import('../plugin/trace.mjs').Row[]} */
-function rowsOf(event) {
-  const { type, data, agentId } = event
-  if (type === 'tool.execution_complete') {
-    const text = data.result?.content ?? ''
-    return text.includes('"message_id"') ? [{ kind: 'result', text }] : []
-  }
-  if (agentId) return []
-  if (type === 'user.message') {
-    const id = data.source?.startsWith(SOURCE) && data.source.slice(SOURCE.length)
-    if (!id && !isTyped(event)) return []
-    const earlier = data.delivery === 'steering' ? [] : [INTERRUPTED]
-    return [...earlier, id ? { kind: 'mail', id, text: data.content } : { kind: 'typed' }]
-  }
-  if (type === 'assistant.message') {
-    const goesOn = data.toolRequests?.length || data.phase === 'commentary' || data.chunkIndex + 1 < data.chunkCount
-    return goesOn ? [] : [{ kind: 'answer', text: data.content }, { kind: 'end' }]
-  }
-  if (type === 'abort') return [INTERRUPTED]
-  if (type === 'session.shutdown' || type === 'session.resume') return [{ kind: 'end', failure: { outcome: 'exited' } }]
-  return type === 'session.error' ? [{ kind: 'end', failure: failureOf(data) }] : []
-}
-
-function failureOf({ errorType, statusCode }) {
-  const isLimit = ['rate_limit', 'quota'].includes(errorType) || [402, 429].includes(statusCode)
-  return { outcome: isLimit ? 'limit' : 'error', detail: statusCode ? `${errorType}, HTTP ${statusCode}` : errorType }
+  const record = new Record(await readJsonLines(`${folder}/events.jsonl`))
+  return traceRows(record.rows(false), request, isOpenHere)
 }

@@ -4,8 +4,8 @@
 import { homedir } from 'node:os'
 import { resolve } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
-import { Client } from '../plugin/client.mjs'
-import { textOf, traceRows, UNCONFIRMED } from '../plugin/trace.mjs'
+import { Client, questionBefore } from '../plugin/client.mjs'
+import { backgroundShell, finished, subagent, textOf, traceRows, UNCONFIRMED } from '../plugin/trace.mjs'
 
 export const name = 'xmsg'
 export const inject = ['agents', 'tools']
@@ -57,6 +57,13 @@ export async function apply(ctx, config) {
     const order = systemPrompt.getSectionOrder('MCP_SERVERS')
     systemPrompt.section({ name: 'xmsg', order, interpolate: false, text: () => instructions })
   })
+  ctx.on('tools/pre-execute', async ({ name, arguments: args, agent }, next) => {
+    const decision = await next()
+    const reason = questionBefore(name, args)
+    // With full access dsh refuses whatever would need a question, since its person wants none.
+    const asks = reason && decision.kind === 'allow' && !(agent && accessOf(ctx, agent.session) === 'full')
+    return asks ? { kind: 'ask', reason } : decision
+  })
   sessions.onChange(() => client.announce())
   ctx.on('agent/created', () => void (client.hasTools || client.refreshTools())) // xmsg may have been enabled since
   ctx.effect(() => () => client.close())
@@ -68,7 +75,7 @@ export async function apply(ctx, config) {
 // Under these a program awaits each turn's result, which mail would spoil.
 const DRIVEN_PROFILES = ['headless', 'acp', 'sdk', 'sdk-minimal']
 const QUESTION_TOOLS = ['ask_user_question', 'exit_plan_mode']
-const TELLING_EVENTS = /^(user\/message|tool\/|turn\/end|approval\/|session\/title$|subagent\/|agent\/inbox\/)/
+const TELLING_EVENTS = /^(user\/message|tool\/|turn\/end|approval\/|session\/title$|subagent\/|agent\/inbox\/|job\/|sandbox\/mode|plan\/mode|command\/done)/
 // A message's id in dsh is a UUID that starts with "xmsg" in hex. It is what tells send as me from the person's words.
 const OUR_IDS = '786d7367-0000-4000-8000-'
 
@@ -126,12 +133,14 @@ class Sessions {
   #session(agent) {
     const { session } = agent
     const { prompted, questions } = this.#read(session)
+    const named = this.ctx.get('sessionTitle')?.get(session)
     return {
       id: agent.id,
-      title: this.ctx.get('sessionTitle')?.get(session)?.title,
+      title: named?.source.kind === 'fallback' ? '' : named?.title, // that one is the first prompt's first words
       cwd: this.ctx.get('workingDirectory')?.get(session) ?? session.header.cwd,
       mark: `${this.#flushed.get(session) ?? 0} ${session.seq}`, // the second number only makes it new
       prompted,
+      access: accessOf(this.ctx, session),
       hold: holdOn(agent),
       ...this.#status(agent, questions),
     }
@@ -174,6 +183,15 @@ class Sessions {
   }
 }
 
+function accessOf(ctx, session) {
+  const stateOf = (key) => ctx.get('sessionProjections')?.stateOf(session, key)
+  const plan = stateOf('plan')
+  const sandbox = ctx.get('sandboxPolicy')?.resolve({ session }).mode
+  if ((plan?.wanted ?? plan?.active) || sandbox === 'read-only') return 'read-only'
+  const isReviewed = stateOf('permissions')?.preset === 'auto' // no sandbox, but a reviewer that may ask the person
+  return sandbox === 'danger-full-access' && !isReviewed ? 'full' : 'guarded'
+}
+
 /** After a cancel or an error, queued prompts stay parked. A follow-up would set them running again. */
 function holdOn(agent) {
   const parked = agent.status === 'idle' && agent.inbox.nextTurn.some((message) => message.source.kind === 'user')
@@ -191,6 +209,8 @@ async function flush(ctx, session) {
 }
 
 // Mail
+
+const SUBAGENT_AT_WORK = /^(?:started subagent|message delivered to agent) ([0-9a-f-]{36})$/
 
 function deliver(ctx, { session, message_id: messageId, text, as_user: asUser, urgent }) {
   const agent = ctx.agents.get(session)
@@ -213,7 +233,7 @@ async function trace(ctx, request) {
   const stored = agent ? [] : (await ctx.get('sessionQuery').readSession(session)).events
   if (from > (agent ? agent.session.seq : stored.length)) return UNCONFIRMED // an older copy has replaced the log
   const events = agent ? agent.session.snapshotEvents(from) : stored.slice(from)
-  const found = traceRows(events.flatMap(rowsOf), request, Boolean(agent) && holds(agent, events, id))
+  const found = traceRows(rowsOf(events), request, Boolean(agent) && holds(agent, events, id))
   // What the daemon is told must outlive a crash.
   return !agent || (await flush(ctx, agent.session)) ? found : { ...found, confirmed: false }
 }
@@ -225,17 +245,54 @@ function holds(agent, events, id) {
   return isClaimed || waitingIn(agent).some((message) => message.id === id)
 }
 
-function rowsOf(event) {
-  const { type, data } = event
-  if (isTyped(event) || isQuestion(event)) return [{ kind: 'typed' }]
-  if (type === 'user/message' && isOurs(data)) return [{ kind: 'mail', id: `m-${data.id.slice(-12)}`, text: textOf(data.content) }]
-  if (type === 'assistant/message') return [{ kind: 'answer', text: textOf(data.message.content) }]
-  if (type === 'tool/result') return [{ kind: 'result', text: textOf(data.message.content) }]
-  return type === 'turn/end' ? [{ kind: 'end', failure: failureOf(data.reason, event.time) }] : []
+function rowsOf(events) {
+  const rows = []
+  const tools = new Map() // the tool of each call
+  let aside = '' // what the last message said beside a tool call, which is the answer if that call ends the turn
+  for (const event of events) {
+    const { type, data } = event
+    if (isTyped(event) || isQuestion(event)) rows.push({ kind: 'typed' })
+    else if (type === 'user/message') rows.push(...inputRows(data))
+    else if (type === 'tool/call') tools.set(data.callId, data.name)
+    else if (type === 'tool/result') rows.push(...resultRows(textOf(data.message.content), tools.get(data.message.toolCallId)))
+    else if (type === 'job/registered') rows.push(taskOf(data))
+    else if (type === 'job/settled') rows.push({ kind: 'done', id: data.jobId, isCancelled: data.cause === 'teardown' })
+    else if (type === 'assistant/message') {
+      const text = textOf(data.message.content)
+      const callsTools = data.message.content.some((block) => block.type === 'tool-call')
+      aside = callsTools ? text : ''
+      if (!callsTools) rows.push({ kind: 'answer', text })
+    } else if (type === 'turn/end') {
+      rows.push({ kind: 'answer', text: aside, isCut: data.reason.kind === 'max-tokens' })
+      rows.push({ kind: 'end', failure: failureOf(data.reason, event.time) })
+      aside = ''
+    }
+  }
+  return rows
+}
+
+function inputRows(message) {
+  const { source } = message
+  const text = textOf(message.content)
+  if (isOurs(message)) return [{ kind: 'mail', id: `m-${message.id.slice(-12)}`, text }]
+  if (source.kind === 'subagent-settled') return finished(source.senderSessionId)
+  if (source.kind === 'agent-message') return [{ kind: 'woken', id: source.senderSessionId }]
+  return source.kind === 'tool-jobs' ? finished(text.match(/^background job (\S+)/)?.[1]) : []
+}
+
+/** A subagent always runs in the background, and a message sets one running again. */
+function resultRows(text, tool = '') {
+  const [, child] = (/^(subagent|send_message)/.test(tool) && text.match(SUBAGENT_AT_WORK)) || []
+  return [{ kind: 'result', text }, ...(child ? [subagent(child)] : [])]
+}
+
+/** Every command is a job, but only one in the background outlasts its turn. */
+function taskOf({ jobId: id, kind }) {
+  return ['workflow', 'subagent'].includes(kind) ? { kind: 'task', id, text: `a ${kind}` } : backgroundShell(id)
 }
 
 function failureOf({ kind, reason, error }, time) {
-  if (kind === 'completed') return undefined
+  if (['completed', 'max-tokens'].includes(kind)) return undefined
   if (kind === 'interrupted' || reason?.kind === 'disposed') return { outcome: 'exited' }
   if (kind === 'aborted') return { outcome: 'interrupted' }
   const detail = error ? error.code + (error.status ? `, HTTP ${error.status}` : '') : kind

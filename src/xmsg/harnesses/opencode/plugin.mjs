@@ -1,26 +1,18 @@
-// xmsg's plugin for opencode's server, which loads it once for each folder. screen.mjs says which session is on screen.
+// xmsg's plugin for the server of opencode 1, which loads it once for each folder. screen.mjs says what is on screen.
 import { randomUUID } from 'node:crypto'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { BroadcastChannel } from 'node:worker_threads'
-import { Client, installedConfig } from '../plugin/client.mjs'
-import { INTERRUPTED, traceRows } from '../plugin/trace.mjs'
+import { Client, installedConfig, questionBefore, TOOL_PREFIX, withInstructions } from '../plugin/client.mjs'
+import { traceRows } from '../plugin/trace.mjs'
+import { accessOf, HELLO, NOT_ON_SCREEN, UNSEEN_MODE } from './common.mjs'
+import { isTyped, mailIn, rowsOf } from './record.mjs'
 
-const HELLO = {
-  harness: {
-    name: 'opencode',
-    label: 'opencode',
-    frames: ['<system-reminder'],
-    speaks_as_user: true,
-    result_chars: 12_800, // opencode moves a result of more than 51,200 bytes to a file, and a character may be four
-    session_variable: 'OPENCODE_SESSION_ID',
-  },
-  features: ['stored', 'urgent', 'start', 'model', 'resume'],
-}
 const FIRST_PAGE = 16 // messages; a trace reads further back only if it must
+const SCREEN_MS = 5_000 // how long the screen may take to answer
 
 export async function xmsg({ client: api, directory }) {
   const sessions = new Sessions(api, directory, () => client.announce())
   let tools = []
-  let instructions = ''
   const client = new Client(
     {
       hello: HELLO,
@@ -33,10 +25,8 @@ export async function xmsg({ client: api, directory }) {
         const { providers } = await data(api.config.providers())
         return { models: providers.flatMap(({ id, models }) => Object.keys(models).map((model) => `${id}/${model}`)) }
       },
-      tools(listed, text) {
-        tools = listed
-        instructions = text
-      },
+      // Not in the system prompt, where the instructions would be a second system message, which some providers refuse.
+      tools: (listed, instructions) => (tools = withInstructions(listed, instructions)),
       warn: (message) => api.app.log({ body: { service: 'xmsg', level: 'warn', message } }),
     },
     installedConfig(),
@@ -44,7 +34,11 @@ export async function xmsg({ client: api, directory }) {
   const definition = ({ name, description }) => ({
     description,
     args: {}, // each would count as required, so `tool.definition` gives the schema
-    execute: (args, { sessionID, abort }) => client.call(name, args, sessionID, abort),
+    async execute(args, { sessionID, abort, ask }) {
+      const question = questionBefore(name, args)
+      if (question) await ask({ permission: name, patterns: [question], always: ['*'], metadata: args })
+      return client.call(name, args, sessionID, abort)
+    },
   })
   return {
     /** opencode reads this once, for the first prompt. */
@@ -56,8 +50,8 @@ export async function xmsg({ client: api, directory }) {
     async 'tool.definition'({ toolID }, output) {
       output.jsonSchema = tools.find(({ name }) => name === toolID)?.inputSchema ?? output.jsonSchema
     },
-    async 'experimental.chat.system.transform'(_input, { system }) {
-      if (instructions && !sessions.lacksTools) system.push(instructions)
+    async config(config) {
+      config.permission = { [`${TOOL_PREFIX}start`]: 'ask', ...config.permission } // the person's rules come later, and win
     },
     async 'chat.message'({ sessionID }, { parts }) {
       if (isTyped(parts)) sessions.prompted(sessionID)
@@ -80,19 +74,20 @@ async function data(call) {
   return answer.data
 }
 
-const mailIn = (parts) => parts.find((part) => part.metadata?.xmsg)
-const isTyped = (parts) => !mailIn(parts) && parts.some((part) => part.type === 'text' && !part.synthetic)
-
 class Sessions {
   lacksTools = false
   #channel = new BroadcastChannel('xmsg')
   #onScreen = ''
+  #labels = [] // under the prompt
+  #onLooked = [] // those who wait for the screen's next word
+  #agents
   #toShow = ''
   #busy = new Set()
   #dialogs = new Map() // the session of each open dialog
   #prompts = new Map() // by session: a value that is new with each typed prompt
   #models = new Map() // by session: the model for its next message
   #sending = new Set() // the messages whose call is not over
+  #cancelled = new Set() // sessions, of which a subagent's then sends its parent no news
 
   constructor(api, directory, changed) {
     this.api = api
@@ -100,6 +95,8 @@ class Sessions {
     this.#channel.onmessage = ({ data: { screen } }) => {
       if (!screen) return
       this.#onScreen = screen.directory === directory ? screen.session : ''
+      this.#labels = screen.labels
+      for (const resolve of this.#onLooked.splice(0)) resolve(true)
       if (this.#toShow === this.#onScreen) this.#toShow = ''
       if (this.#toShow) this.#channel.postMessage({ show: this.#toShow })
       changed()
@@ -117,8 +114,10 @@ class Sessions {
     if (this.#busy.has(id)) this.changed() // or else once its turn begins, lest mail that this releases overtake it
   }
 
-  note({ type, properties: { id, sessionID, requestID, status } }) {
-    if (type === 'session.status' && status.type === 'idle') {
+  note({ type, properties: { id, sessionID, requestID, status, error } }) {
+    if (type === 'session.status' && status.type !== 'idle') this.#cancelled.delete(sessionID)
+    if (type === 'session.error' && error?.name === 'MessageAbortedError') this.#cancelled.add(sessionID)
+    else if (type === 'session.status' && status.type === 'idle') {
       this.#busy.delete(sessionID)
       for (const [dialog, session] of this.#dialogs) if (session === sessionID) this.#dialogs.delete(dialog)
     } else if (type === 'session.status') this.#busy.add(sessionID)
@@ -132,9 +131,15 @@ class Sessions {
   async describe() {
     const ids = [...new Set([this.#onScreen, ...this.#busy])].filter(Boolean)
     const lines = await Promise.all(ids.map((id) => this.#lineage(id).catch(() => []))) // it may have been deleted
+    const agents = await (this.#agents ??= data(this.api.app.agents()))
+    const mode = this.#chosen(agents)
+    const access = (id, name) => {
+      const agent = (id === this.#onScreen && mode) || agents.find((one) => one.name === name)
+      return agent && accessOf(agent.name, (kind) => effectOf(agent, kind), this.#labels[1] === 'auto')
+    }
     const families = Map.groupBy(lines.filter((line) => line.length), (line) => line.at(-1).id)
     return [...families.values()].map((family) => {
-      const { id, title, directory } = family[0].at(-1)
+      const { id, title, directory, agent } = family[0].at(-1)
       const members = family.map(([session]) => session)
       const running = members.filter((one) => one.parentID && this.#busy.has(one.id))
       return {
@@ -142,6 +147,7 @@ class Sessions {
         title: title.startsWith('New session - ') ? '' : title,
         cwd: directory,
         prompted: this.#prompts.get(id),
+        access: access(id, agent),
         subagents: running.map((one) => ({ id: one.id, type: one.agent })),
         ...(this.lacksTools && { has_tools: false }),
         ...this.#status(id, members.map((one) => one.id)),
@@ -150,10 +156,25 @@ class Sessions {
   }
 
   #status(id, members) {
-    if (!members.includes(this.#onScreen)) return { status: 'unreachable', reason: 'it is not on screen', one_shot: true }
+    if (!members.includes(this.#onScreen)) return NOT_ON_SCREEN
     const isAsking = [...this.#dialogs.values()].some((session) => members.includes(session))
     if (isAsking) return { status: 'waiting', reason: 'it has asked its user something' }
     return { status: this.#busy.has(id) ? 'busy' : 'idle' }
+  }
+
+  #chosen(agents) {
+    return agents.find(({ name }) => name.toLowerCase() === this.#labels[0]?.toLowerCase())
+  }
+
+  /** The agent that this session has on screen at this moment. */
+  async #agentOnScreen(id) {
+    const looked = new Promise((resolve) => this.#onLooked.push(resolve))
+    this.#channel.postMessage({})
+    const hasLooked = await Promise.race([looked, sleep(SCREEN_MS, false, { ref: false })])
+    if (!hasLooked || id !== this.#onScreen) throw new Error('it is no longer on screen')
+    const agent = this.#chosen(await this.#agents)
+    if (!agent) throw new Error(UNSEEN_MODE)
+    return agent.name
   }
 
   /** A session, its parent, and so on. */
@@ -174,11 +195,13 @@ class Sessions {
 
   async deliver({ session: id, message_id: messageId, text, urgent }) {
     const session = await data(this.api.session.get({ path: { id } }))
+    // A dialog in a running turn takes the prompt's place, and urgent mail then keeps the agent of that turn.
+    const agent = this.#busy.has(id) && !this.#chosen(await this.#agents) ? session.agent : await this.#agentOnScreen(id)
     if (this.#busy.has(id) && !urgent) throw new Error('it is no longer idle')
     const model = this.#models.get(id) ?? session.model
     this.#models.delete(id)
     const body = {
-      agent: session.agent, // with none named, a session in plan mode would run the message as `build`
+      agent,
       model: model && { providerID: model.providerID, modelID: model.id },
       variant: model?.variant === 'default' ? undefined : model?.variant,
       parts: [{ type: 'text', text, metadata: { xmsg: messageId, joins: this.#busy.has(id) } }],
@@ -195,7 +218,8 @@ class Sessions {
     for (let limit = FIRST_PAGE; ; limit *= 8) {
       const messages = await data(this.api.session.messages({ path: { id }, query: { limit } }))
       const stored = messages.find(({ parts }) => mailIn(parts)?.metadata.xmsg === request.message_id)
-      const found = traceRows(rowsOf(messages), request, isSending || Boolean(stored))
+      const cancelled = [...this.#cancelled].map((task) => ({ kind: 'done', id: task, isCancelled: true }))
+      const found = traceRows([...rowsOf(messages), ...cancelled], request, isSending || Boolean(stored))
       if (found.state === 'pending' && stored && request.withdraw && !isSending) {
         // After an interrupt it would go along with the next prompt. This client has no method for the route.
         await data(this.api._client.delete({ url: `/session/${id}/message/${stored.info.id}` }))
@@ -207,32 +231,8 @@ class Sessions {
   }
 }
 
-/** A message is stored at once, but the model has seen only those up to the parent of its latest step. */
-function rowsOf(messages) {
-  const parent = messages.findLast(({ info }) => info.role === 'assistant')?.info.parentID
-  const lastSeen = messages.findIndex(({ info }) => info.id === parent)
-  return messages.flatMap(({ info, parts }, index) => {
-    if (info.role === 'assistant') return info.summary ? [] : stepRows(info, parts)
-    if (index > lastSeen) return []
-    const mail = mailIn(parts)
-    if (!mail) return isTyped(parts) ? [{ kind: 'typed' }] : []
-    // A turn that a refused permission or a kill ends leaves no sign of that.
-    const earlier = mail.metadata.joins ? [] : [INTERRUPTED]
-    return [...earlier, { kind: 'mail', id: mail.metadata.xmsg, text: mail.text }]
-  })
-}
-
-function stepRows({ time, finish, error }, parts) {
-  const calls = parts.filter(({ type }) => type === 'tool')
-  const results = calls.map(({ state }) => ({ kind: 'result', text: state.output }))
-  if (error) return [...results, { kind: 'end', failure: failureOf(error) }]
-  if (!time.completed || !finish || finish === 'unknown' || calls.length) return results
-  const text = parts.flatMap((part) => (part.type === 'text' ? [part.text] : [])).join('\n')
-  return [{ kind: 'answer', text }, { kind: 'end' }]
-}
-
-function failureOf({ name, data: { statusCode = 0 } = {} }) {
-  if (name === 'MessageAbortedError') return { outcome: 'interrupted' }
-  const detail = statusCode ? `${name}, HTTP ${statusCode}` : name
-  return { outcome: [402, 429].includes(statusCode) ? 'limit' : 'error', detail }
+/** The last rule that covers every such action decides. */
+function effectOf({ permission: rules }, kind) {
+  const names = ['*', kind === 'shell' ? 'bash' : kind]
+  return rules.findLast(({ permission, pattern }) => names.includes(permission) && pattern === '*')?.action
 }

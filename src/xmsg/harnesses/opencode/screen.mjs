@@ -1,5 +1,7 @@
-// xmsg's plugin for opencode's terminal UI, which alone can see which session is on screen. It tells plugin.mjs, which
-// runs in a worker of the same process, and shows a session when that asks.
+// xmsg's plugin for the terminal UI of opencode 1, which alone can see the session and the agent on screen. It tells
+// plugin.mjs, which runs in a worker of the same process, and shows a session when that asks.
+import { labelsUnder } from './common.mjs'
+
 const LOOK_MS = 250 // no event tells of a change
 
 export default {
@@ -7,19 +9,30 @@ export default {
   async tui(api) {
     const channel = new BroadcastChannel('xmsg')
     let told = ''
-    const timer = setInterval(() => {
-      const screen = { directory: api.state.path.directory, session: api.route.current.params?.sessionID ?? '' }
-      if (!api.state.ready || JSON.stringify(screen) === told) return
+    const tell = () => {
+      const screen = api.state.ready && look(api)
+      if (!screen || JSON.stringify(screen) === told) return
       told = JSON.stringify(screen)
       channel.postMessage({ screen })
-    }, LOOK_MS)
+    }
+    const timer = setInterval(tell, LOOK_MS)
     channel.onmessage = ({ data: { show } }) => {
-      if (show && api.state.ready) api.route.navigate('session', { sessionID: show })
       told = ''
+      if (!show) tell()
+      else if (api.state.ready) api.route.navigate('session', { sessionID: show })
     }
     api.lifecycle.onDispose(() => {
       clearInterval(timer)
       channel.close()
     })
   },
+}
+
+function look({ state, route, renderer }) {
+  const session = route.current.params?.sessionID ?? ''
+  // The screen takes up a session's own agent only once it has that session's messages.
+  const info = session && state.session.get(session)
+  const isLoaded = info && (!info.agent || state.session.messages(session).length > 0)
+  if (!isLoaded) return { directory: state.path.directory, session: '', labels: [] }
+  return { directory: state.path.directory, session, labels: (labelsUnder(renderer.root) ?? []).slice(0, 2) }
 }

@@ -3,20 +3,21 @@ import { randomUUID } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { resolve } from 'node:path'
-import { Client, installedConfig } from '../plugin/client.mjs'
-import { readJsonLines, textOf, traceRows, UNCONFIRMED } from '../plugin/trace.mjs'
+import { Client, installedConfig, questionBefore } from '../plugin/client.mjs'
+import { INTERRUPTED, readJsonLines, textOf, traceRows, UNCONFIRMED } from '../plugin/trace.mjs'
 
 const HELLO = {
   harness: { name: 'pi', label: 'pi', session_variable: 'PI_SESSION_ID' },
   features: ['stored', 'urgent'],
   folder: resolve(process.env.PI_CODING_AGENT_DIR || `${homedir()}/.pi/agent`),
 }
+const SETTLED = 'xmsg-settled' // an entry that ends a run with mail in it. The model is not shown such entries
 const LIMIT = /\b(402|429)\b|rate.?limit|usage.?limit|quota/i // pi records only the provider's words
 
 export default function (pi) {
   /** @type {Client | undefined} */
   let client
-  const state = { prompted: '', dialog: '', isRunning: false, settledAt: 0 }
+  const state = { prompted: '', dialog: '', isRunning: false, hasMail: false, settledAt: 0 }
   const on = (name, change) =>
     pi.on(name, (event, ctx) => {
       Object.assign(state, change(event, ctx))
@@ -42,7 +43,11 @@ export default function (pi) {
     if (state.isRunning) client?.announce() // or else once its turn begins, lest mail that this releases overtake it
   })
   on('agent_start', () => ({ isRunning: true }))
-  on('agent_settled', (_event, ctx) => ({ isRunning: false, settledAt: entriesOnDisk(ctx) }))
+  on('agent_settled', ({ aborted }, ctx) => {
+    // The record could not otherwise tell an extension that makes this run go on from one that begins another.
+    if (state.hasMail) pi.appendEntry(SETTLED, { aborted })
+    return { isRunning: false, hasMail: false, settledAt: entriesOnDisk(ctx) }
+  })
   on('ui_prompt_start', ({ kind, title }) => ({ dialog: title || kind }))
   on('ui_prompt_end', () => ({ dialog: '' }))
   pi.on('session_info_changed', () => client?.announce())
@@ -56,6 +61,8 @@ function register(pi, client, { name, description, inputSchema }, instructions) 
     parameters: inputSchema,
     promptGuidelines: [instructions], // pi says it once
     async execute(_id, args, signal, _onUpdate, ctx) {
+      const question = questionBefore(name, args)
+      if (question && !(await ctx.ui.confirm('xmsg', question, { signal }))) throw new Error('Your user did not allow that.')
       const text = await client.call(name, args, ctx.sessionManager.getSessionId(), signal)
       return { content: [{ type: 'text', text }], details: {} }
     },
@@ -73,7 +80,8 @@ const entriesOnDisk = (ctx) => (isUnwritten(ctx) ? 0 : ctx.sessionManager.getEnt
 function describe(pi, ctx, { prompted, dialog, isRunning, settledAt }) {
   const { sessionManager } = ctx
   const mark = JSON.stringify([settledAt, sessionManager.getSessionFile()])
-  const session = { id: sessionManager.getSessionId(), title: pi.getSessionName(), cwd: ctx.cwd, prompted, mark }
+  const access = 'full' // pi never asks, and has no sandbox
+  const session = { id: sessionManager.getSessionId(), title: pi.getSessionName(), cwd: ctx.cwd, access, prompted, mark }
   if (ctx.mode !== 'tui') {
     const reason = 'a program drives this run, not a person'
     return { ...session, status: 'unreachable', reason, one_shot: ctx.mode !== 'rpc' }
@@ -82,10 +90,11 @@ function describe(pi, ctx, { prompted, dialog, isRunning, settledAt }) {
   return { ...session, status: isRunning ? 'busy' : 'idle' }
 }
 
-function deliver(pi, ctx, { dialog, isRunning }, { session, message_id: id, text, urgent }) {
-  const isReady = (ctx.isIdle() && !dialog) || (urgent && isRunning)
+function deliver(pi, ctx, state, { session, message_id: id, text, urgent }) {
+  const isReady = (ctx.isIdle() && !state.dialog) || (urgent && state.isRunning)
   if (session !== ctx.sessionManager.getSessionId() || !isReady) throw new Error('it is no longer idle')
   const message = { customType: 'xmsg', content: text, display: true, details: { id } }
+  state.hasMail = true
   pi.sendMessage(message, { deliverAs: 'steer', triggerTurn: true })
   return { state: 'pending' }
 }
@@ -101,24 +110,43 @@ async function trace(ctx, request) {
   return isRunning && request.via === 'turn' && !from && isUnwritten(ctx) ? { state: 'pending' } : found
 }
 
+/** A message with no tool call is not yet the end: pi may try again, compact, or be made to go on by an extension. */
 function rowsOf(entries, isRunning) {
-  const messages = entries.flatMap(({ type, message, customType, content, details }) => {
-    if (type === 'custom_message' && customType === 'xmsg') return [{ role: 'xmsg', content, id: details.id }]
-    return type === 'message' && message.role !== 'system' ? [message] : []
-  })
-  return messages.flatMap(({ role, content, id, stopReason, errorMessage }, index) => {
-    if (role === 'xmsg') return [{ kind: 'mail', id, text: textOf(content) }]
-    if (role === 'user') return [{ kind: 'typed' }]
-    if (role === 'toolResult') return [{ kind: 'result', text: textOf(content) }]
-    if (role !== 'assistant' || stopReason === 'toolUse') return []
-    const next = messages[index + 1]
-    if (stopReason === 'error' && (next ? next.role === 'assistant' : isRunning)) return [] // pi tries again
-    return [{ kind: 'answer', text: textOf(content) }, { kind: 'end', failure: failureOf(stopReason, errorMessage) }]
-  })
+  const edits = entries.filter(({ type, replacement }) => type === 'context_edit' && replacement === null)
+  const discarded = new Set(edits.map(({ targetId }) => targetId)) // attempts that pi makes again from their start
+  const rows = []
+  let last // the entry with which the turn ends, unless the model goes on
+  const end = () => {
+    if (last) rows.push(answerOf(last.message), { kind: 'end', failure: failureOf(last.message) })
+    last = undefined
+  }
+  for (const entry of entries) {
+    const { type, customType, message } = entry
+    if (type === 'custom_message' && customType === 'xmsg') {
+      end()
+      rows.push({ kind: 'mail', id: entry.details.id, text: textOf(entry.content) })
+    } else if (type === 'custom' && customType === SETTLED) {
+      if (!last) rows.push(entry.data.aborted ? INTERRUPTED : { kind: 'end' })
+      end()
+    } else if (message?.role === 'user') {
+      end()
+      rows.push({ kind: 'typed' })
+    } else if (message?.role === 'toolResult') {
+      rows.push({ kind: 'result', text: textOf(message.content) })
+    } else if (message?.role === 'assistant') {
+      if (last && !discarded.has(last.id) && !failureOf(last.message)) rows.push(answerOf(last.message))
+      const callsTools = message.content.some((block) => block.type === 'toolCall') // whatever its `stopReason`
+      last = callsTools && !failureOf(message) ? undefined : entry
+    }
+  }
+  if (!isRunning) end()
+  return rows
 }
 
-function failureOf(stopReason, words = '') {
-  if (stopReason === 'stop') return undefined
+const answerOf = ({ content, stopReason }) => ({ kind: 'answer', text: textOf(content), isCut: stopReason === 'length' })
+
+function failureOf({ stopReason, errorMessage: words = '' }) {
+  if (!['error', 'aborted'].includes(stopReason)) return undefined
   if (stopReason === 'aborted' || /operation was aborted/i.test(words)) return { outcome: 'interrupted' }
   const status = words.match(/\b[45]\d\d\b/)
   return { outcome: LIMIT.test(words) ? 'limit' : 'error', detail: status ? `HTTP ${status[0]}` : stopReason }

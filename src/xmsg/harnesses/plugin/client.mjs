@@ -37,6 +37,22 @@ export function installedConfig() {
   return JSON.parse(readFileSync(new URL('../../config.json', import.meta.url), 'utf8')).xmsg
 }
 
+/**
+ * For a harness whose system prompt is best left alone: the tools, with the instructions in the first one's description.
+ * @param {Tool[]} tools
+ */
+export function withInstructions(tools, instructions) {
+  return tools.map((tool, index) => (index ? tool : { ...tool, description: `${tool.description}\n\n${instructions}` }))
+}
+
+/** What the person is asked before a call, if anything: a new session may do more than the one that starts it. */
+export function questionBefore(tool, args) {
+  if (tool !== `${TOOL_PREFIX}start`) return ''
+  const { harness, resume, cwd, text = '' } = args
+  const session = resume ? `Resume the session ${resume}` : `Start a new ${harness} session`
+  return `${session}${cwd ? ` in ${cwd}` : ''}? Its task: ${text}`
+}
+
 export class Client {
   hasTools = false
   #plugin

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from xmsg.bus.ports import Trace
 from xmsg.bus.validation import validated
 from xmsg.core import escaping
+from xmsg.core.access import Access
 from xmsg.core.addresses import NAME, RESERVED_NAMES, Status
 from xmsg.core.errors import Code, Json, Refusal, quoted
 from xmsg.core.harness import Harness
@@ -75,6 +76,7 @@ class Session(Frame):
     status: Annotated[Status, AfterValidator(_live)]
     reason: Line = ""
     hold: Line = ""
+    access: Access = Access.GUARDED
     title: Line = ""
     cwd: Line = ""
     prompted: Line = ""
@@ -137,16 +139,30 @@ class Traced(Frame):
     typed: bool = False
     joined: bool = False
     confirmed: bool = True
+    awaited: Line = ""
+    unfinished: bool = False
+    running: Line = ""
+    later: tuple[Text, ...] = ()
+    expects_more: bool = False
 
     def trace(self) -> Trace:
         if self.state in (Progress.ABSENT, Progress.PENDING):
             return Trace()
         seen = Trace(seen=True, confirmed=self.confirmed, text=self.text, typed=self.typed, joined=self.joined)
         if self.state is Progress.SEEN:
-            return seen
+            return seen._replace(awaited=escaping.plain_title(self.awaited))
         if self.failure:
             return seen._replace(ended=True, failure=self.failure.failure())
-        return seen._replace(ended=True, answer=None if self.typed else self.answer or None)
+        if self.typed:
+            return seen._replace(ended=True)
+        return seen._replace(
+            ended=True,
+            answer=self.answer or None,
+            is_unfinished=self.unfinished,
+            running=escaping.plain_title(self.running),
+            later=self.later,
+            expects_more=self.expects_more,
+        )
 
 
 class Models(Frame):

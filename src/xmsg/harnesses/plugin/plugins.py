@@ -47,6 +47,7 @@ class Plugin:
             status=Status.UNREACHABLE if self.trouble else session.status,
             reason=self.trouble or session.reason,
             hold=session.hold,
+            access=session.access,
             title=session.title,
             cwd=session.cwd,
             prompted=session.prompted,

@@ -1,0 +1,152 @@
+// Puts a Copilot CLI session's events into the rows that trace.mjs reads.
+//
+// No stored event says that a turn is over. After an answer, a hook or autopilot may make the model go on, and after a
+// rate limit another model may take over. So a turn's end is written only when the next one begins, or nothing runs.
+import { backgroundShell, finished, INTERRUPTED, subagent } from '../plugin/trace.mjs'
+
+export const SOURCE = 'agent-xmsg-' // and the message's id. It is what tells mail from the person's words
+const ANSWERED = { kind: 'end' }
+const EXITED = { kind: 'end', failure: { outcome: 'exited' } }
+const SHELL_AT_WORK = /^<command [a-z ]*with shellId: ([^\s>]+)/gm
+const AGENT_AT_WORK = /^(?:Agent [a-z ]*background[a-z (]*agent_id:|Message delivered to agent) ([\w-]+)/g
+const LOST_PART = "[Copilot's record may lack an earlier part of this answer.]"
+
+export class Record {
+  prompted = '' // the id of the person's last prompt
+  goesOn = false // Copilot will carry on by itself, although its model is at rest
+  #rows = []
+  #ending // how the turn ends, unless the model goes on
+  #calls = new Map() // the running tool calls
+  #chunks = [] // of the model's present response
+  #hookReason = '' // a hook's reason for going on, which is recorded just like a prompt
+  #hasStepOutput = false
+  #isStepSilent = false // the last step ended with nothing recorded
+  #isAtLimit = false // the present response stopped at the output limit
+  #cutCall = '' // the id of the last response that did
+
+  /** @param {any[]} stored */
+  constructor(stored) {
+    for (const event of stored) this.note(event)
+    this.prompted = ''
+    this.goesOn = false
+  }
+
+  rows(isRunning) {
+    return this.#ending && !isRunning && !this.goesOn ? [...this.#rows, this.#ending] : this.#rows
+  }
+
+  note({ id, type, data, agentId }) {
+    if (type === 'tool.execution_start') this.#calls.set(data.toolCallId, data)
+    else if (type === 'tool.execution_complete') this.#toolEnded(data, agentId)
+    else if (type === 'subagent.completed' && data.cancelled) this.#rows.push({ kind: 'done', id: agentId, isCancelled: true })
+    else if (agentId) return
+    else if (type === 'user.message') this.#input(id, data)
+    else if (type === 'system.notification') this.#news(data.kind)
+    else if (type.startsWith('assistant.') || type === 'model.message') this.#output(type, data)
+    else if (type === 'hook.end' && data.hookType === 'agentStop') this.#hookReason = data.output?.reason ?? ''
+    else if (type === 'session.task_complete') this.#taskComplete(data)
+    else if (type === 'session.error') this.#failed(data)
+    else if (type === 'session.idle' || type === 'session.autopilot_stopped') this.goesOn = false
+    else if (type === 'abort') this.#end(INTERRUPTED)
+    else if (type === 'session.shutdown' || type === 'session.resume') {
+      this.#end(this.#ending ?? EXITED)
+      this.#rows.push(EXITED) // its tasks too
+    }
+  }
+
+  #end(row) {
+    this.#rows.push(row)
+    this.#ending = undefined
+    this.#chunks = []
+    this.#isStepSilent = false
+    this.goesOn = false
+  }
+
+  #input(eventId, { source = 'user', content, delivery, agentMode, isAutopilotContinuation }) {
+    const isHooks = Boolean(this.#hookReason) && source === 'user' && content.includes(this.#hookReason)
+    if (isHooks || isAutopilotContinuation) {
+      this.#hookReason = ''
+      this.#ending = undefined
+      return
+    }
+    if (source !== 'user' && !source.startsWith(SOURCE)) return
+    if (delivery !== 'steering') this.#end(this.#ending ?? INTERRUPTED)
+    this.goesOn ||= agentMode === 'autopilot'
+    if (source === 'user') this.prompted = eventId
+    this.#rows.push(source === 'user' ? { kind: 'typed' } : { kind: 'mail', id: source.slice(SOURCE.length), text: content })
+  }
+
+  #news({ agentId, shellId }) {
+    if (!(agentId ?? shellId)) return
+    if (this.#ending && !this.goesOn) this.#end(this.#ending)
+    this.#rows.push(...finished(agentId ?? shellId))
+  }
+
+  /** What the model says before the output limit is in no stored event, and so is taken as it goes by. */
+  #output(type, data) {
+    if (type === 'assistant.turn_start') {
+      if (this.#isStepSilent) this.#rows.push({ kind: 'answer', text: LOST_PART })
+      this.#isStepSilent = false
+      this.#hasStepOutput = false
+    } else if (type === 'assistant.turn_end') {
+      this.#isStepSilent = !this.#hasStepOutput
+    } else if (type === 'assistant.usage') {
+      this.#isAtLimit = data.finishReason === 'length'
+      this.#hasStepOutput = true
+    } else if (type === 'model.message') {
+      const { role, content, apiCallId, tool_calls: calls } = data.message
+      if (!this.#isAtLimit || role !== 'assistant' || calls?.length || typeof content !== 'string') return
+      this.#cutCall = apiCallId
+      this.#answer(content, true)
+    } else if (type === 'assistant.message') {
+      this.#hasStepOutput = true
+      if (!this.#cutCall || data.apiCallId !== this.#cutCall) this.#chunk(data)
+    }
+  }
+
+  #chunk(data) {
+    this.#ending = undefined
+    this.#chunks.push(data)
+    if (data.chunkIndex + 1 < data.chunkCount) return
+    const chunks = this.#chunks.splice(0)
+    const tools = chunks.flatMap(({ toolRequests }) => toolRequests ?? []).map(({ name }) => name)
+    const said = chunks.filter(({ phase }) => phase !== 'commentary').map(({ content }) => content)
+    if (tools.includes('task_complete')) this.#rows.push(...said.map((text) => ({ kind: 'answer', text })))
+    else if (!tools.length) for (const text of said) this.#answer(text)
+  }
+
+  #answer(text, isCut = false) {
+    this.#rows.push({ kind: 'answer', text, isCut })
+    this.#ending = ANSWERED
+  }
+
+  #taskComplete({ summary = '', success = true, outcome }) {
+    if (success || outcome === 'blocked') this.#answer(summary)
+  }
+
+  #failed({ errorType, statusCode, eligibleForAutoSwitch }) {
+    const isLimit = ['rate_limit', 'quota'].includes(errorType) || [402, 429].includes(statusCode)
+    const detail = statusCode ? `${errorType}, HTTP ${statusCode}` : errorType
+    this.#ending = { kind: 'end', failure: { outcome: isLimit ? 'limit' : 'error', detail } }
+    this.#isStepSilent = false
+    this.#hasStepOutput = true
+    this.goesOn = Boolean(eligibleForAutoSwitch)
+  }
+
+  #toolEnded({ toolCallId, result, toolTelemetry }, agentId) {
+    const { toolName, arguments: args } = this.#calls.get(toolCallId) ?? {}
+    this.#calls.delete(toolCallId)
+    const text = result?.content ?? ''
+    if (text.includes('"message_id"')) this.#rows.push({ kind: 'result', text })
+    if (agentId) return
+    // A task whose end the model has read, or which it has stopped, wakes nobody.
+    const exit = result?.contents?.find(({ type }) => type === 'shell_exit')
+    const { status, agent_id: readAgent } = toolTelemetry?.properties ?? {}
+    if (exit || toolName === 'stop_bash') this.#rows.push({ kind: 'done', id: exit?.shellId ?? args?.shellId })
+    else if (toolName === 'read_agent' && readAgent && status !== 'running') this.#rows.push({ kind: 'done', id: readAgent })
+    else if (toolName === 'bash') this.#rows.push(...idsIn(text, SHELL_AT_WORK).map(backgroundShell))
+    else if (toolName === 'task' || toolName === 'write_agent') this.#rows.push(...idsIn(text, AGENT_AT_WORK).map(subagent))
+  }
+}
+
+const idsIn = (text, pattern) => [...text.matchAll(pattern)].map(([, id]) => id)
