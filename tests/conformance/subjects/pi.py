@@ -11,7 +11,7 @@ TITLE = "Fix the login"
 GO_ON = """
 export default (pi) => pi.on('agent_end', ({ messages }) => {
   if (!messages.at(-1).content.at?.(-1)?.text?.endsWith(',')) return
-  pi.sendMessage({ customType: 'other', content: 'Go on.', display: true }, { deliverAs: 'followUp', triggerTurn: true })
+  pi.sendMessage({ customType: 'other', content: 'Go on.' }, { deliverAs: 'followUp', triggerTurn: true })
 })
 """
 
