@@ -10,7 +10,7 @@ import pytest
 from xmsg.core.addresses import USER, Address
 from xmsg.core.errors import StorageError
 from xmsg.core.messages import Message, Purpose
-from xmsg.store import Store, database, schema
+from xmsg.store import Store, schema
 from xmsg.store.database import Database
 
 NEXT_VERSION = max(schema.steps()) + 1
@@ -58,11 +58,23 @@ def test_one_turn_s_writes_are_one_batch(run, file):
     run(test)
 
 
+class Time:
+    """Stands in for the running loop's clock, so that it moves only when the test says so."""
+
+    def __init__(self, monkeypatch):
+        self.now = asyncio.get_running_loop().time()
+        monkeypatch.setattr(asyncio.get_running_loop(), "time", lambda: self.now)
+
+    async def passes(self, seconds):
+        self.now += seconds
+        for _ in range(2):  # one turn of the loop finds the timers that are due, and they run after this task
+            await asyncio.sleep(0)
+
+
 @pytest.mark.parametrize("has_offer", [False, True])
 def test_a_batch_stays_open_for_an_offer_unless_it_has_one(run, monkeypatch, has_offer):
-    monkeypatch.setattr(database, "_BUSY_WITHIN", 0)
-
     async def test(store):
+        await Time(monkeypatch).passes(1)  # or it would also wait for other calls, as just after a commit
         store.set_fact("a", "1")
         batch = store.batch
         batch.has_offer = has_offer
@@ -122,12 +134,18 @@ def test_erased_words_leave_no_copy_however_the_table_is_rebalanced(run, file):
 
 def test_a_wal_in_use_is_emptied_only_of_erased_words_and_an_idle_one_always(run, file, monkeypatch):
     wal = file.with_name("xmsg.db-wal")
-    monkeypatch.setattr(database, "_SCRUB_AFTER", 1000)
 
     async def test(store):
-        async def size_after_scrub():
+        time = Time(monkeypatch)
+
+        async def size_after_scrub(is_in_use=True):
+            """A scrub comes 3 s after a commit, or after the last scrub."""
             await store.batch.stored()
-            store.database._scrub_until_done()
+            await time.passes(2.9)
+            if is_in_use:
+                store.set_fact("a", str(time.now))
+                await store.batch.stored()
+            await time.passes(0.2)
             return wal.stat().st_size
 
         store.messages.add(secret := message(1), "a secret", erasable=True)
@@ -138,8 +156,7 @@ def test_a_wal_in_use_is_emptied_only_of_erased_words_and_an_idle_one_always(run
         assert b"a secret" not in file.read_bytes()
         store.set_fact("a", "1")
         assert await size_after_scrub()
-        monkeypatch.setattr(database, "_SCRUB_AFTER", 0)
-        assert not await size_after_scrub()
+        assert not await size_after_scrub(is_in_use=False)
 
     run(test)
 
@@ -156,10 +173,18 @@ def test_a_wal_in_use_is_emptied_only_of_erased_words_and_an_idle_one_always(run
         lambda messages: (messages.overdue(0), messages.outdated(0, 1)),
     ],
 )
-def test_no_query_on_a_message_s_way_reads_the_history(run, file, query):
+def test_no_query_on_a_message_s_way_reads_the_history(run, file, query, monkeypatch):
+    statements, connect = [], sqlite3.connect
+
+    def traced(*arguments, **options):
+        connection = connect(*arguments, **options)
+        connection.set_trace_callback(statements.append)
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", traced)
+
     async def test(store):
-        statements = []
-        store.database._connection.set_trace_callback(statements.append)
+        statements.clear()
         query(store.messages)
         return list(statements)
 

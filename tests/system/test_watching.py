@@ -98,5 +98,4 @@ def test_changes_are_still_heard_when_the_system_is_out_of_watches(tmp_path, mon
         assert await ear.calls.get() in (None, tmp_path / "new")
 
     monkeypatch.setattr(watching.INotify, call, refuse)
-    monkeypatch.setattr(watching, "_RETRY", 0.1)
     run(scene)
