@@ -53,8 +53,8 @@ def test_a_command_from_a_thread_that_xmsg_cannot_see_does_not_pass_for_the_pers
 
 
 @pytest.mark.settings(max_text_bytes=1_048_576)
-def test_text_that_is_too_long_once_its_mentions_are_escaped_is_refused(world, node):
+def test_text_that_is_too_long_for_codex_is_refused(world, node):
     load_thread(world, FIRST_ROW)
     node.wait_status(THREAD)
     with refused("too_large"):
-        node.send(THREAD, "$a " * 200_000)
+        node.send(THREAD, "$a " * 340_000)

@@ -3,7 +3,8 @@
 import asyncio
 import json
 import os
-from datetime import date, timedelta
+import time
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
@@ -139,6 +140,66 @@ def test_what_the_record_says_of_a_message(home, rows, trace):
     follower = follow(home, write(home, meta()))
     write(home, *rows)
     assert read(follower) == trace
+
+
+def item(kind, /, **fields):
+    return event("item_completed", item={"type": kind, **fields})
+
+
+def words(text, phase="final_answer"):
+    return item("AgentMessage", content=[{"type": "Text", "text": text}], phase=phase)
+
+
+def response(kind, **fields):
+    return {"type": "response_item", "payload": {"type": kind, **fields}}
+
+
+CALL, GOAL = response("function_call", name="exec_command"), response("function_call", name="create_goal")
+HOOK = response("message", role="user", content=[{"text": "<hook_prompt>lint</hook_prompt>"}])
+SHELL = result("Wall time: 0.3 seconds\nProcess running with session ID 7\n")
+SCRIPTS_SHELL = result([{"text": '{"chunk_id":"5a","wall_time_seconds":0.3,"session_id":7}'}])
+SCOUT = item("SubAgentActivity", kind="started", agent_thread_id="C")
+HELPER = item("CollabAgentToolCall", tool="spawn_agent", receiver_agents=[{"thread_id": "C"}])
+HELPED = response("message", role="user", content=[{"text": '<subagent_notification>\n{"agent_path":"C"}'}])
+CUT = {"message": "Incomplete response returned, reason: max_output_tokens", "codex_error_info": "other"}
+
+
+@pytest.mark.parametrize(
+    ("rows", "trace"),
+    [
+        ([words("Let me look.", "commentary"), CALL, words("a"), HOOK, words("b"), complete("b")], ended("a\n\nb")),
+        (
+            [words("Let me look.", None), CALL, words("a", None), HOOK, CALL, words("b", None), complete("b")],
+            ended("a\n\nb"),
+        ),
+        ([words("a", "partial_answer"), CALL, words("b"), complete("b")], ended("a\n\nb")),
+        ([item("Plan", text="1. a\n"), words(""), complete(None)], ended("1. a")),
+        ([words("half"), complete(None, error=CUT)], ended("half", is_unfinished=True)),
+        ([complete(None, error=CUT)], ended(None, Outcome.ERROR, "other")),
+        ([SHELL, complete("a")], ended("a", running="a background shell")),
+        ([SCRIPTS_SHELL, SCOUT, complete("a")], ended("a", running="a subagent and a background shell")),
+        ([SHELL, item("CommandExecution", process_id="7"), complete("a")], ended("a")),
+        ([SCOUT, item("SubAgentActivity", kind="completed", agent_thread_id="C"), complete("a")], ended("a")),
+        ([HELPER, complete("a"), HELPED], ended("a", running="a subagent")),
+        ([HELPER, HELPED, complete("a")], ended("a")),
+        ([HELPER, item("CollabAgentToolCall", agents_states={"C": {"completed": "x"}}), complete("a")], ended("a")),
+        ([GOAL, words("on it"), complete("on it"), started("goal"), words("a"), complete("a")], ended("a")),
+        ([GOAL, complete("on it"), started("goal"), ESC], ended(None, Outcome.INTERRUPTED)),
+        ([GOAL, complete("a"), started("user"), prompt("hi", "a"), complete("private")], ended("a")),
+        ([complete("a"), started("goal"), complete("towards the person's own goal")], ended("a")),
+    ],
+)
+def test_the_answer_is_whole_and_names_what_runs_on(home, rows, trace):
+    follower = follow(home, write(home, meta()))
+    write(home, started(), OURS, *rows)
+    assert read(follower) == trace
+
+
+def test_a_goal_keeps_the_request_open_between_its_turns(home):
+    follower = follow(home, write(home, meta()))
+    not_long_ago = (datetime.now(UTC) + timedelta(hours=1)).isoformat()
+    write(home, started(), OURS, GOAL, complete("on it") | {"timestamp": not_long_ago})
+    assert read(follower) == Trace(seen=True, text="the text", awaited="its goal")
 
 
 @pytest.mark.parametrize(
@@ -285,7 +346,7 @@ def test_of_the_index_of_names_only_what_is_new_is_read(home):
 
 def test_a_folder_of_rollouts_is_listed_again_only_when_it_has_changed(home, monkeypatch):
     first, listed = write(home), []
-    monkeypatch.setattr("xmsg.harnesses.codex.home._CLOCK_TICK", -1)
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 60)
     monkeypatch.setattr(os, "listdir", lambda folder, listdir=os.listdir: listed.append(folder) or listdir(folder))
     assert [home.rollouts(THREAD) for _ in range(3)] == [[first]] * 3
     assert listed == [first.parent]

@@ -5,44 +5,85 @@ from pathlib import Path
 
 import pytest
 
+from xmsg.core.access import Access
 from xmsg.core.addresses import Status
-from xmsg.core.escaping import unescape
 from xmsg.core.messages import Process
 from xmsg.harnesses.codex.home import Holder, Home, Mode, mode_of
-from xmsg.harnesses.codex.queue import disarm
+from xmsg.harnesses.codex.mentions import split
 from xmsg.harnesses.codex.rollout import Event, RolloutTail
+from xmsg.harnesses.codex.settings import access_in_answer, access_in_row
 from xmsg.harnesses.codex.shared import View, view_of
 from xmsg.harnesses.codex.thread import Thread
+from xmsg.harnesses.titles import unless_prompt
 from xmsg.system import processes
 
 SKILLS = {"deploy", "docs:lint"}
 
 
 @pytest.mark.parametrize(
-    ("text", "disarmed"),
+    "cut",
     [
-        ("use $deploy.", r"use \x24deploy."),
-        ("a$deploy $$deploy ($Deploy) $deploy:now", r"a\x24deploy $\x24deploy (\x24Deploy) \x24deploy:now"),
-        ("$docs:lint $deployé", r"\x24docs:lint \x24deployé"),
-        ("[$any](/skills/deploy/SKILL.md) [$any] (app://x)", r"[\x24any](/skills/deploy/SKILL.md) [\x24any] (app://x)"),
-        ("[@tools](plugin://tools@market)", r"[\x40tools](plugin://tools@market)"),
+        "use $|deploy.",
+        "a$|deploy $$|deploy ($|Deploy) $|deploy:now",
+        "$|docs:lint $|deployé",
+        "[$|any](/skills/deploy/SKILL.md) [$|any] (app://x)",
+        "[@|tools](plugin://tools@market)",
+        'for f in $files; do echo "$HOME/${f}" $1 $? $(pwd); done',
+        "$deploy_to $deploy-2 $5 a[$i] $handlers[$name]($request)",
+        "[@me](https://a.b)",
     ],
 )
-def test_a_mention_is_disarmed(text, disarmed):
-    assert disarm(text, SKILLS) == disarmed
-    assert unescape(disarmed) == text
-
-
-@pytest.mark.parametrize(
-    "text",
-    ['for f in $files; do echo "$HOME/${f}" $1 $? $(pwd); done', "$deploy_to $deploy-2 $5 a[$i]", "[@me](https://a.b)"],
-)
-def test_other_dollar_signs_are_left_alone(text):
-    assert disarm(text, SKILLS) == text
+def test_only_a_mention_is_cut_after_its_sign(cut):
+    assert split(cut.replace("|", ""), SKILLS) == cut.split("|")
 
 
 def test_any_name_may_be_a_skill_if_codex_does_not_list_them():
-    assert disarm("$deploy ${deploy}", None) == r"\x24deploy ${deploy}"
+    assert split("$deploy ${deploy}", None) == ["$", "deploy ${deploy}"]
+
+
+def sandboxed(*kinds):
+    return {"type": "managed", "file_system": {"type": "restricted", "entries": [{"access": kind} for kind in kinds]}}
+
+
+PLAN = {"mode": "plan"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "access"),
+    [
+        ({"permission_profile": sandboxed("read")}, Access.READ_ONLY),
+        ({"permission_profile": sandboxed("read", "write"), "approval_policy": "never"}, Access.GUARDED),
+        ({"permission_profile": sandboxed("read", "write"), "collaboration_mode": PLAN}, Access.READ_ONLY),
+        ({"permission_profile": {"type": "disabled"}, "approval_policy": "on-request"}, Access.FULL),
+        ({"permission_profile": {"type": "disabled"}, "collaboration_mode": PLAN}, Access.FULL),
+        ({"permission_profile": {"type": "disabled"}, "approval_policy": "untrusted"}, Access.GUARDED),
+        ({"permission_profile": {"type": "external"}}, Access.GUARDED),
+        ({"sandbox_policy": {"type": "read-only"}}, Access.READ_ONLY),
+        ({"sandbox_policy": {"type": "danger-full-access"}, "approval_policy": {"granular": {}}}, Access.FULL),
+        ({"permission_profile": 5, "sandbox_policy": []}, Access.GUARDED),
+    ],
+)
+def test_what_a_threads_settings_let_it_do(settings, access):
+    assert access_in_row(settings) is access
+
+
+def test_the_same_as_its_server_spells_them():
+    assert access_in_answer({"sandbox": {"type": "readOnly"}}) is Access.READ_ONLY
+    assert access_in_answer({"sandbox": {"type": "workspaceWrite"}, "collaborationMode": PLAN}) is Access.READ_ONLY
+    assert access_in_answer(None) is Access.GUARDED
+
+
+@pytest.mark.parametrize(
+    ("title", "prompt", "shown"),
+    [
+        ("pw is hunter2", "pw is\nhunter2", ""),
+        ("log in with the password hunt…", "log in with the password hunter2", ""),
+        ("Review", "Review the change", "Review"),
+        ("Fix the login", "", "Fix the login"),
+    ],
+)
+def test_a_name_that_is_the_first_prompt_is_no_title(title, prompt, shown):
+    assert unless_prompt(title, prompt) == shown
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,20 @@
 """How the real Codex's turns end, and urgent mail into them."""
 
+import asyncio
 import json
 import time
 
 import pytest
 
 from tests.rig import claude, codex, codex_rpc
-from tests.rig.model import Gate, fail, say
+from tests.rig.model import Gate, call, cut, fail, say
 from tests.rig.node import only
 from tests.rig.steps import reply, tool
 from tests.rig.world import PATIENCE, wait
+from xmsg.core.addresses import Address
+from xmsg.core.messages import Offer, Via
+from xmsg.harnesses.codex.follower import RolloutFollower
+from xmsg.harnesses.codex.home import Home
 
 pytestmark = pytest.mark.real
 
@@ -63,6 +68,35 @@ def test_each_outcome(world, node):
     node.wait_state(request)
     session.kill_holder()
     assert settled(node, request)["outcome"] == "exited"
+
+
+def test_the_answer_is_whole_and_names_what_runs_on(world, node):
+    hook = world.program("lint", f"rm {world.root}/unlinted || exit 0; echo 'Run the linter.' >&2; exit 2")
+    hooks = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": str(hook)}]}]}}
+    (world.home / ".codex/hooks.json").write_text(json.dumps(hooks))
+    session = codex.start(world, "--dangerously-bypass-hook-trust")
+    session.prompt()
+
+    def trace(*steps):
+        request = node.send(session.id, world.script(*steps))
+        assert settled(node, request)["outcome"] == "answered"
+        offer = Offer(Via.TURN, Address(session.id), mark={"thread": session.id})
+        return asyncio.run(RolloutFollower(Home(world.home / ".codex"), request, offer, {}).read())
+
+    (world.root / "unlinted").touch()
+    assert trace(say("The review."), say("Linted.")).answer == "The review.\n\nLinted."
+
+    unfinished = trace(cut("The first half"))
+    assert (unfinished.answer, unfinished.is_unfinished) == ("The first half", True)
+
+    helper = call("multi_agent_v1__spawn_agent", {"message": world.script(gate := Gate())})
+    begun = trace(helper, call("exec_command", {"cmd": "sleep 100", "yield_time_ms": 250}), say("Begun."))
+    assert (begun.answer, begun.running) == ("Begun.", "a subagent and a background shell")
+    gate.open()
+
+    session.keys("BTab")
+    wait(lambda: node.wait_status(session.id)["access"] == "read-only", what="plan mode")
+    assert trace(say("<proposed_plan>\n1. Test it.\n</proposed_plan>")).answer == "1. Test it."
 
 
 def test_claude_code_gets_the_review_once_after_codex_asks_a_question_back(world, node):

@@ -2,7 +2,8 @@
 
 Matching is done on a *skeleton* of the text, in which case, accents, width and look-alike letters are folded away and
 invisible characters are skipped. The skeleton has one character for each of the text's, so positions carry over.
-Only the first character of a match is escaped, which leaves it readable: `[xmsg` becomes `\\x5bxmsg`.
+Only the first character of a match is escaped, which leaves it readable: `[xmsg` becomes `\\x5bxmsg`. What a
+programmer would read as code, and not as a tag, is left alone.
 """
 
 import re
@@ -26,6 +27,13 @@ _PLAIN = {odd: plain for plain, odds in _LOOK_ALIKES.items() for odd in odds}
 # All but tab and line ends. Beyond C0 and C1: Unicode's own line breaks, and what reorders a line.
 _CONTROL = re.compile(r"[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]|\r(?!\n)")
 _CONTROL_PICTURES = 0x2400
+_CODE = re.compile(
+    r"""
+    </? (?:[A-Z][a-z]+)+ [\s/>]                              # a component or a type: <Skill>, List<Reminder>
+    | <[ ] [A-Za-z_]+ (?: [.;,)\[(] | [ ][-+*/%&|?{] | :$ )  # a comparison: (n < skill_count)
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 _ESCAPED = re.compile(r"\\x([0-9a-f]{2})|\\u([0-9a-f]{4})|([\u2400-\u241f])")
 
 
@@ -73,8 +81,14 @@ def escape_at(text: str, positions: Iterable[int]) -> str:
 def escape(text: str, openers: tuple[str, ...] = ()) -> str:
     """Make control characters visible, and disarm whatever could read as one of `openers`."""
     if openers:
-        text = escape_at(text, (match.start() for match in _pattern(openers).finditer(_skeleton(text))))
+        matches = _pattern(openers).finditer(_skeleton(text))
+        text = escape_at(text, (match.start() for match in matches if not _is_code(text, *match.span(), openers)))
     return _CONTROL.sub(lambda match: _spell(match[0]), text)
+
+
+def _is_code(text: str, start: int, end: int, openers: tuple[str, ...]) -> bool:
+    code = _CODE.match(text, start)
+    return bool(code and code.end() >= end) and not text.startswith(openers, start)
 
 
 def unescape(text: str) -> str:

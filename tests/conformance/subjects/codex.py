@@ -1,7 +1,8 @@
 import pytest
 
-from tests.conformance.subject import Promise, ScriptedAgent, Subject
+from tests.conformance.subject import EVERYTHING, Promise, ScriptedAgent, Subject
 from tests.rig import codex
+from tests.rig.model import call, say
 
 TITLE = "Fix the login"
 
@@ -13,6 +14,13 @@ class _CodexAgent(ScriptedAgent):
         session.rename(TITLE)
         super().__init__(session, TITLE)
 
+    def going_on(self, result):
+        begin = call("goals__create_goal", {"objective": "Find it"})
+        return self._script(begin, say("I am on it."), call("goals__update_goal", {"status": "complete"}), say(result))
+
+    def answering_in_parts(self, first, second):
+        return self._script(codex.partly(first), say(second))
+
     def kill(self):
         self.session.kill_holder()
 
@@ -22,6 +30,7 @@ class _CodexAgent(ScriptedAgent):
 
 class RealCodex(Subject):
     harness = "codex"
+    promises = EVERYTHING | Promise.GOES_ON | Promise.PARTS | Promise.CODE
     marks = (pytest.mark.real,)
 
     def start(self):

@@ -1,5 +1,6 @@
 """What a thread's rollouts say of one message."""
 
+import time
 from collections.abc import Mapping
 from datetime import date
 from pathlib import Path
@@ -13,8 +14,12 @@ from xmsg.core.outcomes import Failure, Outcome
 from xmsg.harnesses.codex.home import Home, revision
 from xmsg.harnesses.codex.rollout import CLIENT_PREFIX, TURN_EVENTS, UNKNOWN_FORMAT, Event, Row, interpret
 from xmsg.harnesses.codex.thread import Thread
-from xmsg.harnesses.records import RecordFollower
+from xmsg.harnesses.codex.work import Work
+from xmsg.harnesses.records import RecordFollower, time_of
 from xmsg.system import files
+
+_GOAL = "its goal"
+_GOAL_GOES_ON_WITHIN = 5.0  # seconds after a turn, with a wide margin. No row says that the person has paused a goal
 
 
 class Mark(BaseModel, frozen=True):
@@ -40,6 +45,8 @@ class RolloutFollower(RecordFollower):
         self._would_join = self.mark.is_in_turn
         self._resets_at: float | None = None
         self._in_unknown_row = False
+        self._work = Work()
+        self._paused_at = 0.0  # when a turn towards its goal ended
         self._home, self._loaded, self._file = home, loaded, self.mark.file
         self._client = CLIENT_PREFIX + message_id
 
@@ -52,6 +59,8 @@ class RolloutFollower(RecordFollower):
             if thread := self._loaded.get(self.mark.thread):
                 thread.fail(UNKNOWN_FORMAT)
             raise Unreachable(UNKNOWN_FORMAT)
+        if self.trace.awaited and time.time() > self._paused_at + _GOAL_GOES_ON_WITHIN:
+            self._end_turn(None)
         return self.trace
 
     def locate(self) -> Path | None:
@@ -80,6 +89,8 @@ class RolloutFollower(RecordFollower):
             self.arrived(known.text, joined=self._would_join)
         elif self.offer.via is Via.TURN and not self.trace.seen and repr(self._client) in repr(row):
             self._in_unknown_row = True
+        if self.trace.seen:
+            self._work.see(row)
         if not known:
             return
         if known.event is Event.TOOL_RESULT:
@@ -91,15 +102,40 @@ class RolloutFollower(RecordFollower):
             if known.is_typed:
                 self.typed()
         elif known.event in TURN_EVENTS:
-            self._see_turn(known)
+            self._see_turn(known, time_of(row))
 
-    def _see_turn(self, row: Row) -> None:
+    def _see_turn(self, row: Row, at: float) -> None:
         has_started = row.event is Event.TURN_STARTED
         self.swallowed |= self.opening and row.event is Event.TURN_COMPLETED
         self.opening = has_started and row.text == "queue"
         self.is_silent = self._would_join = False
-        self.said(row.text)
-        self._end_turn(Failure(Outcome.EXITED) if has_started else row.failure)  # a killed turn has no end row
+        if not self.trace.seen:
+            return
+        if self.trace.awaited:
+            self._go_on(row)
+        elif has_started:
+            self._end_turn(Failure(Outcome.EXITED))  # a killed turn has no end row
+        else:
+            self._conclude(row, at)
+
+    def _conclude(self, end: Row, at: float) -> None:
+        answer = self._work.answer or end.text
+        self.said(answer)
+        if end.is_cut and answer:
+            self.trace = self.trace._replace(is_unfinished=True)
+            self._end_turn(None)
+        elif self._work.has_goal and not (end.failure or self.trace.typed):
+            self.trace, self._paused_at = self.trace._replace(awaited=_GOAL), at
+        else:
+            self._end_turn(end.failure)
+
+    def _go_on(self, start: Row) -> None:
+        """The turn after one that worked towards a goal is part of the work only if the goal began it."""
+        if start.text == "goal":
+            self._work.next_turn()
+            self.trace = self.trace._replace(awaited="")
+        else:
+            self._end_turn(None)
 
     def _end_turn(self, failure: Failure | None) -> None:
         if self.trace.ended:
@@ -107,3 +143,4 @@ class RolloutFollower(RecordFollower):
         is_limit = failure and failure.outcome is Outcome.LIMIT
         self.failed(failure._replace(resets_at=self._resets_at) if failure and is_limit else failure)
         self.turn_ended()
+        self.trace = self.trace._replace(awaited="", running=self._work.running if self.trace.answer else "")

@@ -12,6 +12,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from xmsg import paths
 from xmsg.core.messages import Process
 from xmsg.harnesses.records import rows_from
 from xmsg.system import locks, processes
@@ -132,6 +133,11 @@ class Holder(NamedTuple):
     program: str
     cwd: str
     listen: str = ""  # its socket, if that is not the usual one
+    is_terminal: bool = False  # it shows one of its threads itself
+
+    @property
+    def serves_worker(self) -> bool:
+        return Path(self.listen).parent == Path(paths.state_dir())
 
     def socket_in(self, home: Home) -> Path | None:
         if self.mode is not Mode.SHARED:
@@ -166,7 +172,9 @@ def holder_of(process: Process) -> Holder | None:
     try:
         found = psutil.Process(process.pid)
         argv = found.cmdline()
-        return Holder(process, mode_of(argv), found.exe(), found.cwd(), _socket_named(argv) or "")
+        mode = mode_of(argv)
+        is_terminal = mode is Mode.ALONE and "app-server" not in argv and "mcp-server" not in argv
+        return Holder(process, mode, found.exe(), found.cwd(), _socket_named(argv) or "", is_terminal)
     except (psutil.Error, OSError):
         return None
 

@@ -4,31 +4,20 @@ The queue is on disk and outlives its thread, and Codex runs an item as often as
 again only once it has been taken out.
 """
 
-import re
-from collections.abc import Collection
 from contextlib import suppress
 
 from xmsg.bus.ports import Rendered, Unreachable
 from xmsg.core.errors import Json
-from xmsg.core.escaping import escape_at
-from xmsg.harnesses.codex import rpc
+from xmsg.harnesses.codex import mentions, rpc
 from xmsg.harnesses.codex.rollout import CLIENT_PREFIX
 from xmsg.harnesses.records import dig
 
-_MENTION = re.compile(
-    r"""
-    (?<=\[) \$ (?=[\w:-]+ \] \s* \()
-    | (?<=\[) @ (?=[\w:.@-]+ \] \s* \( \s* plugin://)
-    | \$ (?=(?P<name>[\w:-]+))
-    """,
-    re.ASCII | re.VERBOSE,
-)
 _CAPACITY = 100  # items. One page holds them all, which matters: a cursor is an offset, and items come and go
 
 
 async def add(server: rpc.Server, thread: str, cwd: str, rendered: Rendered, turn: str = "") -> None:
     """If `turn` is given and still takes input, the message joins it. Codex then holds it only in memory."""
-    content = [{"type": "text", "text": await _disarm_for(server, cwd, rendered.text)}]
+    content = [{"type": "text", "text": item} for item in await mentions.split_for(server, cwd, rendered.text)]
     message = {"threadId": thread, "clientUserMessageId": CLIENT_PREFIX + rendered.message_id, "input": content}
     if turn:
         with suppress(rpc.Rejected):
@@ -57,36 +46,3 @@ async def _items(server: rpc.Server, thread: str) -> list[Json]:
         found += items
         if not (cursor := page.get("nextCursor")):
             return found
-
-
-def longest(text: str) -> int:
-    """The most characters that `text` can have once it is disarmed."""
-    return len(disarm(text, None))
-
-
-def disarm(text: str, skills: Collection[str] | None) -> str:
-    """Keep a message from calling up a skill, an app or a plugin, as `$name` and `[@name](plugin://…)` would.
-
-    Only those signs are escaped, so that `$HOME` in a script arrives as written. `skills` holds the skills' names in
-    lower case. If they are not known, any `$name` may be one.
-    """
-
-    def calls_up(name: str | None) -> bool:
-        # Versions of Codex differ on whether a colon ends the name.
-        return name is None or skills is None or name.lower() in skills or name.lower().partition(":")[0] in skills
-
-    return escape_at(text, (found.start() for found in _MENTION.finditer(text) if calls_up(found["name"])))
-
-
-async def _disarm_for(server: rpc.Server, cwd: str, text: str) -> str:
-    """Disarm `text` for a thread in this folder."""
-    if not _MENTION.search(text):
-        return text
-    try:
-        listing = await server.call("skills/list", cwds=[cwd], forceReload=True)
-    except rpc.Rejected:
-        listing = None
-    match dig(listing, "data"):
-        case [{"skills": list(skills)}] if all(isinstance(dig(skill, "name"), str) for skill in skills):
-            return disarm(text, {skill["name"].lower() for skill in skills})
-    return disarm(text, None)

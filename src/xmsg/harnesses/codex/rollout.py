@@ -2,19 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from xmsg.core.access import Access
 from xmsg.core.errors import Json
 from xmsg.core.outcomes import Failure, Outcome
+from xmsg.harnesses.codex.settings import access_in_row
+from xmsg.harnesses.codex.windows import TERMINALS_TOOLS
 from xmsg.harnesses.records import Tail, dig, rows_from, string, text_of, time_of
 
 CLIENT_PREFIX = "xmsg:"  # of the client id that xmsg gives its prompts; a typed prompt gets a random one
 UNKNOWN_FORMAT = "its record is in a format that this version of xmsg does not know"
 _LIMIT_CODES = ("usage_limit_exceeded", "rate_limit_exceeded")
+_OUTPUT_LIMIT = "max_output_tokens"
 
 
 class Event(Enum):
@@ -24,7 +29,8 @@ class Event(Enum):
     TURN_ABORTED = auto()  # for any other reason
     PROMPT = auto()
     TOOL_RESULT = auto()
-    SETTINGS = auto()
+    SETTINGS = auto()  # for its next turns
+    CONTEXT = auto()  # the settings of the turn that runs
     LIMITS = auto()
 
 
@@ -38,6 +44,8 @@ class Row(NamedTuple):
     turn: str = ""  # the id of a turn that starts
     failure: Failure | None = None  # what cut a turn short
     resets_at: float | None = None  # when the limits that are used up end
+    is_cut: bool = False  # the turn failed because its answer met the output limit
+    access: Access | None = None
 
     @property
     def is_typed(self) -> bool:
@@ -52,23 +60,37 @@ def interpret(row: Json) -> Row | None:
                 Event.TURN_STARTED, string(turn, "turn_attribution", "turn_trigger"), turn=string(turn, "turn_id")
             )
         case "event_msg", {"type": "task_complete"} as turn:
-            return Row(Event.TURN_COMPLETED, string(turn, "last_agent_message"), failure=_failure(dig(turn, "error")))
+            failure, is_cut = _failure(dig(turn, "error")), _OUTPUT_LIMIT in string(turn, "error", "message")
+            return Row(Event.TURN_COMPLETED, string(turn, "last_agent_message"), failure=failure, is_cut=is_cut)
         case "event_msg", {"type": "turn_aborted"} as turn:
             event = Event.TURN_INTERRUPTED if dig(turn, "reason") == "interrupted" else Event.TURN_ABORTED
             return Row(event, failure=Failure(Outcome.INTERRUPTED))
         case "event_msg", {"type": "token_count", "rate_limits": dict(limits)}:
             return Row(Event.LIMITS, resets_at=_reset_time(limits))
         case "event_msg", {"type": "item_completed", "item": {"type": "UserMessage"} as item}:
-            return Row(Event.PROMPT, text_of(item.get("content")), string(item, "client_id"))
+            return Row(Event.PROMPT, _joined(item.get("content")), string(item, "client_id"))
         case "event_msg", {"type": "user_message"} as item:  # a thread begun by an older Codex keeps the older rows
             return Row(Event.PROMPT, string(item, "message"), string(item, "client_id"))
         case "event_msg", {"type": "item_completed", "item": {"type": "McpToolCall"} as item}:
             return Row(Event.TOOL_RESULT, text_of(dig(item, "result", "content")))
         case "response_item", {"type": "function_call_output" | "custom_tool_call_output"} as item:
             return Row(Event.TOOL_RESULT, text_of(dig(item, "output")))
-        case "event_msg", {"type": "thread_settings_applied", "thread_settings": {"cwd": str(cwd)}}:
-            return Row(Event.SETTINGS, cwd)
+        case "event_msg", {"type": "thread_settings_applied", "thread_settings": {"cwd": str(cwd)} as settings}:
+            return Row(Event.SETTINGS, cwd, access=access_in_row(settings))
+        case "turn_context", dict(context):
+            return Row(Event.CONTEXT, access=access_in_row(context))
     return None
+
+
+def _joined(items: Any) -> str:
+    """A prompt's text, which mentions.py may have cut into several items."""
+    return "".join(string(item, "text") for item in items) if isinstance(items, list) else ""
+
+
+def _opens_thread(row: Json) -> bool:
+    """Whether the model has had the terminal load another thread, which it does not show."""
+    item = dig(row, "payload", "item")
+    return dig(item, "server") == TERMINALS_TOOLS and string(item, "tool").startswith(("create_", "fork_"))
 
 
 def _failure(error: Any) -> Failure | None:
@@ -122,6 +144,14 @@ def read_header(file: Path) -> Header | None:
     )
 
 
+def first_prompt(file: Path) -> str:
+    with suppress(OSError):
+        for row, _ in rows_from(file, 0):
+            if row and (known := interpret(row)) and known.event is Event.PROMPT:
+                return known.text
+    return ""
+
+
 @dataclass
 class RolloutTail(Tail):
     reach = math.inf  # the last typed prompt may lie far back
@@ -130,15 +160,24 @@ class RolloutTail(Tail):
     prompted: str = ""  # tells the last typed prompt from all others
     cwd: str = ""
     turn_id: str = ""  # while one is open
+    shown_at: float = 0  # when it was last known to be on screen
+    access: Access | None = None
+    last_turns_access: Access | None = None  # all that an older Codex records
 
     def fields_of(self, row: Json) -> Json:
+        if _opens_thread(row):
+            return {"shown_at": time_of(row)}
         if not (known := interpret(row)):
             return {}
         if known.event in TURN_EVENTS:
             return {"turn": known.event, "turn_at": time_of(row), "turn_id": known.turn}
         if known.event is Event.SETTINGS:
-            return {"cwd": known.text}
-        return {"prompted": known.client or string(row, "timestamp")} if known.is_typed else {}
+            return {"cwd": known.text, "access": known.access}
+        if known.event is Event.CONTEXT:
+            return {"last_turns_access": known.access}
+        if known.is_typed:
+            return {"prompted": known.client or string(row, "timestamp"), "shown_at": time_of(row)}
+        return {}
 
     def catch_up_all(self, files: Sequence[Path]) -> None:
         if not self.continues(files[-1]):
@@ -147,4 +186,4 @@ class RolloutTail(Tail):
         for older in reversed(files[:-1]):  # going back to an earlier prompt is not itself a prompt
             if not self.prompted:
                 (past := RolloutTail()).catch_up(older)
-                self.prompted = past.prompted
+                self.prompted, self.shown_at = past.prompted, past.shown_at

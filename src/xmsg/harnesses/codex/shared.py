@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from xmsg.bus.ports import Unreachable
+from xmsg.core.access import Access
 from xmsg.core.addresses import Status
 from xmsg.core.errors import quoted
 from xmsg.harnesses.codex import rpc
+from xmsg.harnesses.codex.settings import access_in_answer
+from xmsg.harnesses.codex.windows import Window, window_of
 from xmsg.harnesses.records import dig, string
 from xmsg.system import files, processes
 
@@ -24,6 +27,14 @@ class View(NamedTuple):
     cwd: str = ""
     parent: str = ""
     since: float = 0  # the uptime at which this status was first seen
+    preview: str = ""  # its first prompt
+
+
+class Loading(NamedTuple):
+    """How a thread was loaded. It is asked once, since it holds until the thread is loaded again."""
+
+    window: Window | None = None
+    access: Access | None = None  # only for a thread that has had no turn, whose rollout does not say
 
 
 def view_of(thread: Any) -> View:
@@ -42,7 +53,9 @@ def view_of(thread: Any) -> View:
             status, reason = Status.UNREACHABLE, "Codex is loading or closing it"
         case unknown:
             status, reason = Status.UNREACHABLE, f"Codex gives a status that xmsg does not know: {quoted(str(unknown))}"
-    return View(status, reason, string(thread, "cwd"), string(thread, "parentThreadId"))
+    return View(
+        status, reason, string(thread, "cwd"), string(thread, "parentThreadId"), preview=string(thread, "preview")
+    )
 
 
 class _Connection(NamedTuple):
@@ -55,6 +68,8 @@ class SharedServer:
         self.fault = ""
         self._socket, self._on_change = socket, on_change
         self._views: dict[str, View | None] = {}
+        self._loadings: dict[str, Loading] = {}
+        self._loaded_at: dict[str, float] = {}
         self._outdated = asyncio.Event()
         self._looking = asyncio.Lock()  # or an older answer could replace a newer
         self._listening: _Connection | None = None
@@ -69,10 +84,16 @@ class SharedServer:
         view = self._views.get(thread) or View(Status.UNREACHABLE, "Codex has not yet said how it is")
         return view._replace(status=Status.UNREACHABLE, reason=self.fault) if self.fault else view
 
-    def track(self, threads: Collection[str]) -> None:
-        """These are the threads that it holds now."""
-        if set(threads) != self._views.keys():
-            self._views = {thread: self._views.get(thread) for thread in threads}
+    def loading(self, thread: str) -> Loading:
+        return self._loadings.get(thread, Loading())
+
+    def track(self, loaded_at: dict[str, float]) -> None:
+        """These are the threads that it holds now, and when it loaded each."""
+        if loaded_at != self._loaded_at:
+            kept = {thread for thread, at in loaded_at.items() if self._loaded_at.get(thread) == at}
+            self._views = {thread: self._views[thread] if thread in kept else None for thread in loaded_at}
+            self._loadings = {thread: loading for thread, loading in self._loadings.items() if thread in kept}
+            self._loaded_at = loaded_at
             self._outdated.set()
 
     async def refresh(self, threads: Collection[str]) -> None:
@@ -126,23 +147,31 @@ class SharedServer:
         async with self._looking:
             if self.fault and not fault_before:  # found out while this call waited its turn
                 return
+            loaded_at = self._loaded_at
             try:
                 async with self.connection() as server:
                     views = {thread: await _read(server, thread) for thread in threads}
+                    loadings = {
+                        thread: await _ask_loading(server, thread, view)
+                        for thread, view in views.items()
+                        if thread not in self._loadings and view.status is not Status.UNREACHABLE and not view.parent
+                    }
             except Unreachable as error:
                 self.fault = str(error)
             except OSError as error:
                 self.fault = f"Codex's shared server does not answer ({error})"
             else:
                 self.fault = ""
-                self._views = {thread: _updated(view, views.get(thread)) for thread, view in self._views.items()}
+                for thread, view in views.items():
+                    if (thread, loaded_at.get(thread)) in self._loaded_at.items():  # else it was loaded anew meanwhile
+                        self._views[thread] = _updated(self._views[thread], view)
+                        if thread in loadings:
+                            self._loadings[thread] = loadings[thread]
         if self.fault and not fault_before:
             self._outdated.set()
 
 
-def _updated(old: View | None, new: View | None) -> View | None:
-    if not new:
-        return old
+def _updated(old: View | None, new: View) -> View:
     return new._replace(since=old.since if old and old.status is new.status else processes.uptime())
 
 
@@ -151,3 +180,22 @@ async def _read(server: rpc.Server, thread: str) -> View:
         return view_of(dig(await server.call("thread/read", _TIMEOUT, threadId=thread), "thread"))
     except rpc.Rejected as error:
         return View(Status.UNREACHABLE, str(error))
+
+
+async def _ask_loading(server: rpc.Server, thread: str, view: View) -> Loading:
+    window = await window_of(server, thread, _TIMEOUT)
+    is_unused = not view.preview and view.status is Status.IDLE
+    return Loading(window, await _ask_access(server, thread) if is_unused and window and window.is_open else None)
+
+
+async def _ask_access(server: rpc.Server, thread: str) -> Access | None:
+    """Only joining a thread tells its settings, and that needs a rollout, which reading its turns makes.
+
+    From then on Codex records each change to them there.
+    """
+    with suppress(rpc.Rejected):
+        await server.call("thread/read", _TIMEOUT, threadId=thread, includeTurns=True)
+        joined = await server.call("thread/resume", _TIMEOUT, threadId=thread, excludeTurns=True)
+        await server.call("thread/unsubscribe", _TIMEOUT, threadId=thread)
+        return access_in_answer(joined)
+    return None

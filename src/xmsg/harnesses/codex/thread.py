@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
+from xmsg.core.access import Access
 from xmsg.core.addresses import Status
-from xmsg.core.harness import Harness, SessionInfo, Subagent
-from xmsg.harnesses.codex import queue
+from xmsg.core.harness import LONG_WAIT, Harness, SessionInfo, Subagent
 from xmsg.harnesses.codex.home import Holder, Home, Mode, revision
-from xmsg.harnesses.codex.rollout import Event, Header, RolloutTail, read_header
-from xmsg.harnesses.codex.shared import SharedServer, View
+from xmsg.harnesses.codex.rollout import Event, Header, RolloutTail, first_prompt, read_header
+from xmsg.harnesses.codex.shared import Loading, SharedServer, View
+from xmsg.harnesses.codex.windows import Window
+from xmsg.harnesses.titles import unless_prompt
 from xmsg.system import descriptors, processes
 from xmsg.system.files import identity
 
@@ -21,10 +23,12 @@ CODEX = Harness(
     frames=(
         "# AGENTS.md instructions",
         "<codex_delegation",
+        "<codex_internal_context",
         "<collaboration_mode",
         "<environment_context",
         "<hook_prompt",
-        "<multi_agent_",
+        "<multi_agent_mode",
+        "<multi_agent_role",
         "<permissions instructions",
         "<skill>",
         "<skills_instructions",
@@ -34,8 +38,8 @@ CODEX = Harness(
         "<user_shell_command",
     ),
     speaks_as_user=True,
-    count_chars=queue.longest,
     result_chars=90_000,  # of three bytes each, within the `output_token_limit` that install.toml sets
+    longest_wait=LONG_WAIT,
     offer_timeout=25,  # outside the shared server, a thread looks at its queue every 10 s
 )
 
@@ -59,6 +63,8 @@ class Thread:
     tail: RolloutTail = field(default_factory=RolloutTail)
     last_offer: str = ""  # the message that Codex last took for it, unless xmsg has taken that back
     is_reopened: bool = False  # by `start`, which asks for its mail to drain
+    first_prompt: str = ""
+    closed_at: float | None = None  # when its window was found closed
     _opened: tuple[tuple[int, int] | None, Path | None] = (None, None)  # its rollout's identity, and Codex's descriptor
     _searched: date | None = None
     _fault: str = ""
@@ -76,6 +82,8 @@ class Thread:
             self.header = read_header(self.written(self.files[-1]))
         if self.is_behind:
             await asyncio.to_thread(self.tail.catch_up_all, list(map(self.written, self.files)))
+            if self.tail.turn and not self.first_prompt:
+                self.first_prompt = await asyncio.to_thread(first_prompt, self.written(self.files[0]))
 
     def written(self, file: Path) -> Path:
         """Where to read a rollout. Codex keeps the last one open, and writes on after a sync tool has replaced it."""
@@ -94,6 +102,24 @@ class Thread:
     def view(self) -> View:
         """It counts only for a thread on a server."""
         return self.server.view(self.id) if self.server else View(Status.UNREACHABLE)
+
+    @property
+    def _loading(self) -> Loading:
+        return self.server.loading(self.id) if self.server else Loading()
+
+    @property
+    def window(self) -> Window | None:
+        """None if it needs none, as a worker, or if xmsg cannot know of one, as in an editor."""
+        if self.holder.serves_worker:
+            return None
+        if self.closed_at and self.tail.shown_at > self.closed_at:  # a second terminal had it open too
+            return None
+        return Window(self.holder.process) if self.holder.is_terminal else self._loading.window
+
+    @property
+    def shown_at(self) -> float:
+        """When its terminal last turned to it. Going back to a thread that it has left loads that anew."""
+        return max(self.loaded_at, self.tail.shown_at)
 
     @property
     def is_paused(self) -> bool:
@@ -139,7 +165,8 @@ class Thread:
             status=status,
             reason=reason,
             hold=_PAUSED if paused else "",
-            title=title,
+            access=self.tail.access or self.tail.last_turns_access or self._loading.access or Access.GUARDED,
+            title=unless_prompt(title, view.preview or self.first_prompt),
             cwd=next(filter(None, folders), "" if self.holder.mode is Mode.SHARED else self.holder.cwd),
             prompted=self.tail.prompted,
             takes_urgent=self.holder.mode is Mode.SHARED,

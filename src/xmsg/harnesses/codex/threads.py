@@ -1,16 +1,21 @@
 """The threads that Codex has loaded, in all of its folders."""
 
 import asyncio
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 from xmsg.bus.ports import Host
+from xmsg.core.addresses import Status
 from xmsg.core.harness import SessionInfo, Subagent
 from xmsg.core.messages import Process
 from xmsg.harnesses.codex.home import Holder, Home, Lock, holder_of
 from xmsg.harnesses.codex.shared import SharedServer
 from xmsg.harnesses.codex.thread import CODEX, SETTLING, Thread
+from xmsg.harnesses.codex.windows import Window
 from xmsg.harnesses.folders import Folders
 from xmsg.system import processes
 
@@ -31,6 +36,7 @@ class LoadedThreads:
         self._outdated = asyncio.Event()
         self._unlocked: dict[str, Lock] = {}
         self._reading = asyncio.Lock()
+        self._exit_watches: dict[Process, Callable[[], None]] = {}  # on the terminals, each with what ends it
         self.find_homes()
 
     async def run(self) -> None:
@@ -53,6 +59,7 @@ class LoadedThreads:
                             await self._outdated.wait()
         finally:
             self._host.watch((), self._outdated.set)
+            self._watch_terminals(set())
 
     async def refresh(self, thread: str = "") -> None:
         """Look at the locks and rollouts, and ask the servers about this thread, or else about all."""
@@ -109,7 +116,9 @@ class LoadedThreads:
             self.threads.update(threads)
             self.holders = {thread.holder.process for thread in threads.values()}
             for socket, server in list(self._servers.items()):
-                server.track(held := [thread.id for thread in threads.values() if thread.server is server])
+                server.track(
+                    held := {key: thread.loaded_at for key, thread in threads.items() if thread.server is server}
+                )
                 if not held:
                     del self._servers[socket]
         folders = {thread.files[-1].parent for thread in threads.values() if thread.files}
@@ -134,11 +143,37 @@ class LoadedThreads:
         for key, parent in parents.items():
             if parent:
                 children.setdefault(parent, []).append(self.threads[key].subagent())
-        self.sessions = {
-            key: thread.info(thread.view, thread.home.name_of(key), tuple(children.get(key, ())))
+        known = [
+            thread
             for key, thread in self.threads.items()
             if parents[key] is None and (key in self.sessions or not thread.is_settling())
-        }
+        ]
+        left, self.sessions = self._left(known), {}
+        for thread in known:
+            info = thread.info(thread.view, thread.home.name_of(thread.id), tuple(children.get(thread.id, ())))
+            if thread.id not in left:
+                self.sessions[thread.id] = info
+            elif info.status is Status.BUSY:  # Codex finishes the turn, whose answer someone may be waiting for
+                self.sessions[thread.id] = replace(info, takes_urgent=False)
         self.reopening -= self.sessions.keys()
         self._host.fault(next((server.fault for server in self._servers.values() if server.fault), ""))
         self._host.report(list(self.sessions.values()))
+
+    def _left(self, threads: list[Thread]) -> set[str]:
+        """The threads whose terminal has quit, or shows another."""
+        windows = {thread.id: window for thread in threads if (window := thread.window)}
+        on_screen: dict[Window, str] = {}
+        for thread in sorted(threads, key=lambda thread: thread.shown_at):
+            if window := windows.get(thread.id):
+                if window.is_open:
+                    on_screen[window] = thread.id
+                elif not thread.closed_at:
+                    thread.closed_at = time.time()
+        self._watch_terminals({window.terminal for window in on_screen if window.terminal})
+        return windows.keys() - on_screen.values()
+
+    def _watch_terminals(self, terminals: set[Process]) -> None:
+        for terminal in self._exit_watches.keys() - terminals:
+            self._exit_watches.pop(terminal)()
+        for terminal in terminals - self._exit_watches.keys():
+            self._exit_watches[terminal] = processes.on_exit(terminal, self._outdated.set)

@@ -6,7 +6,7 @@ from pathlib import Path
 from xmsg.core.envelope import OPENER
 from xmsg.core.errors import Json
 from xmsg.core.escaping import escape_at
-from xmsg.core.harness import Harness
+from xmsg.core.harness import LONG_WAIT, Harness
 from xmsg.harnesses.records import string
 from xmsg.harnesses.terminal.hooks import Agent, News
 
@@ -15,6 +15,7 @@ GEMINI = Harness(
     label="Gemini CLI",
     keeps_record=False,
     frames=("<hook_context", "<session_context", "<system_note", "<untrusted_context", "--- Content from referenced"),
+    longest_wait=LONG_WAIT,
     result_chars=30_000,  # it cuts a tool's result at 40,000
 )
 
