@@ -2,13 +2,18 @@
 
 import asyncio
 import base64
+import json
 import os
+import re
 import signal
 import sqlite3
 import time
 import zlib
 from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
 
+import nats
 import pytest
 
 from tests.federation.net import Broker, Net, bodies, park, texts, wait_for_peers
@@ -18,6 +23,8 @@ from tests.rig.node import only
 from tests.rig.world import PATIENCE, wait
 
 pytestmark = pytest.mark.needs("nats-server")
+
+NOISE = base64.b64encode(b"".join(zlib.crc32(bytes(n)).to_bytes(4) for n in range(3000))).decode()  # does not compress
 
 
 @pytest.fixture
@@ -86,6 +93,75 @@ def test_a_broker_that_loses_its_store_loses_no_mail(net):
     for message in sent:
         laptop.wait_state(message)
     assert laptop.call("status")["faults"] == {}
+
+
+def make_stream(broker, *, delete_first=False, **limits):
+    """As whoever runs the server would."""
+
+    async def make():
+        async with await nats.connect(broker.url, connect_timeout=PATIENCE) as client:
+            jetstream = client.jetstream(timeout=PATIENCE)
+            if delete_first:
+                await jetstream.delete_stream("XMSG")
+            await jetstream.add_stream(name="XMSG", subjects=["xmsg.mail.>"], retention="workqueue", **limits)
+
+    asyncio.run(make())
+
+
+def test_a_stream_that_is_deleted_and_made_again_loses_no_mail(net):
+    laptop, desk = net.paired("laptop", "desk")
+    desk.call("inbox", from_="box")
+    laptop.wait_status("box@desk")
+    desk.process.send_signal(signal.SIGSTOP)
+    sent = [laptop.send("box@desk", "in the old stream", fyi=True)]
+    flush(laptop)
+    laptop.process.send_signal(signal.SIGSTOP)  # or it might make the stream first
+    make_stream(net.broker, delete_first=True)
+    for node in (laptop, desk):
+        node.process.send_signal(signal.SIGCONT)
+    sent.append(laptop.send("box@desk", "in the new one", fyi=True))
+    assert texts(desk, "box", 2) == ["in the old stream", "in the new one"]
+    for message in sent:
+        laptop.wait_state(message)
+
+
+def test_a_message_over_the_streams_limit_fails_alone(net):
+    make_stream(net.broker, max_msg_size=4096)
+    laptop, desk = net.paired("laptop", "desk")
+    sent = [laptop.send("user@desk", text, from_="script") for text in ("before", NOISE, "after")]
+    assert texts(desk, "", 2) == ["before", "after"]
+    assert "too_large" in laptop.wait_state(sent[1], "failed")["reason"]
+
+
+def test_the_documented_permissions_are_enough_and_each_that_is_missing_is_named(new_node, new_world):
+    manual = (Path(__file__).parents[2] / "docs/machines.md").read_text()
+    needed = {verb: json.loads(re.search(rf"  {verb}: (\[.*\])", manual)[1]) for verb in ("publish", "subscribe")}
+    lacking = [(verb, subject) for verb, subjects in needed.items() for subject in subjects]
+    users = [{"user": "all", "password": "x", "permissions": needed}]
+    for number, (verb, subject) in enumerate(lacking):
+        permissions = needed | {verb: [other for other in needed[verb] if other != subject]}
+        users.append({"user": f"user{number}", "password": "x", "permissions": permissions})
+    world = new_world()
+    (config := world.root / "nats.conf").write_text(json.dumps({"authorization": {"users": users}}, indent=1))
+    net = Net(new_node, Broker(world, "127.0.0.1", "-c", str(config)))
+    url, net.broker.url = net.broker.url, net.broker.url.replace("//", "//all:x@")
+    laptop, desk = net.paired("laptop", "desk")
+
+    def is_named(verb, subject):
+        desk.call("peer_list")  # a question for laptop to answer
+        return f"{verb} to `{subject}`" in " ".join(laptop.call("peer_list")["faults"])
+
+    for number, (verb, subject) in enumerate(lacking):
+        laptop.configure(federation={"nats": url.replace("//", f"//user{number}:x@")})
+        wait(lambda: laptop.log.count("new settings") > number)  # noqa: B023 (it is called at once)
+        desk.send("user@laptop", f"number {number}")  # a post for it to ack
+        wait(partial(is_named, verb, subject), what=lambda: laptop.log)
+    laptop.configure(federation={"nats": net.broker.url})
+    sent = laptop.send("user@desk", "at last")
+    assert texts(desk, "", 1) == ["at last"]
+    laptop.wait_state(sent)
+    assert texts(laptop, "", len(lacking)) == [f"number {number}" for number in range(len(lacking))]
+    assert laptop.call("status")["faults"] == desk.call("status")["faults"] == {}
 
 
 def test_mail_that_a_stop_was_too_late_for_is_not_shown_as_held(net):
@@ -158,8 +234,7 @@ def test_a_server_with_a_password_and_a_small_limit(new_node, new_world):
     wait(lambda: "Authorization Violation" in laptop.call("status")["faults"].get("federation", ""))
     assert "wr0ng" not in laptop.log + str(laptop.call("peer_list"))
 
-    noise = base64.b64encode(b"".join(zlib.crc32(bytes(n)).to_bytes(4) for n in range(3000))).decode()
-    sent = [laptop.send("user@desk", text, from_="script") for text in ("before", noise, "after")]
+    sent = [laptop.send("user@desk", text, from_="script") for text in ("before", NOISE, "after")]
     laptop.configure(federation={"nats": net.broker.url.replace("//", "//team:s3cret@")})
     wait_for_peers(laptop, lambda peer: peer["reachable"])
     assert texts(desk, "", 2) == ["before", "after"]

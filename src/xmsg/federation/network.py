@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from typing import TypeVar
 
 from xmsg.bus.context import Context
@@ -22,6 +23,7 @@ F = TypeVar("F", bound=Frame)
 Receiver = Callable[[Peer, str, bytes], Awaitable[bytes]]
 
 _DIRECT, _BROKER, _PIPED, _KEY = "direct link", "NATS link", "link over a command", "key"
+_WARNING = "link"  # a fault that it carries on in spite of
 _RETRIES = Backoff(first=0.5, longest=10.0)
 _TIME_TO_START = 5.0  # that a question waits for links which are being made anew
 
@@ -96,7 +98,8 @@ class Network:
                 peers.append(peer)
             except Refusal as refusal:
                 self._note(_card_of(peer), _words(refusal))
-        local = LocalNode(self._context, key, peers, receive, lambda link: self._came_up(link, peers))
+        warn = partial(self._note, _WARNING)
+        local = LocalNode(self._context, key, peers, receive, partial(self._came_up, peers=peers), warn)
         async with AsyncExitStack() as cleanup, asyncio.TaskGroup() as tasks:
             self._links[_PIPED] = self._piped
             tasks.create_task(self._keep(_PIPED, self._piped.run))

@@ -30,6 +30,7 @@ class LocalNode(NamedTuple):
     peers: Sequence[Peer]
     receive: Callable[[Peer, str, bytes], Awaitable[bytes]]  # a route and a frame in, the answer out. Raises Refusal
     came_up: Callable[["Link"], None]
+    warn: Callable[[str], None]  # of a fault that the link carries on in spite of. An empty text takes it back
 
 
 class Link(Protocol):

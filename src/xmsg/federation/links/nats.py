@@ -9,7 +9,7 @@ import asyncio
 import itertools
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -19,12 +19,13 @@ from nats import errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
-from nats.js.errors import NotFoundError
+from nats.js.errors import APIError, NotFoundError
 
 from xmsg.core.errors import Code, Refusal
 from xmsg.federation.frames import Route
 from xmsg.federation.links import Away, LocalNode, NotSent
 from xmsg.federation.links.nats_client import MendedClient
+from xmsg.federation.links.nats_permissions import Denial, read_denial
 from xmsg.federation.links.sealing import Broken, Opened, Seal
 from xmsg.federation.peers import Peer
 from xmsg.settings.cards import fingerprint
@@ -38,6 +39,9 @@ _REDELIVERY = 3.0  # seconds until a post that was not acked comes again
 _TIMEOUT = 20.0
 _PING = 20  # seconds; three without an answer end the connection
 _SERIALS_PER_RUN = 2**30
+_CHECK_EVERY = 5.0  # seconds between looks at whether this node's consumer is still there
+_WARN_FOR = 30.0  # seconds after the last denial. What was denied is tried again sooner than that
+_OVER_MAX_MSG_SIZE = 10054  # JetStream's error code
 
 
 class Nats:
@@ -49,11 +53,24 @@ class Nats:
         self._serials = itertools.count()
         self._last_asked: dict[str, int] = {}
         self._complaints: set[str] = set()
+        self._warning_ends: asyncio.TimerHandle | None = None
 
     async def run(self) -> None:
         await self._start_serials()
         url = urlsplit(self._settings.nats)
         client = MendedClient(needs_tls=url.scheme == "tls")
+        fatal: list[Denial] = []
+
+        async def on_error(error: Exception) -> None:
+            """The server tells of a missing permission only here. The call that lacked it gets no answer."""
+            if not (denial := read_denial(error)):
+                return
+            if denial.is_fatal:
+                fatal.append(denial)
+                client.ended.set()
+            else:
+                self._warn(denial)
+
         try:
             # One connection for each run, so that the stream is made again if the server has lost it.
             await client.connect(
@@ -63,18 +80,21 @@ class Nats:
                 reconnect_time_wait=0,
                 connect_timeout=10,
                 ping_interval=_PING,
+                error_cb=on_error,
                 **self._credentials(),
             )
-            await self._prepare(client)
-            await self._serve(client)
+            await _while_connected(client, self._serve(client))
             fault = "the connection was lost"
         except (errors.Error, OSError, ValueError) as error:
             fault = _cause(client.last_error if isinstance(error, errors.NoServersError) else error)
         finally:
             self._client = None
+            self._end_warning()
             with suppress(errors.Error, OSError):
                 async with asyncio.timeout(1):
                     await client.close()
+        if fatal:
+            raise fatal[0].refusal
         server = url.netloc.rpartition("@")[2]
         remedy = "Check `federation.nats`, and that the server runs with JetStream (`nats-server -js`)."
         if url.scheme == "tls":
@@ -133,6 +153,7 @@ class Nats:
             )
 
     async def _serve(self, client: MendedClient) -> None:
+        await self._prepare(client)
         answering: set[asyncio.Task[None]] = set()
 
         async def on_question(question: Msg) -> None:
@@ -142,12 +163,35 @@ class Nats:
         try:
             await client.subscribe(f"xmsg.ask.{self._key}.*", cb=on_question)
             await client.subscribe(f"xmsg.deliver.{self._key}", cb=self._take)
+            await client.flush()  # a denial of those comes before its answer
             self._client = client
-            self._local.came_up(self)
-            await client.ended.wait()
+            while not client.ended.is_set():
+                self._local.came_up(self)
+                await self._until_consumer_is_gone(client)
+                log.warning("the NATS stream %s, or this node's consumer of it, was deleted", STREAM)
+                await self._prepare(client)
         finally:
             for task in answering:
                 task.cancel()
+
+    async def _until_consumer_is_gone(self, client: Client) -> None:
+        """It goes with its stream, and the server tells no subscriber. Posts in that stream have to be made again."""
+        with suppress(NotFoundError):
+            while True:
+                await asyncio.sleep(_CHECK_EVERY)
+                await client.jetstream(timeout=_TIMEOUT).consumer_info(STREAM, self._key)
+
+    def _warn(self, denial: Denial) -> None:
+        if self._warning_ends:
+            self._warning_ends.cancel()
+        self._warning_ends = asyncio.get_running_loop().call_later(_WARN_FOR, self._end_warning)
+        self._local.warn(f"{denial.refusal.detail} {denial.refusal.remedy}")
+
+    def _end_warning(self) -> None:
+        if self._warning_ends:
+            self._warning_ends.cancel()
+            self._warning_ends = None
+            self._local.warn("")
 
     async def _take(self, post: Msg) -> None:
         """It is acked once it is on disk or refused for good. Otherwise it comes again, and nothing overtakes it."""
@@ -207,10 +251,28 @@ class Nats:
         except errors.MaxPayloadError:
             detail = f"The NATS server takes at most {client.max_payload} bytes at a time."
             raise Refusal(Code.TOO_LARGE, detail, "Send less, or raise its `max_payload`.") from None
+        except APIError as error:
+            if error.err_code != _OVER_MAX_MSG_SIZE:
+                raise Away(_cause(error)) from None
+            detail = f"It is larger than the NATS stream {STREAM} takes."
+            raise Refusal(Code.TOO_LARGE, detail, "Send less, or raise the stream's `max_msg_size`.") from None
         except errors.NoRespondersError:
             raise NotSent("it is not connected to the NATS server") from None
         except (errors.Error, OSError, Broken) as error:
             raise Away(_cause(error)) from None
+
+
+async def _while_connected(client: MendedClient, work: Coroutine[None, None, None]) -> None:
+    """Returns when the client ends, whatever the work is waiting for. Raises what the work raises."""
+    working = asyncio.create_task(work)
+    working.add_done_callback(lambda _: client.ended.set())
+    try:
+        await client.ended.wait()
+    finally:
+        working.cancel()
+        await asyncio.gather(working, return_exceptions=True)
+    if not working.cancelled():
+        working.result()
 
 
 def _answer_to(subject: str, serial: int) -> str:
