@@ -19,6 +19,7 @@ from xmsg.core.messages import Process
 from xmsg.store.launches import Unfinished
 from xmsg.system import worktrees
 from xmsg.system.launch import Launcher
+from xmsg.system.panes import Terminal
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class Attempt:
         await self._save(self.record._replace(worktree=fields))
 
     async def note(self, started: Started) -> None:
-        fields = {"conversation": started.conversation, "process": started.process, "handle": dict(started.handle)}
+        fields = started._asdict() | {"handle": dict(started.handle)}
         await self._save(self.record._replace(started=fields))
 
     def keep(self) -> None:
@@ -71,6 +72,8 @@ class Launches:
             if noted := record.started:
                 process = Process(*noted["process"]) if noted["process"] else None
                 await self._end(record.harness, Started(noted["conversation"], "", "", process, noted["handle"]))
+                if noted["terminal"]:  # a pane that is still starting outlasts its program
+                    await Terminal(*noted["terminal"]).close(own_launcher(record.path))
             if noted := record.worktree:
                 folders = Path(noted["source"]), Path(noted["folder"])
                 plan = worktrees.Plan(*folders, noted["branch"], noted["is_new_branch"])

@@ -1,15 +1,19 @@
-"""The commands that open, name and close sessions, and let them go on."""
+"""The commands that open, show, name and close sessions, and let them go on."""
 
 import os
+import sys
 from typing import Annotated
 
 import typer
 
 from xmsg.cli import display
 from xmsg.cli.options import AsJson, File, From, Key, Target, Text, Wait
-from xmsg.cli.running import ask, read_text
-from xmsg.client import shapes, shipped
+from xmsg.cli.piped import piped, read_message
+from xmsg.cli.running import ask, refusals
+from xmsg.client import shapes, shipped, worker_shapes
 from xmsg.client.calls import Client
+from xmsg.core.errors import Code, Refusal
+from xmsg.core.escaping import escape
 from xmsg.core.grants import Grant
 
 app = typer.Typer()
@@ -22,7 +26,7 @@ def start(
     file: File = None,
     cwd: Annotated[str, typer.Option(help='Its folder. Default: this one. "new" makes an empty one.')] = "",
     title: Annotated[str, typer.Option(help="Its title.")] = "",
-    worktree: Annotated[str, typer.Option(metavar="BRANCH", help="Run it in a new worktree, on this new branch.")] = "",
+    worktree: Annotated[str, typer.Option(metavar="BRANCH", help="Run it in a new worktree, on this branch.")] = "",
     model: Annotated[str, typer.Option(help="Its model, by the harness's name for it.")] = "",
     effort: Annotated[str, typer.Option(help="How hard it reasons, by the harness's name for that.")] = "",
     access: Annotated[
@@ -43,8 +47,8 @@ def start(
         harness, text = "", harness or None
     folder = cwd if cwd == "new" or (resume and not cwd) else os.path.abspath(os.path.expanduser(cwd))
 
-    def call(client: Client) -> shapes.Started:
-        task = "" if resume and text is file is None else read_text(text, file)
+    def call(client: Client) -> worker_shapes.Started:
+        task = piped() if resume and text is file is None else read_message(text, file)
         return client.start(
             harness,
             task,
@@ -59,27 +63,84 @@ def start(
             key=key,
         )
 
-    def show(result: shapes.Started) -> None:
+    def show(result: worker_shapes.Started) -> None:
         display.sent(result, name)
         if blocked := result.get("blocked"):
             print(display.line(f"It cannot take the message yet: {blocked}"))
         if worktree:
             print(display.line(f"It works in {_place(result)}."))
+        if files := result.get("left_behind"):
+            print(display.line(f"It lacks your uncommitted changes to: {', '.join(files)}"))
+        for fault in result.get("faults", ()):
+            print(display.line(fault))
         print(f"Open it with: {display.line(result['attach'])}")
 
     ask(call, show, as_json, name)
 
 
 @app.command()
-def close(target: Target, name: From = "", as_json: AsJson = False) -> None:
+def close(
+    target: Target,
+    remove: Annotated[bool, typer.Option("--remove", help="Remove its worktree, if clean. The branch stays.")] = False,
+    name: From = "",
+    as_json: AsJson = False,
+) -> None:
     """End a session that xmsg started. Its files stay, and it can be resumed."""
 
-    def show(result: shapes.Worker) -> None:
+    def show(result: worker_shapes.Closed) -> None:
         display.sent(result, name)
+        if remove:
+            branch = result["branch"]
+            print(
+                display.line("Closed, and its worktree is removed." + (f" Its work is on {branch}." if branch else ""))
+            )
+            return
         print(display.line(f"Closed. Its work stays in {_place(result)}."))
+        if files := result.get("uncommitted"):
+            print(display.line(f"Not committed: {', '.join(files)}"))
         print(f"Reopen it with: xmsg start --resume {result['address']}")
 
-    ask(lambda client: client.close_session(target), show, as_json, name)
+    ask(lambda client: client.close_session(target, remove=remove), show, as_json, name)
+
+
+@app.command()
+def peek(target: Target, as_json: AsJson = False) -> None:
+    """Show the command or question that a session waits on, or else a worker's screen."""
+
+    def show(seen: worker_shapes.Peek) -> None:
+        reason = seen.get("reason")
+        print(display.line(f"{seen['address']} is {seen['session_status']}" + (f": {reason}" if reason else "")))
+        if sight := seen.get("pending") or seen.get("screen"):
+            print(f"\n{escape(sight)}\n")
+        if "tmux" in seen or "attach" in seen:
+            print(f"Open it with: xmsg attach {seen['address']}")
+
+    ask(lambda client: client.peek(target), show, as_json)
+
+
+@app.command()
+def attach(target: Target) -> None:
+    """Open a worker in this terminal."""
+    with refusals(as_json=False):
+        with Client() as client:
+            argv = _opening(client.peek(target))
+        sys.stdout.flush()
+        env = dict(os.environ)
+        if "switch-client" not in argv:
+            env.pop("TMUX", None)  # or tmux would refuse to run within another server's pane
+        try:
+            os.execvpe(argv[0], argv, env)
+        except OSError as error:
+            raise Refusal(Code.UNAVAILABLE, f"{argv[0]} cannot be run: {error.strerror}.", "Put it on PATH.") from None
+
+
+def _opening(seen: worker_shapes.Peek) -> list[str]:
+    if tmux := seen.get("tmux"):
+        is_inside = os.environ.get("TMUX", "").rsplit(",", 2)[0] == tmux["socket"]
+        return ["tmux", "-S", tmux["socket"], "switch-client" if is_inside else "attach", "-t", f"={tmux['session']}"]
+    if command := seen.get("attach"):
+        return ["/bin/sh", "-c", command]
+    raise Refusal(Code.DENIED, f"xmsg has no terminal of {seen['address']}.", "Go to the window that you opened it in.")
 
 
 @app.command("name")
@@ -102,10 +163,14 @@ def allow(
     passes: Annotated[int | None, typer.Argument(metavar="[N]", min=1, help="Default: the setting `passes`.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Let agents go on that were stopped at the limit of passes."""
+    """Give a session more passes: in advance, or once the limit has stopped it."""
 
-    def show(result: shapes.Allowed) -> None:
-        print(f"They have {result['passes']} more passes. Told to go on: {', '.join(result['told'])}")
+    def show(result: worker_shapes.Allowed) -> None:
+        if result["told"]:
+            print(f"They have {result['passes']} more passes. Told to go on: {', '.join(result['told'])}")
+        else:
+            work = "The work that its next prompt begins" if result.get("next_prompt") else "Its present work"
+            print(f"{work} has {result['passes']} more passes.")
 
     ask(lambda client: client.allow(target, passes), show, as_json)
 

@@ -16,12 +16,13 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Sequence
     from typing import Any, Self
 
-    from xmsg.client import shapes
+    from xmsg.client import shapes, worker_shapes
 
 __all__ = ["Client", "NoDaemon", "Refused"]
 
 _RESTART_TIMEOUT = 15.0  # seconds for a daemon that died in mid-call to come back
 TIMEOUT = 120.0  # seconds beyond a call's own wait; `start` is the slowest
+_CHECKOUT_TIMEOUT = 600.0
 ASK_WAIT = 3600.0
 _ATTEMPTS = 20
 _LISTEN_WAIT = 3600
@@ -126,25 +127,29 @@ class Client:
         resume: str = "",
         wait: float = 0,
         key: str = "",
-    ) -> shapes.Started:
+    ) -> worker_shapes.Started:
         """Open a session with `text` as its task; or reopen the parked one that `resume` names."""
         fields = _given(
             cwd=cwd, title=title, worktree=worktree, model=model, effort=effort, access=access, resume=resume, wait=wait
         )
-        result: shapes.Started = self._take("start", "replies", key, harness=harness, text=text, **fields)
+        result: worker_shapes.Started = self._take("start", "replies", key, harness=harness, text=text, **fields)
         return result
 
-    def close_session(self, target: str) -> shapes.Worker:
+    def close_session(self, target: str, *, remove: bool = False) -> worker_shapes.Closed:
         """The `close` operation. `close()` ends this client's connection."""
-        result: shapes.Worker = self._take("close", "replies", target=target)
+        result: worker_shapes.Closed = self._take("close", "replies", target=target, remove=remove)
+        return result
+
+    def peek(self, target: str) -> worker_shapes.Peek:
+        result: worker_shapes.Peek = self.call("peek", target=target)
         return result
 
     def name(self, target: str, name: str) -> shapes.Named:
         result: shapes.Named = self.call("name", target=target, name=name)
         return result
 
-    def allow(self, target: str, passes: int | None = None) -> shapes.Allowed:
-        result: shapes.Allowed = self.call("allow", target=target, passes=passes)
+    def allow(self, target: str, passes: int | None = None) -> worker_shapes.Allowed:
+        result: worker_shapes.Allowed = self.call("allow", target=target, passes=passes)
         return result
 
     def show(self, message_id: str) -> shapes.Record:
@@ -275,7 +280,8 @@ class Client:
         try:
             wait = frame.get("wait")
             is_sane = isinstance(wait, int | float) and 0 < wait < 1e9  # the daemon names what is wrong with others
-            connection.socket.settimeout(self._timeout + (frame["wait"] if is_sane else 0))
+            checkout = _CHECKOUT_TIMEOUT if frame.get("worktree") else 0
+            connection.socket.settimeout(self._timeout + checkout + (frame["wait"] if is_sane else 0))
             connection.send(frame)
             return connection.receive()
         except BaseException:

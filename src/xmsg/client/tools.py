@@ -92,7 +92,10 @@ TOOLS = {
         wait=_WAIT,
     ),
     "close": _tool(
-        "End a session that you started, mid-turn too. Its files stay; it can be resumed.", "target", target=_STRING
+        "End a session that you started, mid-turn too. It can be resumed.",
+        "target",
+        target=_STRING,
+        remove=_argument("boolean", "Also its worktree, if clean; the branch stays"),
     ),
 }
 

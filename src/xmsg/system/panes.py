@@ -51,6 +51,9 @@ class Terminal(NamedTuple):
         lines = ("-S", "-") if with_history else ()
         return await self.tmux(launcher, "capture-pane", "-p", "-J", *lines, "-t", self.target)
 
+    async def close(self, launcher: Launcher) -> None:
+        await self.tmux(launcher, "kill-session", "-t", self.target)
+
     async def tmux(self, launcher: Launcher, *args: str) -> str:
         output = await launcher.execute(["tmux", "-u", "-S", self.socket, *args])
         return "" if output.status else output.text
@@ -130,7 +133,7 @@ class Pane(NamedTuple):
             )
 
     async def close(self) -> None:
-        await self.terminal.tmux(self.launcher, "kill-session", "-t", self.terminal.target)
+        await self.terminal.close(self.launcher)
         self.pipe.unlink(missing_ok=True)
 
 

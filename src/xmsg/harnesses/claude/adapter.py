@@ -31,8 +31,10 @@ from xmsg.harnesses.claude import inbox, projects, start, transcript
 from xmsg.harnesses.claude.facts import CLAUDE
 from xmsg.harnesses.claude.hooks import Hooks
 from xmsg.harnesses.claude.inbox import Inboxes, Incoming
+from xmsg.harnesses.claude.pending import steps_of
 from xmsg.harnesses.claude.transcript import Holder, Mark, TranscriptFollower
 from xmsg.harnesses.claude.windows import Window, Windows
+from xmsg.harnesses.pending import unanswered
 from xmsg.harnesses.records import dig, end_of
 from xmsg.system import processes
 
@@ -158,6 +160,10 @@ class ClaudeAdapter(Adapter):
         return await self._hooks.handle(
             window.info if window else None, window.transcript() if window else None, payload
         )
+
+    async def pending(self, info: SessionInfo) -> str:
+        transcript = await self._window(info).locate_transcript()
+        return unanswered(transcript, steps_of) if transcript else ""
 
     async def check_start(self, launch: Launch) -> None:
         await start.check(launch, self._windows)

@@ -25,8 +25,10 @@ from xmsg.core.messages import Offer, Process
 from xmsg.harnesses.codex import close, queue, rpc, start
 from xmsg.harnesses.codex.follower import Mark, RolloutFollower
 from xmsg.harnesses.codex.home import THREAD_ID, Home, Mode, nearest_one_shot
+from xmsg.harnesses.codex.pending import steps_of
 from xmsg.harnesses.codex.thread import CODEX
 from xmsg.harnesses.codex.threads import LoadedThreads
+from xmsg.harnesses.pending import unanswered
 from xmsg.harnesses.records import UNCONFIRMED, end_of, string
 from xmsg.system import files
 
@@ -147,6 +149,11 @@ class CodexAdapter(Adapter):
             self._unrecorded.add(message_id)
             return False
         return True
+
+    async def pending(self, info: SessionInfo) -> str:
+        thread = self._loaded.threads.get(info.conversation)
+        rollout = thread.written(thread.files[-1]) if thread and thread.files else None
+        return unanswered(rollout, steps_of) if rollout else ""
 
     async def check_start(self, launch: Launch) -> None:
         start.check(launch, self._home_for(launch))
