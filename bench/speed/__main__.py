@@ -2,13 +2,15 @@
 
 import sys
 
-from bench.speed import crowds, folders, harnesses, messaging, processes, round_trip, scale
+from bench.speed import crowds, folders, harnesses, messaging, processes, round_trip, scale, workers
 
 ROWS = {
     "round_trip": round_trip.round_trip,
     "latency": messaging.latency,
     "throughput": messaging.throughput,
     "harnesses": harnesses.added_time,
+    "start": workers.start,
+    "worktree": workers.worktree,
     "processes": processes.whole_processes,
     "cold": processes.cold_start,
     "idle": scale.idle,
