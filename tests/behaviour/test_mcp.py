@@ -4,10 +4,12 @@ import json
 
 import pytest
 
+from tests.plugin.conftest import Plugin
 from tests.rig import standin_claude
 from tests.rig.mcp_client import McpClient, unwrap
 from tests.rig.node import message_id, only, refused
 from tests.rig.world import PATIENCE, wait
+from xmsg.client import handshake
 
 pytestmark = pytest.mark.mcp
 
@@ -154,6 +156,22 @@ def test_a_wait_that_must_end_sooner_says_what_to_do(node, client):
     result = client.call("send", late, to="user", text="a question", wait=500)
     assert (result["ended"], result["note"]) == ("timeout", "A call can wait only 110 s here. Wait again if you must.")
     assert "note" not in client.call("replies", late, wait=100)
+
+
+def test_a_session_whose_wait_is_cut_is_told_to_end_its_turn(node):
+    plugin = Plugin(node)
+    plugin.attach({"id": "polly", "status": "busy"})
+    node.wait_status("polly")
+    relay = plugin.connect()
+    relay.call("mcp")
+    relay.write({**handshake.STAND_IN, "id": 0})
+    relay.read()
+    meta = {"xmsg/session": "polly", "xmsg/secondsSpent": 3600}
+    params = {"name": "send", "arguments": {"to": "user", "text": "a question", "wait": 5000}, "_meta": meta}
+    relay.write({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    assert unwrap(relay.read()["result"])["note"].endswith("End your turn: what you wait for will start a new one.")
+    for connection in plugin.connections:
+        connection.close()
 
 
 def test_a_wait_blocks_no_other_call(node, client):

@@ -37,7 +37,7 @@ def _tool(description: str, *required: str, **arguments: Json) -> Json:
 
 
 _STRING = _argument("string")
-_WAIT = _argument("number", "Seconds to wait, at most 110")
+_WAIT = _argument("number", "Seconds, up to 3600")
 _URGENT = _argument("boolean", "Join its running turn, as to correct it")
 # Claude Code's plan mode runs such a tool unasked. Taking mail is no read.
 _READ_ONLY = {"annotations": {"readOnlyHint": True}}
