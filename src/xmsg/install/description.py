@@ -65,6 +65,8 @@ class Description(_Strict):
     title: str  # its name for people
     programs: list[str]  # those on PATH that show that it is installed
     min_version: str | None = None  # compared with the first program's --version
+    tested_major: int | None = None  # the newest major version that was tested, if it is not that of `min_version`
+    announces_sessions: bool = False  # xmsg knows of a session only once one of these pieces has loaded in it
     folder: str  # in the home; one in .config/ follows XDG_CONFIG_HOME
     variable: str | None = None  # moves that folder
     signs: list[str] = ["."]  # paths in the folder that show that it is installed
