@@ -4,7 +4,6 @@ import json
 import re
 import shlex
 import shutil
-import subprocess
 import tomllib
 from pathlib import Path
 
@@ -34,9 +33,9 @@ def test_claude_code_gets_the_server_rules_hooks_and_skill(home):
     assert settings["permissions"] == {"allow": [prefix + tool for prefix in PREFIXES for tool in (*TOOLS, "close")]}
     assert settings["hooks"].keys() == {"SubagentStart", "PostToolUse", "PreToolUse", "SubagentStop"}
     plain = "/opt/tools/bin/xmsg register claude --hook"
-    filtered = f'call=$(cat); case $call in *agent_id*|*as_agent*) printf %s "$call" | {plain}; esac'
-    for event, (group,) in settings["hooks"].items():
-        assert [hook["command"] for hook in group["hooks"]] == [filtered if event == "PreToolUse" else plain]
+    hooks = [hook for groups in settings["hooks"].values() for group in groups for hook in group["hooks"]]
+    assert [hook["command"] for hook in hooks] == [plain] * 5
+    assert settings["hooks"]["PreToolUse"][1]["hooks"][0]["if"] == "Bash(xmsg *)"  # no other command runs it
     matcher = settings["hooks"]["PreToolUse"][0]["matcher"]
     assert all(re.search(matcher, rule) for rule in settings["permissions"]["allow"])
     assert re.search(matcher, "mcp__xmsg__start")  # it is not approved, but a subagent's call must be told apart
@@ -152,16 +151,6 @@ def test_a_skipped_piece_is_taken_back_and_then_left_to_its_new_owner(home):
     theirs = home.write(".claude.json", '{"mcpServers": {"xmsg": {"command": "xmsg"}}}')
     home.uninstall("claude")
     assert load(theirs) == {"mcpServers": {"xmsg": {"command": "xmsg"}}}
-
-
-def test_a_call_of_a_tool_starts_the_hook_only_if_it_may_be_a_subagents(home, world):
-    home.install("claude", world.program("xmsg", "cat"))
-    command = load(home / SETTINGS)["hooks"]["PreToolUse"][0]["hooks"][0]["command"]
-    text = "%s $HOME `id` \\n * 'né'\n" * 20_000
-    for fields, arguments in (({"agent_id": "a1"}, {}), ({}, {"as_agent": "a1"}), ({}, {})):
-        payload = json.dumps({**fields, "tool_input": {"text": text, **arguments}}, ensure_ascii=False)
-        done = subprocess.run(["sh", "-c", command], input=payload, env=world.env, capture_output=True, text=True)
-        assert (done.returncode, done.stdout) == (0, payload if fields or arguments else "")
 
 
 def test_what_the_user_had_in_the_same_places_comes_back(home):

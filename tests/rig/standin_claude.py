@@ -45,16 +45,18 @@ class StandIn(Session):
         mcp_args: tuple[str, ...] | None = (),  # for its `xmsg mcp`; None for a session without the tools
         hooks: bool = True,
         lag: float = 0,  # seconds until a row reaches the transcript; the real one takes about 0.1
+        mode: str = "default",  # its permission mode, which it reports but does not act on
     ) -> None:
         self.node, self.world, self.cwd = node, node.world, cwd or node.world.work
         self.name = name or self.world.unique("claude-")
         self._id = session_id or str(uuid.uuid4())
         self._options = {"cwd": cwd, "env": env, "entry": entry, "mcp_args": mcp_args, "hooks": hooks, "lag": lag}
+        self._options["mode"] = mode
         self._config = Path(self.world.environ(env).get("CLAUDE_CONFIG_DIR") or self.world.home / ".claude")
         assert self.world.model
         options = dict(session_id=self._id, name=self.name, entry=entry or {}, mcp_args=mcp_args, hooks=hooks, lag=lag)  # noqa: C408
         with node.log_path.open("ab") as log:
-            argv = [sys.executable, "-S", "-c", BOOT, json.dumps(options)]
+            argv = [sys.executable, "-S", "-c", BOOT, json.dumps(options | {"mode": mode}), "--permission-mode", mode]
             self._control = McpClient(argv, cwd=self.cwd, env=self.world.environ(env), stderr=log)
         self.pid = self.world.adopt(self._control.process).pid
         self.mcp_pid = self._do("state")["mcp_pid"]
@@ -163,6 +165,10 @@ class StandIn(Session):
 
     def interrupt(self) -> None:
         self._do("interrupt")
+
+    def shift_tab(self, mode: str) -> None:
+        """Change its permission mode, which leaves no trace."""
+        self._do("mode", mode=mode)
 
     def approve(self) -> None:
         """Answer the permission prompt at which a `Bash` call of its model sits."""

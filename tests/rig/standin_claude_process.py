@@ -43,8 +43,9 @@ def pid_domain():
 
 
 class Claude:
-    def __init__(self, session_id, name, entry, mcp_args, hooks, lag):
+    def __init__(self, session_id, name, entry, mcp_args, hooks, lag, mode):
         self.id, self.hooks, self.lag = session_id, hooks, lag
+        self.mode = mode
         self.config = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
         self.changed = threading.Condition()
         self.queue = []  # inbox frames, and {"typed": text} for the person's prompts, {"news": text} of tasks
@@ -176,6 +177,7 @@ class Claude:
 
     def record_prompt(self, content, origin):
         fields = {"promptId": self.turn, "turnPromptId": self.turn, "turnOrigin": origin["kind"], "origin": origin}
+        fields["permissionMode"] = self.mode
         meta = {"isMeta": True} if origin["kind"] == "peer" else {}
         self.record("user", message={"role": "user", "content": content}, **fields, **meta)
 
@@ -314,6 +316,7 @@ class Claude:
 
     def do_hook(self, event, fields):
         payload = {"session_id": self.id, "transcript_path": str(self.transcript()), "cwd": os.getcwd()}
+        payload["permission_mode"] = self.mode
         done = subprocess.run(
             "xmsg register claude --hook; exit $?", shell=True, check=True, stdout=subprocess.PIPE,
             input=json.dumps({**payload, "hook_event_name": event, **fields}).encode(),
@@ -339,6 +342,9 @@ class Claude:
                 message = {"role": "user", "content": [{"type": "text", "text": text}]}
                 self.record("user", promptId=self.turn, rowSource="harness", message=message)
             self.turn, self.asking = None, False
+
+    def do_mode(self, mode):
+        self.mode = mode
 
     def do_approve(self):
         with self.changing():

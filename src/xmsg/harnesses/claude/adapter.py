@@ -27,7 +27,7 @@ from xmsg.core.errors import Json, Refusal
 from xmsg.core.escaping import well_formed
 from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Offer, Process
-from xmsg.harnesses.claude import inbox, projects, start, transcript
+from xmsg.harnesses.claude import inbox, offline, permissions, projects, start, transcript
 from xmsg.harnesses.claude.facts import CLAUDE
 from xmsg.harnesses.claude.hooks import Hooks
 from xmsg.harnesses.claude.inbox import Inboxes, Incoming
@@ -35,7 +35,7 @@ from xmsg.harnesses.claude.pending import steps_of
 from xmsg.harnesses.claude.transcript import Holder, Mark, TranscriptFollower
 from xmsg.harnesses.claude.windows import Window, Windows
 from xmsg.harnesses.pending import unanswered
-from xmsg.harnesses.records import dig, end_of
+from xmsg.harnesses.records import dig, end_of, string
 from xmsg.system import processes
 
 log = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ class ClaudeAdapter(Adapter):
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         self._may_be_told.add(info.process)
         try:
-            await self._inboxes.deliver(_inbox(self._window(info)), info.conversation, rendered)
+            await self._inboxes.deliver(_inbox(self._window(info)), info, rendered)
         except Unreachable:
             self._windows.recheck_socket(info.process)
             raise
@@ -157,9 +157,13 @@ class ClaudeAdapter(Adapter):
         windows = self._windows.by_process
         nearest_first = [windows[process] for process in evidence.ancestry if process in windows] or windows.values()
         window = next((one for one in nearest_first if one.entry.session_id == payload.get("session_id")), None)
-        return await self._hooks.handle(
-            window.info if window else None, window.transcript() if window else None, payload
-        )
+        if not window:
+            return offline.before_call(payload)
+        output = await self._hooks.handle(window.info, window.transcript(), payload)
+        mode = string(payload, "permission_mode")
+        if mode and "agent_id" not in payload:  # a subagent can have a mode of its own
+            self._windows.note_mode(window, mode)
+        return output or offline.before_call(payload, may_start=permissions.allows_start(window.entry, window.home))
 
     async def pending(self, info: SessionInfo) -> str:
         transcript = await self._window(info).locate_transcript()

@@ -2,7 +2,7 @@
 
 import json
 
-from xmsg.core.harness import Harness
+from xmsg.core.harness import LONG_WAIT, Harness
 from xmsg.core.pacing import Pace
 
 
@@ -29,5 +29,6 @@ CLAUDE = Harness(
     max_chars=1_000_000,  # at about 1,048,576 it closes the connection and says nothing
     count_chars=_escaped_length,
     result_chars=120_000,  # 150,000 pass, given the tools' `anthropic/maxResultSizeChars`
+    longest_wait=LONG_WAIT,  # after two minutes it moves the call to the background, and lets it run
     pace=Pace(burst=28, per_second=1 / 2.1),  # it drops what goes beyond 30, and then beyond one every two seconds
 )

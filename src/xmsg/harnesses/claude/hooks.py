@@ -8,7 +8,7 @@ from xmsg.core.addresses import NAME
 from xmsg.core.errors import Json, Refusal
 from xmsg.core.escaping import well_formed
 from xmsg.core.harness import SessionInfo
-from xmsg.harnesses.claude import offline, transcript
+from xmsg.harnesses.claude import transcript
 from xmsg.harnesses.records import dig, parse_row, string
 
 
@@ -17,19 +17,19 @@ class Hooks:
         self._host = host
         self._active_since: dict[str, float] = {}
 
-    async def handle(self, parent: SessionInfo | None, record: Path | None, payload: Json) -> Json:
+    async def handle(self, parent: SessionInfo, record: Path | None, payload: Json) -> Json:
         """`record` is the parent's transcript."""
         agent_id, event = _word(payload, "agent_id"), payload.get("hook_event_name")
-        if parent and NAME.fullmatch(agent_id) and event in ("SubagentStart", "SubagentStop", "PreToolUse"):
+        if NAME.fullmatch(agent_id) and event in ("SubagentStart", "SubagentStop", "PreToolUse"):
             self._note_turn(parent, record, agent_id, _word(payload, "agent_type"), is_over=event == "SubagentStop")
-        if parent and event == "PostToolUse":
+        if event == "PostToolUse":
             response = payload.get("tool_response")
             response = parse_row(response.encode(errors="replace")) if isinstance(response, str) else response
             if payload.get("tool_name") == "Agent":
                 self._bind(parent, record, payload, _word(response, "agentId"))
             elif payload.get("tool_name") == "SendMessage" and dig(response, "success") is False:
                 return await self._queue_failed_send(parent, agent_id, payload.get("tool_input"))
-        return offline.stamp(payload)
+        return {}
 
     def end_finished(self, parent: SessionInfo, record: Path | None) -> None:
         """A SubagentStop is lost if it comes while no daemon runs, and that subagent's mail would wait for ever."""

@@ -19,8 +19,10 @@ from xmsg import paths
 from xmsg.bus.ports import OfferStatus, Rendered, Unreachable
 from xmsg.client import sockets
 from xmsg.core import envelope
+from xmsg.core.access import Access
 from xmsg.core.errors import Json
 from xmsg.core.escaping import well_formed
+from xmsg.core.harness import SessionInfo
 from xmsg.harnesses.claude.facts import CLAUDE
 from xmsg.harnesses.records import parse_row
 from xmsg.system import credentials
@@ -56,10 +58,13 @@ def fault(path: str) -> str:
     return ""
 
 
-def _wrap(rendered: Rendered, address: str) -> str:
+def _wrap(rendered: Rendered, address: str, receiver: Access) -> str:
     """Until the person expands it, they see 20 characters of `from-name` and 120 of the first line."""
     name = rendered.sender.replace('"', "'").replace(f"{CLAUDE.label}/", f"{CLAUDE.name}/", 1)[:_LONGEST_NAME]
-    opening = f'<cross-session-message from="{address}" from-name="{name}">'
+    # A session in bypass mode holds a message for its person, unless the sender says that it is in that mode too.
+    # Any other session holds one that says so. Claude Code cannot check the claim, so it must be true.
+    mode = ' from-mode="bypass"' if rendered.sender_access is Access.FULL and receiver is Access.FULL else ""
+    opening = f'<cross-session-message from="{address}" from-name="{name}"{mode}>'
     return f"{opening}\n{envelope.text_first(rendered.text)}\n</cross-session-message>"
 
 
@@ -75,14 +80,13 @@ class Inboxes:
         self._servers: dict[str, asyncio.AbstractServer] = {}
         self._binding = asyncio.Lock()
 
-    async def deliver(self, inbox: str, conversation: str, rendered: Rendered) -> None:
-        """No `from-mode` is claimed, so the receiver's own rule on holding messages applies."""
-        content = _wrap(rendered, await self.listen_beside(inbox))
+    async def deliver(self, inbox: str, receiver: SessionInfo, rendered: Rendered) -> None:
+        content = _wrap(rendered, await self.listen_beside(inbox), receiver.access)
         frame = {
             "type": "user",
             "msg_id": to_uuid(rendered.message_id, rendered.attempt),
             "priority": "next" if rendered.is_urgent else "later",  # `later` waits for a turn begun just now
-            "session_id": conversation,  # and after a `/clear` just now, drop it
+            "session_id": receiver.conversation,  # and after a `/clear` just now, drop it
             "message": {"role": "user", "content": content},
         }
         await self._post(inbox, frame)

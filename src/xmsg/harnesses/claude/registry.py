@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
+from xmsg.core.errors import Json
 from xmsg.core.messages import Process
 from xmsg.harnesses.folders import Folders
 from xmsg.harnesses.records import parse_row
@@ -24,21 +25,21 @@ class Entry(BaseModel):
     pid_domain: str | None = None
     cwd: str | None = None
     name: str | None = None
+    name_source: str | None = None
     entrypoint: str | None = None
     job_id: str | None = None  # of a background session
+    parked_job_id: str | None = None  # its window has left the conversation, which goes on as this background session
+    spare: bool | None = None  # a process kept warm for the next background session, which nobody has opened
     messaging_socket_path: str | None = None
     status: str | None = None  # missing for its first moments
     waiting_for: str | None = None
+    started_at: float | None = None  # milliseconds
     status_updated_at: float | None = None  # milliseconds
     prompted_at: float | None = None  # moves only for prompts that the person typed
 
     @property
     def process(self) -> Process:
         return Process(self.pid, processes.start_from_text(self.proc_start))
-
-    @property
-    def is_one_shot(self) -> bool:
-        return (self.entrypoint or "").startswith("sdk-")
 
     @property
     def is_idle(self) -> bool:
@@ -53,6 +54,14 @@ class Entry(BaseModel):
         if system == "linux" and (their_namespace != namespace or (machine and their_machine not in ("", machine))):
             return False
         return processes.is_alive(self.process)
+
+
+def read_object(file: Path) -> Json:
+    """One of Claude Code's other files of JSON; empty if it cannot be read."""
+    try:
+        return parse_row(file.read_bytes()) or {}
+    except (OSError, ValueError):
+        return {}
 
 
 def registries(configured: Sequence[str], homes: Folders) -> list[Path]:

@@ -14,10 +14,11 @@ def origin(row: Json) -> str:
         return string(row, "attachment", "origin", "kind")
     if row.get("isCompactSummary"):  # it bears the origin of the turn that it interrupts
         return ""
+    if named := string(row, "origin", "kind"):
+        return named
     if row.get("promptSource") == "sdk":  # from a host, such as an editor
         return "human"
-    named = string(row, "origin", "kind") or string(row, "turnOrigin")
-    return named or ("teammate" if "\n<teammate-message " in prompt(row)[:100] else "")
+    return string(row, "turnOrigin") or ("teammate" if "\n<teammate-message " in prompt(row)[:100] else "")
 
 
 def frame_id(row: Json) -> str:

@@ -56,27 +56,50 @@ class _HostPrompt(Tail):
         return {"id": string(row, "uuid")} if row.get("promptSource") == "sdk" else {}
 
 
-@lru_cache(maxsize=256)
-def _tails(_transcript: Path) -> tuple[_Latest, _HostPrompt]:
-    return _Latest(), _HostPrompt()
+@dataclass
+class _Mode(Tail):
+    at: float = 0
+    mode: str = ""
+
+    def fields_of(self, row: Json) -> Json:
+        is_prompt = row.get("type") == "user" and not row.get("isSidechain")
+        mode = string(row, "permissionMode")
+        return {"at": time_of(row), "mode": mode} if is_prompt and mode else {}
+
+
+class _Tails(NamedTuple):
+    latest: _Latest
+    host_prompt: _HostPrompt
+    mode: _Mode
+
+
+@lru_cache(maxsize=2048)
+def _tails(_transcript: Path) -> _Tails:
+    return _Tails(_Latest(), _HostPrompt(), _Mode())
 
 
 def turn_ended_since(transcript: Path, moment_ms: float) -> bool:
     """Whether the main turn is over, which the registry does not tell while a background subagent runs."""
-    (latest := _tails(transcript)[0]).catch_up(transcript)
+    (latest := _tails(transcript).latest).catch_up(transcript)
     return latest.turn_ended_at * 1000 >= moment_ms > 0
 
 
 def continued_in(transcript: Path) -> str:
     """The id under which `/background` took the conversation on, unless it has had a turn here since."""
-    (latest := _tails(transcript)[0]).catch_up(transcript)
+    (latest := _tails(transcript).latest).catch_up(transcript)
     return latest.continued_in
 
 
 def host_prompt(transcript: Path) -> str:
     """The id of the last prompt from a program that hosts the session, such as an editor."""
-    (prompt := _tails(transcript)[1]).catch_up(transcript)
+    (prompt := _tails(transcript).host_prompt).catch_up(transcript)
     return prompt.id
+
+
+def last_mode(transcript: Path) -> tuple[float, str]:
+    """When the last turn began, in Unix seconds, and its permission mode."""
+    (last := _tails(transcript).mode).catch_up(transcript)
+    return last.at, last.mode
 
 
 class Mark(NamedTuple):

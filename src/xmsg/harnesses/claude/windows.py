@@ -11,10 +11,12 @@ from xmsg.core.addresses import NAME, Status
 from xmsg.core.escaping import well_formed
 from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Process
-from xmsg.harnesses.claude import inbox, projects, transcript
+from xmsg.harnesses.claude import inbox, invocation, projects, transcript
 from xmsg.harnesses.claude.facts import CLAUDE
-from xmsg.harnesses.claude.registry import Entry, Registry, registries
+from xmsg.harnesses.claude.permissions import Modes
+from xmsg.harnesses.claude.registry import Entry, Registry, read_object, registries
 from xmsg.harnesses.folders import Folders
+from xmsg.harnesses.records import string
 from xmsg.system import processes
 
 _REWRITE_TIME = 0.02  # seconds in which Claude Code finishes writing an entry
@@ -50,6 +52,7 @@ class Windows:
         self._configured: Sequence[str] | None = None
         self._folders: list[Path] = []
         self._reached: set[Process] = set()
+        self._modes = Modes()
 
     def scan(self) -> bool:
         """Read every entry, and report. False if one was caught half written."""
@@ -58,6 +61,7 @@ class Windows:
         before, self.by_process = self.by_process, {}
         self._take_in(self._registry.entries)
         self._reached &= self.by_process.keys()
+        self._modes.keep(self.by_process)
         self._host.report([window.info for window in self.by_process.values()])
         self._tell([window for process, window in self.by_process.items() if before.get(process) != window])
         return is_whole
@@ -97,6 +101,11 @@ class Windows:
         if window := self.by_process.get(process):
             self._review({window.file: window.entry})
 
+    def note_mode(self, window: Window, mode: str) -> None:
+        """Its permission mode at this moment."""
+        self._modes.note(window.info.process, mode)
+        self._update([window.file])
+
     def _read(self, files: list[str]) -> bool:
         return all([self._registry.read(file) for file in files])  # noqa: C419 (read them all)
 
@@ -114,9 +123,8 @@ class Windows:
     def _is_outdated(self, file: str, before: Entry | None) -> bool:
         if self._registry.entries.get(file) is not before:
             return True
-        window = self._window_of(file)
-        if not window or (window.info.status is not Status.UNREACHABLE and window.entry.status != "busy"):
-            return False  # only those two depend on more than the entry
+        if not (window := self._window_of(file)):
+            return False
         others = (one for name, one in self._registry.naming(window.entry.session_id).items() if name != file)
         return self._window(file, window.entry, 1 + sum(map(_is_session, others))) != window
 
@@ -154,17 +162,19 @@ class Windows:
 
     def _window(self, file: str, entry: Entry, windows_on_it: int) -> Window:
         status, reason = self._status(file, entry, is_alone=windows_on_it == 1)
+        own_record = _transcript_of(file, entry) if windows_on_it == 1 else None
         info = SessionInfo(
             harness=CLAUDE,
             conversation=entry.session_id,
             process=entry.process,
             status=status,
             reason=reason,
-            title=entry.name or "",
+            access=self._modes.access(entry, _home_of(file), own_record),
+            title=_title(entry, _home_of(file)),
             cwd=entry.cwd or "",
             prompted=str(entry.prompted_at or self._host_prompt(file, entry)),
             takes_urgent=True,
-            is_one_shot=entry.is_one_shot,
+            is_one_shot=_is_one_shot(entry),
         )
         return Window(file, entry, info)
 
@@ -196,7 +206,7 @@ class Windows:
     def _why_unreachable(self, file: str, entry: Entry) -> str:
         if file in self._registry.misread:
             return "its registry entry is in a format that this xmsg does not know"
-        if entry.is_one_shot:
+        if _is_one_shot(entry):
             return "it is a one-shot or SDK run (`claude -p`), whose result a message would replace"
         if not entry.messaging_socket_path:
             return "it has no inbox socket; it runs with --bare, or is older than 2.1.224"
@@ -234,7 +244,19 @@ def _age_order(process: Process) -> tuple[int, str]:
 
 
 def _is_session(entry: Entry) -> bool:
-    return bool(NAME.fullmatch(entry.session_id)) and entry.is_live
+    is_open = not (entry.spare or entry.parked_job_id)
+    return is_open and bool(NAME.fullmatch(entry.session_id)) and entry.is_live
+
+
+def _is_one_shot(entry: Entry) -> bool:
+    return invocation.of(entry.process).is_one_shot(entry.entrypoint or "")
+
+
+def _title(entry: Entry, home: Path) -> str:
+    """A background session that has no name is registered under its first prompt. Its job's file tells them apart."""
+    if entry.name_source or not entry.job_id:
+        return entry.name or ""
+    return string(read_object(home / "jobs" / entry.job_id / "state.json"), "name")
 
 
 def _process_of(file: str) -> Process | None:
