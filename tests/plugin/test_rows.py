@@ -132,3 +132,36 @@ def test_copilots_record(trace, case):
     events, expected = COPILOT_CASES[case]
     mail = event("user.message", source="agent-xmsg-m-1", content="Review.")
     assert trace([mail, *events], "copilot/record.mjs", "new harness.Record(record).rows(false)") == expected
+
+
+def pi_says(entry_id, stop_reason, text, *blocks):
+    content = [{"type": "text", "text": text}, *blocks]
+    said = {"role": "assistant", "stopReason": stop_reason, "content": content}
+    return {"id": entry_id, "type": "message", "message": said}
+
+
+DISCARD = {"type": "context_edit", "targetId": "1", "replacement": None}
+SETTLED = {"type": "custom", "customType": "xmsg-settled", "data": {"aborted": False}}
+PI_CASES = {
+    "a tool call with the reason `stop`": (
+        [pi_says("1", "stop", "Let me look.", {"type": "toolCall"}), pi_says("2", "stop", "Fine.")],
+        ended(answer="Fine."),
+    ),
+    "a new try after compacting": (
+        [pi_says("1", "length", "Fi"), DISCARD, {"type": "compaction"}, pi_says("2", "stop", "Fine.")],
+        ended(answer="Fine."),
+    ),
+    "no new try": ([pi_says("1", "length", "Fi"), DISCARD], ended(answer="Fi", unfinished=True)),
+    "a new try after an error": ([pi_says("1", "error", "Fi"), pi_says("2", "stop", "Fine.")], ended(answer="Fine.")),
+    "a later run that an extension begins": (
+        [pi_says("1", "stop", "Fine."), SETTLED, pi_says("2", "stop", "Private.")],
+        ended(answer="Fine."),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", PI_CASES)
+def test_pis_record(trace, case):
+    entries, expected = PI_CASES[case]
+    mail = {"type": "custom_message", "customType": "xmsg", "details": {"id": "m-1"}, "content": "Review."}
+    assert trace([mail, *entries], "pi/record.mjs", "harness.rowsOf(record, false)") == expected

@@ -13,6 +13,7 @@ const HELLO = {
     label: 'Copilot CLI',
     frames: ['<current_datetime', '<system_reminder', '<system_notification', '<reminder'],
     result_chars: 5_120, // Copilot moves a result of more than 20,480 bytes to a file, and a character may be four
+    longest_wait: 3600,
     session_variable: 'COPILOT_AGENT_SESSION_ID',
   },
   features: ['stored', 'urgent'],

@@ -5,7 +5,8 @@ import { homedir } from 'node:os'
 import { resolve } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Client, questionBefore } from '../plugin/client.mjs'
-import { backgroundShell, finished, subagent, textOf, traceRows, UNCONFIRMED } from '../plugin/trace.mjs'
+import { traceRows, UNCONFIRMED } from '../plugin/trace.mjs'
+import { idFor, isOurs, isQuestion, isTyped, rowsOf } from './record.mjs'
 
 export const name = 'xmsg'
 export const inject = ['agents', 'tools']
@@ -16,6 +17,7 @@ const HARNESS = {
   frames: ['<system-reminder'],
   speaks_as_user: true,
   result_chars: 25_000, // dsh moves a result of more than 50,000 UTF-16 units to a file, and a character may be two
+  longest_wait: 3600,
   session_variable: 'DSH_SESSION_ID',
 }
 const SERVICES_MS = 15_000 // how long a dsh that is starting may take to load its other plugins
@@ -74,15 +76,9 @@ export async function apply(ctx, config) {
 
 // Under these a program awaits each turn's result, which mail would spoil.
 const DRIVEN_PROFILES = ['headless', 'acp', 'sdk', 'sdk-minimal']
-const QUESTION_TOOLS = ['ask_user_question', 'exit_plan_mode']
-const TELLING_EVENTS = /^(user\/message|tool\/|turn\/end|approval\/|session\/title$|subagent\/|agent\/inbox\/|job\/|sandbox\/mode|plan\/mode|command\/done)/
-// A message's id in dsh is a UUID that starts with "xmsg" in hex. It is what tells send as me from the person's words.
-const OUR_IDS = '786d7367-0000-4000-8000-'
+const TELLING_EVENTS =
+  /^(user\/message|tool\/|turn\/end|approval\/|session\/title$|subagent\/|agent\/inbox\/|job\/|sandbox\/mode|plan\/mode|command\/done)/
 
-const idFor = (messageId) => OUR_IDS + messageId.slice(-12)
-const isOurs = (message) => message.id.startsWith(OUR_IDS)
-const isTyped = ({ type, data }) => type === 'user/message' && data.source.kind === 'user' && !isOurs(data)
-const isQuestion = ({ type, data }) => type === 'tool/call' && QUESTION_TOOLS.includes(data.name)
 const isSubagent = (agent) => agent.session.header.origin === 'subagent'
 const isInteractive = (ctx) => !DRIVEN_PROFILES.includes(ctx.get('profileContext')?.name)
 // An archived session stays loaded, but loses what it is sent.
@@ -210,8 +206,6 @@ async function flush(ctx, session) {
 
 // Mail
 
-const SUBAGENT_AT_WORK = /^(?:started subagent|message delivered to agent) ([0-9a-f-]{36})$/
-
 function deliver(ctx, { session, message_id: messageId, text, as_user: asUser, urgent }) {
   const agent = ctx.agents.get(session)
   if (!agent || isArchived(ctx, session)) throw new Error('it is no longer open')
@@ -243,61 +237,6 @@ function holds(agent, events, id) {
   const inserted = events.findLastIndex(({ data }) => data?.inserted?.some((message) => message.id === id))
   const isClaimed = agent.status === 'running' && inserted > events.findLastIndex(({ type }) => type === 'turn/end')
   return isClaimed || waitingIn(agent).some((message) => message.id === id)
-}
-
-function rowsOf(events) {
-  const rows = []
-  const tools = new Map() // the tool of each call
-  let aside = '' // what the last message said beside a tool call, which is the answer if that call ends the turn
-  for (const event of events) {
-    const { type, data } = event
-    if (isTyped(event) || isQuestion(event)) rows.push({ kind: 'typed' })
-    else if (type === 'user/message') rows.push(...inputRows(data))
-    else if (type === 'tool/call') tools.set(data.callId, data.name)
-    else if (type === 'tool/result') rows.push(...resultRows(textOf(data.message.content), tools.get(data.message.toolCallId)))
-    else if (type === 'job/registered') rows.push(taskOf(data))
-    else if (type === 'job/settled') rows.push({ kind: 'done', id: data.jobId, isCancelled: data.cause === 'teardown' })
-    else if (type === 'assistant/message') {
-      const text = textOf(data.message.content)
-      const callsTools = data.message.content.some((block) => block.type === 'tool-call')
-      aside = callsTools ? text : ''
-      if (!callsTools) rows.push({ kind: 'answer', text })
-    } else if (type === 'turn/end') {
-      rows.push({ kind: 'answer', text: aside, isCut: data.reason.kind === 'max-tokens' })
-      rows.push({ kind: 'end', failure: failureOf(data.reason, event.time) })
-      aside = ''
-    }
-  }
-  return rows
-}
-
-function inputRows(message) {
-  const { source } = message
-  const text = textOf(message.content)
-  if (isOurs(message)) return [{ kind: 'mail', id: `m-${message.id.slice(-12)}`, text }]
-  if (source.kind === 'subagent-settled') return finished(source.senderSessionId)
-  if (source.kind === 'agent-message') return [{ kind: 'woken', id: source.senderSessionId }]
-  return source.kind === 'tool-jobs' ? finished(text.match(/^background job (\S+)/)?.[1]) : []
-}
-
-/** A subagent always runs in the background, and a message sets one running again. */
-function resultRows(text, tool = '') {
-  const [, child] = (/^(subagent|send_message)/.test(tool) && text.match(SUBAGENT_AT_WORK)) || []
-  return [{ kind: 'result', text }, ...(child ? [subagent(child)] : [])]
-}
-
-/** Every command is a job, but only one in the background outlasts its turn. */
-function taskOf({ jobId: id, kind }) {
-  return ['workflow', 'subagent'].includes(kind) ? { kind: 'task', id, text: `a ${kind}` } : backgroundShell(id)
-}
-
-function failureOf({ kind, reason, error }, time) {
-  if (['completed', 'max-tokens'].includes(kind)) return undefined
-  if (kind === 'interrupted' || reason?.kind === 'disposed') return { outcome: 'exited' }
-  if (kind === 'aborted') return { outcome: 'interrupted' }
-  const detail = error ? error.code + (error.status ? `, HTTP ${error.status}` : '') : kind
-  if (!['RATE_LIMIT', 'QUOTA'].includes(error?.code)) return { outcome: 'error', detail }
-  return { outcome: 'limit', detail, resets_at: error.providerRetryAfterMs && (time + error.providerRetryAfterMs) / 1000 }
 }
 
 // Starting and closing

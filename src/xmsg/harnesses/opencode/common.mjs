@@ -7,10 +7,13 @@ export const HELLO = {
     frames: ['<system-reminder'],
     speaks_as_user: true,
     result_chars: 12_800, // opencode moves a result of more than 51,200 bytes to a file, and a character may be four
+    longest_wait: 3600,
     session_variable: 'OPENCODE_SESSION_ID',
   },
   features: ['stored', 'urgent', 'start', 'model', 'resume'],
 }
+
+export const LOOK_MS = 250 // no event tells of a change on screen
 
 /** For a session that its person has left, as long as it still runs and so may call a tool. */
 export const NOT_ON_SCREEN = { status: 'unreachable', reason: 'it is not on screen', one_shot: true }

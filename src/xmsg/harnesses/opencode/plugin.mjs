@@ -80,7 +80,7 @@ class Sessions {
   #onScreen = ''
   #labels = [] // under the prompt
   #onLooked = [] // those who wait for the screen's next word
-  #agents
+  #agents // with their rules
   #toShow = ''
   #busy = new Set()
   #dialogs = new Map() // the session of each open dialog
@@ -131,10 +131,9 @@ class Sessions {
   async describe() {
     const ids = [...new Set([this.#onScreen, ...this.#busy])].filter(Boolean)
     const lines = await Promise.all(ids.map((id) => this.#lineage(id).catch(() => []))) // it may have been deleted
-    const agents = await (this.#agents ??= data(this.api.app.agents()))
-    const mode = this.#chosen(agents)
+    if (lines.length) this.#agents ??= await data(this.api.app.agents())
     const access = (id, name) => {
-      const agent = (id === this.#onScreen && mode) || agents.find((one) => one.name === name)
+      const agent = (id === this.#onScreen && this.#chosen) || this.#agents.find((one) => one.name === name)
       return agent && accessOf(agent.name, (kind) => effectOf(agent, kind), this.#labels[1] === 'auto')
     }
     const families = Map.groupBy(lines.filter((line) => line.length), (line) => line.at(-1).id)
@@ -162,8 +161,8 @@ class Sessions {
     return { status: this.#busy.has(id) ? 'busy' : 'idle' }
   }
 
-  #chosen(agents) {
-    return agents.find(({ name }) => name.toLowerCase() === this.#labels[0]?.toLowerCase())
+  get #chosen() {
+    return this.#agents?.find(({ name }) => name.toLowerCase() === this.#labels[0]?.toLowerCase())
   }
 
   /** The agent that this session has on screen at this moment. */
@@ -172,9 +171,8 @@ class Sessions {
     this.#channel.postMessage({})
     const hasLooked = await Promise.race([looked, sleep(SCREEN_MS, false, { ref: false })])
     if (!hasLooked || id !== this.#onScreen) throw new Error('it is no longer on screen')
-    const agent = this.#chosen(await this.#agents)
-    if (!agent) throw new Error(UNSEEN_MODE)
-    return agent.name
+    if (!this.#chosen) throw new Error(UNSEEN_MODE)
+    return this.#chosen.name
   }
 
   /** A session, its parent, and so on. */
@@ -196,7 +194,7 @@ class Sessions {
   async deliver({ session: id, message_id: messageId, text, urgent }) {
     const session = await data(this.api.session.get({ path: { id } }))
     // A dialog in a running turn takes the prompt's place, and urgent mail then keeps the agent of that turn.
-    const agent = this.#busy.has(id) && !this.#chosen(await this.#agents) ? session.agent : await this.#agentOnScreen(id)
+    const agent = this.#busy.has(id) && !this.#chosen ? session.agent : await this.#agentOnScreen(id)
     if (this.#busy.has(id) && !urgent) throw new Error('it is no longer idle')
     const model = this.#models.get(id) ?? session.model
     this.#models.delete(id)

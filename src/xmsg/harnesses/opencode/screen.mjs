@@ -1,11 +1,10 @@
 // xmsg's plugin for the terminal UI of opencode 1, which alone can see the session and the agent on screen. It tells
 // plugin.mjs, which runs in a worker of the same process, and shows a session when that asks.
-import { labelsUnder } from './common.mjs'
-
-const LOOK_MS = 250 // no event tells of a change
+import { labelsUnder, LOOK_MS } from './common.mjs'
 
 export default {
-  id: 'xmsg',
+  id: 'xmsg-screen',
+  setup() {}, // opencode 2 takes over the list of plugins in tui.json, but has v2/window.mjs for this
   async tui(api) {
     const channel = new BroadcastChannel('xmsg')
     let told = ''

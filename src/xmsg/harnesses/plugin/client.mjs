@@ -22,8 +22,8 @@ const LOCATE_MS = 30_000 // running `xmsg status` costs far more
  * @typedef {object} Plugin A harness's own part. Each function may be async, and a request's may throw to decline.
  * @property {object} hello The fields of `attach`, but for `sessions`.
  * @property {() => any} sessions
- * @property {(request: any) => any} deliver
- * @property {(request: any) => any} trace
+ * @property {(request: any) => any} [deliver] Like `trace`, it is needed by any plugin that has sessions.
+ * @property {(request: any) => any} [trace]
  * @property {(request: any) => any} [start]
  * @property {(request: any) => any} [models]
  * @property {(request: any) => any} [close]

@@ -11,7 +11,7 @@ from xmsg.core import escaping
 from xmsg.core.access import Access
 from xmsg.core.addresses import NAME, RESERVED_NAMES, Status
 from xmsg.core.errors import Code, Json, Refusal, quoted
-from xmsg.core.harness import Harness
+from xmsg.core.harness import LONG_WAIT, Harness
 from xmsg.core.outcomes import Failure, Outcome
 
 PROTOCOL = 1
@@ -50,6 +50,7 @@ class HarnessFacts(Frame):
     max_chars: Annotated[int, Field(ge=1000)] = _DEFAULTS.max_chars
     max_bytes: Annotated[int, Field(ge=1000)] = _DEFAULTS.max_bytes
     result_chars: Annotated[int, Field(ge=1000)] = _DEFAULTS.result_chars
+    longest_wait: Annotated[float, Field(ge=1, le=LONG_WAIT)] = _DEFAULTS.longest_wait
     session_variable: Annotated[str, Field(pattern="^([A-Z0-9_]+_SESSION_ID)?$")] = ""
 
     def harness(self) -> Harness:
@@ -61,6 +62,7 @@ class HarnessFacts(Frame):
             max_chars=self.max_chars,
             max_bytes=self.max_bytes,
             result_chars=self.result_chars,
+            longest_wait=self.longest_wait,
         )
 
 
@@ -93,6 +95,7 @@ class Feature(StrEnum):
     MODEL = "model"
     RESUME = "resume"
     CLOSE = "close"
+    SERVICE = "service"
 
 
 class Attach(Frame):
