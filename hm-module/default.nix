@@ -6,7 +6,7 @@ let
   command = lib.getExe cfg.package;
   environment = import ./environment.nix { inherit config lib; };
   inherit (environment) variables;
-  settings = import ../nix/settings.nix { inherit lib pkgs; } "programs.xmsg.settings" cfg.settings;
+  settings = import ../nix/settings.nix { inherit lib pkgs; } "programs.xmsg" cfg;
   unit = import ../nix/unit.nix {
     inherit pkgs command;
     tmuxFolder = config.home.sessionVariables.TMUX_TMPDIR or osConfig.environment.variables.TMUX_TMPDIR or null;
@@ -18,11 +18,11 @@ let
     if pkgs.stdenv.hostPlatform.isDarwin then "${home}/Library/Application Support" else config.xdg.configHome;
   configFile = variables.XMSG_CONFIG or "${variables.XDG_CONFIG_HOME or configHome}/xmsg/config.toml";
 
-  # The user's own tmux comes first, as it must match their server.
   prefixes =
     [ config.home.profileDirectory ]
     ++ unit.prefixes { inherit home; user = config.home.username; }
-    ++ [ "/opt/homebrew" "/usr/local" "/usr" "" pkgs.tmux ];
+    ++ [ "/opt/homebrew" "/usr/local" "/usr" "" ]
+    ++ unit.fallbacks;
   serviceVariables = variables // {
     PATH = lib.concatStringsSep ":" (environment.path ++ lib.unique (map (prefix: "${prefix}/bin") prefixes));
   };

@@ -43,9 +43,12 @@ let
     harness:
     let
       module = config.programs.${harness.module or ""} or { };
+      # A harness that names its packages shares its module with another, whose package the module may hold.
+      isFromModule = !harness ? packages && module.enable or false && module.package != null;
+      names = harness.packages or [ harness.module or null ];
       packages =
-        lib.optional (module.enable or false && module.package != null) module.package
-        ++ lib.filter (package: package.pname or "" == harness.module or null) config.home.packages;
+        lib.optional isFromModule module.package
+        ++ lib.filter (package: lib.elem (package.pname or "") names) config.home.packages;
       isOld = version: lib.versionOlder version (harness.min_version or version);
     in
     map (version: ''
@@ -74,7 +77,7 @@ in
   options.programs.xmsg.harnesses = lib.mapAttrs harnessOptions descriptions;
 
   config = {
-    programs = lib.foldl' (sum: route: sum // route.programs) { } (lib.attrValues routes);
+    programs = lib.mkMerge (map (route: route.programs) (lib.attrValues routes));
 
     assertions = lib.concatMap (harness: harness.assertions) enabled;
     warnings = lib.concatMap (harness: harness.warnings) enabled;

@@ -1,12 +1,23 @@
 {
   lib,
   python3Packages,
-  withNats ? python3Packages ? nats-py,
+  withNats ? null, # by default, if nixpkgs has a nats-py that xmsg works with
 }:
 let
   inherit (lib.importTOML ../pyproject.toml) project;
   # "aiohttp>=3.11" names python3Packages.aiohttp.
   packages = map (requirement: python3Packages.${lib.head (builtins.match "([a-z0-9-]+).*" requirement)});
+
+  # nixpkgs checks the bounds of `dependencies`, but not those of an extra.
+  natsRequirement = lib.head project.optional-dependencies.nats;
+  natsBounds = builtins.match "nats-py>=([0-9.]+),<([0-9.]+)" natsRequirement;
+  natsVersion = python3Packages.nats-py.version or "0";
+  natsFits = lib.versionAtLeast natsVersion (lib.head natsBounds) && lib.versionOlder natsVersion (lib.last natsBounds);
+  hasNats =
+    if withNats == null then
+      natsFits
+    else
+      withNats && (natsFits || throw "xmsg's `withNats` needs ${natsRequirement}, which this nixpkgs does not have.");
 in
 python3Packages.buildPythonApplication {
   pname = project.name;
@@ -19,7 +30,8 @@ python3Packages.buildPythonApplication {
   };
 
   build-system = [ python3Packages.hatchling ];
-  dependencies = packages (project.dependencies ++ lib.optionals withNats project.optional-dependencies.nats);
+  dependencies = packages (project.dependencies ++ lib.optional hasNats natsRequirement);
+  passthru.withNats = hasNats;
 
   # The usual wrapper would put this Python on the PATH of every agent that xmsg runs. So the script only learns where
   # its packages are, and -I keeps a dev shell's PYTHONPATH out. Nor does a shell that lists xmsg get its Python.
@@ -31,7 +43,16 @@ python3Packages.buildPythonApplication {
     rm "$out/nix-support/propagated-build-inputs"
   '';
 
-  pythonImportsCheck = [ "xmsg.cli" "xmsg.daemon" "xmsg.install" ];
+  # xmsg loads most libraries only when it needs them, so each is named by a module that does.
+  pythonImportsCheck = [
+    "xmsg.api.sdk"
+    "xmsg.cli.main"
+    "xmsg.daemon"
+    "xmsg.federation.keys"
+    "xmsg.federation.links.https"
+    "xmsg.install"
+  ]
+  ++ lib.optional hasNats "xmsg.federation.links.nats";
 
   meta = {
     inherit (project) description;

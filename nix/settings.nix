@@ -1,8 +1,10 @@
 # The `settings` option of both modules: config.toml, typed. docs/settings.md has each default.
 { lib, pkgs }:
-at: values:
+module: cfg:
 let
   inherit (lib) mkOption types;
+
+  at = "${module}.settings";
 
   setting =
     type: example: description:
@@ -84,7 +86,7 @@ let
       map prune value
     else
       value;
-  chosen = prune values;
+  chosen = prune cfg.settings;
   federation = chosen.federation or { };
 in
 {
@@ -110,6 +112,13 @@ in
       assertion = if entry ? via then entry ? name && !entry ? card else entry ? card && !entry ? name;
       message = "Give each of `${at}.federation.peers` either a `card`, or a `via` and a `name`.";
     }) (federation.peers or [ ])
+    ++ lib.optional (federation ? nats) {
+      assertion = cfg.package.withNats or true;
+      message = ''
+        `${at}.federation.nats` is set, but `${module}.package` has no NATS: it was switched off, or your nixpkgs has no
+        nats-py that xmsg works with. Take the package from xmsg's flake.
+      '';
+    }
     ++ lib.optional (federation ? nats) {
       assertion = builtins.match ".*@.*" federation.nats == null;
       message = ''

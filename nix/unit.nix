@@ -41,4 +41,7 @@ in
     "/etc/profiles/per-user/${user}"
     "/run/current-system/sw"
   ];
+
+  # For a system that has neither tmux nor notify-send. They come last, as the user's own tmux must match their server.
+  fallbacks = [ pkgs.tmux ] ++ pkgs.lib.optional pkgs.stdenv.hostPlatform.isLinux pkgs.libnotify;
 }

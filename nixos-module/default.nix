@@ -4,20 +4,26 @@ let
   inherit (lib) mkOption types;
 
   cfg = config.services.xmsg;
-  settings = import ../nix/settings.nix { inherit lib pkgs; } "services.xmsg.settings" cfg.settings;
+  settings = import ../nix/settings.nix { inherit lib pkgs; } "services.xmsg" cfg;
   unit = import ../nix/unit.nix {
     inherit pkgs;
     command = lib.getExe cfg.package;
     tmuxFolder = config.environment.variables.TMUX_TMPDIR or null;
   };
 
-  ordinaryUsers = lib.attrNames (lib.filterAttrs (_: user: user.isNormalUser) config.users.users);
+  usersWho = holds: lib.attrNames (lib.filterAttrs (_: holds) config.users.users);
+  ordinaryUsers = usersWho (user: user.isNormalUser);
   served = if cfg.users == [ ] then ordinaryUsers else lib.unique cfg.users;
+
+  # To systemd, "@system" is a uid under 1000. GDM's greeters have higher ones, and a user manager each.
+  # Naming those who get no daemon leaves one for users from a directory service.
+  notPeople = [ "@system" ] ++ usersWho (user: !user.isNormalUser && user.uid != null && user.uid >= 1000);
 
   common = {
     inherit (unit) description;
-    # Without the "|", all of several conditions would have to hold.
-    unitConfig.ConditionUser = if cfg.users == [ ] then "!@system" else map (name: "|${name}") cfg.users;
+    # All conditions must hold, but of those with a "|", only one.
+    unitConfig.ConditionUser =
+      if cfg.users == [ ] then map (name: "!${name}") notPeople else map (name: "|${name}") cfg.users;
   };
 
   inherit (cfg.settings.federation) listen;
@@ -96,8 +102,7 @@ in
         after = [ "xmsg.socket" ];
         restartTriggers = [ settings.file ];
         stopIfChanged = false; # if stopped before the reload, an open session would start the old one again
-        # The user's own tmux comes first, as it must match their server.
-        path = unit.prefixes { home = "%h"; user = "%u"; } ++ [ pkgs.tmux ];
+        path = unit.prefixes { home = "%h"; user = "%u"; } ++ unit.fallbacks;
         serviceConfig = unit.service;
       };
     };

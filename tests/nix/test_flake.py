@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import xmsg
-from tests.nix.driver import FLAKE, PROJECT, SYSTEM, TOP, nix, nix_command, package
+from tests.nix.driver import FLAKE, PROJECT, SYSTEM, TOP, NixError, nix, nix_command, package
 from tests.rig.world import wait
 
 
@@ -43,6 +43,35 @@ def test_nix_run_serves_and_passes_its_arguments_on(world, cold_node):
     process = world.spawn(jail, "env", *places, *command, log=cold_node.log_path, env=variables)
     wait(cold_node.answers, what=lambda: f"the daemon to answer:\n{cold_node.log}")
     assert cold_node.call("status")["pid"] == process.pid
+
+
+def with_nats_py(version, arguments=""):
+    expression = f"""let pkgs = import {TOP}/nixpkgs {{ system = "{SYSTEM}"; }}; in
+      (pkgs.callPackage {PROJECT}/nix/package.nix {{
+        python3Packages = pkgs.python3Packages // {{ nats-py = {{ pname = "nats-py"; version = "{version}"; }}; }};
+        {arguments}
+      }}).dependencies"""
+    return "nats-py" in nix("eval", "--impure", "--raw", "--expr", expression).split()
+
+
+def test_nats_py_is_used_only_within_its_bounds():
+    assert [with_nats_py(version) for version in ("2.9.0", "2.10.0", "2.17.4", "2.18.0")] == [False, True, True, False]
+    assert not with_nats_py("2.15.0", "withNats = false;")
+    with pytest.raises(NixError, match="needs nats-py>="):
+        with_nats_py("2.18.0", "withNats = true;")
+
+
+@pytest.mark.parametrize("library", ["mcp", "typer", "nats-py"])
+def test_the_build_fails_on_a_library_that_does_not_load(library):
+    """The stand-in holds back a library's own files, and keeps its name and version."""
+    expression = f"""let pkgs = import {TOP}/nixpkgs {{ system = "{SYSTEM}"; }}; in
+      pkgs.callPackage {PROJECT}/nix/package.nix {{
+        python3Packages = pkgs.python3Packages // {{
+          buildPythonApplication = it: pkgs.python3Packages.buildPythonApplication (it // {{ broken = "{library}"; }});
+        }};
+      }}"""
+    with pytest.raises(NixError, match=f"No module named '{library.removesuffix('-py')}'"):
+        nix("build", "--impure", "--expr", expression, "--no-link")
 
 
 def wrapped_as_usual():

@@ -14,13 +14,24 @@ def test_nothing_is_installed_until_it_is_switched_on():
     assert config["systemd"]["user"] == {"services": {}, "sockets": {}}
 
 
-@pytest.mark.parametrize(("users", "condition"), [("", "!@system"), ('"ann" "bo"', ["|ann", "|bo"])])
+@pytest.mark.parametrize(("users", "condition"), [("", ["!@system"]), ('"ann" "bo"', ["|ann", "|bo"])])
 def test_both_units_run_for_the_same_users(users, condition):
     config = evaluate("nixos", f"{ON} services.xmsg.users = [ {users} ];")
     for units in config["systemd"]["user"].values():
         assert units["xmsg"]["unitConfig"] == {"ConditionUser": condition}
     assert config["environment"] == {"systemPackages": [str(package())], "etc": {}, "variables": {}}
     assert config["warnings"] == []
+
+
+def test_a_login_screen_s_user_gets_no_daemon():
+    config = evaluate("nixos", ON + "imports = [ { users.users = { gdm-greeter.uid = 60578; sshd.uid = 74; }; } ];")
+    for units in config["systemd"]["user"].values():
+        assert units["xmsg"]["unitConfig"] == {"ConditionUser": ["!@system", "!gdm-greeter"]}
+
+
+def test_the_service_finds_notify_send_on_a_system_without_it():
+    path = evaluate("nixos", ON)["systemd"]["user"]["services"]["xmsg"]["path"]
+    assert path[-1].endswith("-libnotify")
 
 
 def test_an_unknown_user_gets_a_warning():

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from tests.nix.driver import NixError, evaluate
+from tests.nix.driver import PROJECT, NixError, evaluate
 from xmsg import settings
 
 ON = "programs.xmsg.enable = true;"
@@ -46,6 +46,12 @@ def test_federation_is_written_as_the_daemon_reads_it(cold_node):
     peer, desk = settings.Settings.model_validate(written).federation.peers
     assert (peer.own, set(peer.allow)) == (False, {"reply"})
     assert (desk.via, desk.name, desk.own) == ("ssh desk", "desk", True)
+
+
+def test_nats_with_a_package_that_lacks_it_fails_the_evaluation():
+    package = f"programs.xmsg.package = pkgs.callPackage {PROJECT}/nix/package.nix {{ withNats = false; }};"
+    with pytest.raises(NixError, match="has no NATS"):
+        evaluate("home", f'{ON} {package} programs.xmsg.settings.federation.nats = "nats://host";')
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ let
   home = { config, ... }:
     let
       inherit (config.home) homeDirectory;
-      inherit (config.programs) claude-code codex antigravity-cli;
+      inherit (config.programs) claude-code codex antigravity-cli opencode;
       harness = { enable = flag; package = option (types.nullOr types.package) pkgs.git; };
       file = { name, ... }: {
         options = {
@@ -34,6 +34,10 @@ let
         source = (pkgs.formats.${format} { }).generate "generated" value;
       };
       claudePlugin = "${claude-code.configDir}/skills/claude-code-home-manager";
+      # One module serves Antigravity and Gemini CLI, and writes the files of one of them.
+      antigravity = antigravity-cli // { enable = antigravity-cli.enable && !antigravity-cli.useLegacyGeminiConfig; };
+      gemini = antigravity-cli // { enable = antigravity-cli.enable && antigravity-cli.useLegacyGeminiConfig; };
+      googleServers = lib.optionalAttrs (antigravity-cli.mcpServers != { }) { inherit (antigravity-cli) mcpServers; };
       whenServers = value: lib.optionalAttrs (claude-code.mcpServers != { }) value;
     in
     {
@@ -43,7 +47,15 @@ let
         programs = {
           claude-code = harness // { settings = json; mcpServers = json; configDir = option types.str "${homeDirectory}/.claude"; };
           codex = harness // { settings = option (types.nullOr (pkgs.formats.toml { }).type) { }; };
-          antigravity-cli = harness // { settings = json; mcpServers = json; permissions = json // { default = null; }; };
+          antigravity-cli = harness // {
+            settings = json;
+            mcpServers = json;
+            permissions = json // { default = null; };
+            useLegacyGeminiConfig = flag;
+          };
+          opencode = harness // { tui = json; };
+          pi-coding-agent = harness;
+          github-copilot-cli = harness;
         };
         home = {
           username = option types.str "tester";
@@ -71,9 +83,10 @@ let
           "${claudePlugin}/.claude-plugin/plugin.json" = writes claude-code "json" (whenServers { name = "hm"; });
           "${claudePlugin}/.mcp.json" = writes claude-code "json" (whenServers { inherit (claude-code) mcpServers; });
           ".codex/config.toml" = writes codex "toml" codex.settings;
-          ".gemini/config/mcp_config.json" = writes antigravity-cli "json"
-            (lib.optionalAttrs (antigravity-cli.mcpServers != { }) { inherit (antigravity-cli) mcpServers; });
-          ".gemini/antigravity-cli/settings.json" = writes antigravity-cli "json" (lib.recursiveUpdate
+          ".gemini/config/mcp_config.json" = writes antigravity "json" googleServers;
+          ".gemini/settings.json" = writes gemini "json" (lib.recursiveUpdate gemini.settings googleServers);
+          ".config/opencode/tui.json" = writes opencode "json" opencode.tui;
+          ".gemini/antigravity-cli/settings.json" = writes antigravity "json" (lib.recursiveUpdate
             (lib.optionalAttrs (antigravity-cli.permissions != null) { inherit (antigravity-cli) permissions; })
             antigravity-cli.settings);
         };
@@ -93,7 +106,7 @@ let
         variables = json;
       };
       networking.firewall.allowedTCPPorts = list types.port;
-      users.users = named { isNormalUser = flag; };
+      users.users = named { isNormalUser = flag; uid = option (types.nullOr types.int) null; };
       systemd.user = {
         services = named (unit // {
           serviceConfig = json;

@@ -72,5 +72,6 @@ for ep in dist.entry_points.select(group="console_scripts"):
 (out / "nix-support").mkdir()
 (out / "nix-support/propagated-build-inputs").write_text(env["deps"])
 compileall.compile_dir(site, quiet=1, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)
-for module in env["importsCheck"].split():
-    python(f"import {module}", f"{site}:{deps}")
+if env["broken"]:
+    (deps / env["broken"].removesuffix("-py")).unlink()
+python("; ".join(f"import {module}" for module in env["importsCheck"].split()), f"{site}:{deps}")

@@ -30,6 +30,7 @@ let
       inherit (args) src version meta;
       buildSystem = names args.build-system;
       dependencies = names args.dependencies;
+      broken = args.broken or ""; # a test's own: a dependency that is to be there in name only
       importsCheck = toString args.pythonImportsCheck;
     } ''
       export deps=$out/deps
@@ -37,9 +38,9 @@ let
       source ${./wrap.sh}
       ${lib.optionalString (!args.dontWrapPythonPrograms or false) "wrapPythonPrograms"}
       ${args.postFixup or ""}
-    '';
+    '' // args.passthru or { };
 
-  base = pkgs: lib.genAttrs [ "deadnix" "git" "python3" "statix" "tmux" ] hosted // {
+  base = pkgs: lib.genAttrs [ "deadnix" "git" "libnotify" "python3" "statix" "tmux" ] hosted // {
     inherit lib runCommand;
     callPackage = lib.callPackageWith pkgs;
     stdenv.hostPlatform = lib.systems.elaborate system;
