@@ -17,10 +17,14 @@ from xmsg.harnesses.claude import inbox
 inbox.credentials = types.SimpleNamespace(peer_pid=lambda writer: 0)
 daemon.serve({})
 """
+# Every timer that is long enough to be a poll comes an hour late.
 NO_POLLING = """
+import asyncio
 from xmsg import daemon
-from xmsg.bus import dispatch, upkeep
-dispatch._SOONEST = dispatch._LATEST = upkeep._LONGEST = 3600
+call_at = asyncio.BaseEventLoop.call_at
+def delayed(loop, when, *args, **options):
+    return call_at(loop, when + 3600 * (when > loop.time() + 0.05), *args, **options)
+asyncio.BaseEventLoop.call_at = delayed
 daemon.serve({})
 """
 

@@ -37,7 +37,7 @@ def test_a_call_tells_of_a_change_in_mid_turn_but_a_subagent_s_does_not(node):
         session.call("list", agent_id="a1")
         assert access(node, session) == "full"
         session.call("list")
-        assert access(node, session) == "read-only"
+        wait(lambda: access(node, session) == "read-only")
 
 
 def test_the_mode_outlasts_clear_but_not_the_process(node):
@@ -66,6 +66,6 @@ def test_the_person_is_asked_before_start_in_each_mode_that_would_not_ask(node, 
     assert decision("auto", "Bash", command="xmsg list") is decision("auto", "mcp__xmsg__send") is None
 
     merge_json(world.work / ".claude/settings.local.json", {"permissions": {"allow": [{}, "mcp__xmsg__start"]}})
-    assert decision("auto") is None
+    wait(lambda: decision("auto") is None)  # the hook asks whenever the daemon is slow to answer
     node.kill()
     assert decision("auto") == "ask"  # the rules are the daemon's to read

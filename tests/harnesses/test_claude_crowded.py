@@ -18,7 +18,7 @@ AUDITED = """
 import sys
 from xmsg import daemon
 from xmsg.harnesses.claude import transcript
-transcript._OVERDUE_AFTER = 3600
+transcript.OVERDUE_AFTER = 3600
 notes = open(sys.argv[1], "w", buffering=1)
 sys.addaudithook(lambda event, args: event in ("open", "os.listdir", "os.scandir") and print(args[0], file=notes))
 daemon.serve({})

@@ -17,7 +17,7 @@ from xmsg.harnesses.records import UNCONFIRMED, Copies, Tail, end_of, parse_row,
 from xmsg.system import files, processes
 
 _WRITTEN_WITHIN = 3.0  # seconds after a turn, by which its rows are on disk if they ever will be
-_OVERDUE_AFTER = 1.0  # seconds after which a row is looked for in other folders; less than the bus's `GRACE`
+OVERDUE_AFTER = 1.0  # seconds after which a row is looked for in other folders; less than the bus's `GRACE`
 _LONGEST_BETWEEN_SEARCHES = 60.0
 
 
@@ -165,7 +165,7 @@ class TranscriptFollower:
         """Once a row is overdue since the offer or the last turn, and again each time that this delay has doubled."""
         now = time.time()
         delay = abs(now - max(self._mark.at, holder.idle_since / 1000 if holder else 0))  # the clock may be set back
-        return delay >= _OVERDUE_AFTER and abs(now - self._searched_at) > min(delay / 2, _LONGEST_BETWEEN_SEARCHES)
+        return delay >= OVERDUE_AFTER and abs(now - self._searched_at) > min(delay / 2, _LONGEST_BETWEEN_SEARCHES)
 
     def _candidates(self) -> Iterator[Path]:
         if self._mark.file:
