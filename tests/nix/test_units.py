@@ -125,8 +125,8 @@ TMUX = """
 configure "start.command.claude = '$HOME/agent'"
 printf '#!/bin/sh\\necho "trust this folder?"; exec sleep 600\\n' > agent
 chmod +x agent
-started=$(xmsg start claude "a task" --json | sed -E 's/.*"attach": "tmux attach -t ([^"]+)".*/\\1/')
-TMUX_TMPDIR=$XDG_RUNTIME_DIR tmux has-session -t $started
+xmsg start claude "a task"
+TMUX_TMPDIR=$XDG_RUNTIME_DIR tmux list-sessions | grep ^xmsg-
 """
 # What `programs.tmux.enable` sets, in Home Manager and in NixOS.
 TMUX_TMPDIR = """TMUX_TMPDIR = ''''${XDG_RUNTIME_DIR:-"/run/user/$(id -u)"}'';"""

@@ -71,6 +71,7 @@ class Description(_Strict):
     variable: str | None = None  # moves that folder
     signs: list[str] = ["."]  # paths in the folder that show that it is installed
     module: str | None = None  # its Home Manager module, under `programs`
+    packages: list[str] = []  # its names in nixpkgs, if that module also serves another harness
     note: str | None = None  # what `install` tells the person when it adds a piece
     pieces: dict[str, Piece]
     obstacles: list[Obstacle] = []
