@@ -73,11 +73,12 @@ def a_long_answer_is_whole(node, session):
 def start_waits_for_the_person(node, session, decline):
     """`decline` answers the question with a no."""
     harness = node.wait_status(session.id, "idle")["harness"]
+    before = live(node, harness)
     session.type(node.world.script(call("xmsg_start", {"harness": harness, "text": "never"})))
     node.wait_status(session.id, "waiting")
     decline()
     node.wait_status(session.id, "idle")
-    assert live(node, harness) == [session.id]
+    assert sorted(live(node, harness)) == sorted(before)
 
 
 def has_access(node, session, access):

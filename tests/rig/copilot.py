@@ -9,7 +9,7 @@ from tests.rig.keyed import KeyedSession
 from tests.rig.model import Step, call
 from tests.rig.world import World
 
-_UNPACKED = "/tmp/copilot-unpacked"  # in the sandbox's own /tmp. Each World would unpack 235 MB anew
+UNPACKED = "/tmp/copilot-unpacked"  # in the sandbox's own /tmp. Each World would unpack 235 MB anew
 
 
 def prepare(world: World) -> None:
@@ -20,7 +20,7 @@ def prepare(world: World) -> None:
         "COPILOT_PROVIDER_BASE_URL": f"{world.model.url}/v1",
         "COPILOT_PROVIDER_MAX_PROMPT_TOKENS": "2000000",
         "COPILOT_MODEL": "mock-model",
-        "COPILOT_CACHE_HOME": _UNPACKED,
+        "COPILOT_CACHE_HOME": UNPACKED,
     }
     if not (path := world.home / ".copilot/config.json").exists():
         path.parent.mkdir(exist_ok=True)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from tests.rig.keyed import START_PATIENCE, KeyedSession
-from tests.rig.model import Step, call
+from tests.rig.model import Request, Step, call
 from tests.rig.world import World, merge_json
 
 TITLE = "Mock title"  # it asks the model for one
+_SESSION_HEADER = "x-session-affinity"
 
 
 def prepare(world: World) -> None:
@@ -26,11 +27,21 @@ def prepare(world: World) -> None:
     (folder / "node_modules").mkdir(exist_ok=True)
 
 
+def use_version_2(world: World) -> None:
+    """Its command is `opencode` too."""
+    world.program("opencode", 'exec opencode2 "$@"')
+    # Its server has a fixed port. This one is the World's alone, and lies below those that the system hands out.
+    port = int(world.model.url.rpartition(":")[2]) - 30_000
+    merge_json(world.home / ".config/opencode/service.json", {"port": port})
+
+
 def start(world: World, *args: str) -> Opencode:
     """There is no session before the first prompt, so this gives one."""
     prepare(world)
-    session = Opencode(world, ["opencode", "--prompt", "good morning", *args], world.work, None, {})
-    session.first_id = session.saw("good morning", START_PATIENCE).headers["x-session-affinity"]
+    greeting = f"good morning, {world.unique('window')}."
+    session = Opencode(world, ["opencode", "--prompt", greeting, *args], world.work, None, {})
+    first = session.wait(lambda: world.model.requests(greeting), START_PATIENCE, "the first prompt")[0]
+    session.first_id = first.headers[_SESSION_HEADER]
     return session
 
 
@@ -38,7 +49,16 @@ def shell(command: str) -> Step:
     return call("bash", {"command": command, "description": "Run it"})
 
 
+def shell_2(command: str, **options: object) -> Step:
+    """The same tool in version 2."""
+    return call("shell", {"command": command, **options})
+
+
 class Opencode(KeyedSession):
+    def requests(self, text: str = "") -> list[Request]:
+        """Not by key: in version 2 one server, with the first window's key, makes the requests of all."""
+        return [one for one in self.world.model.requests(text) if one.headers.get(_SESSION_HEADER) == self.id]
+
     def interrupt(self) -> None:
         """It takes Escape twice."""
         self.keys("Escape")

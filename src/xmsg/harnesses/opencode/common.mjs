@@ -13,6 +13,8 @@ export const HELLO = {
   features: ['stored', 'urgent', 'start', 'model', 'resume'],
 }
 
+export const titleOf = ({ title = '' }) => (title.startsWith('New session - ') ? '' : title)
+
 export const LOOK_MS = 250 // no event tells of a change on screen
 
 /** For a session that its person has left, as long as it still runs and so may call a tool. */

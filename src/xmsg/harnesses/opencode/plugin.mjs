@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises'
 import { BroadcastChannel } from 'node:worker_threads'
 import { Client, installedConfig, questionBefore, TOOL_PREFIX, withInstructions } from '../plugin/client.mjs'
 import { traceRows } from '../plugin/trace.mjs'
-import { accessOf, HELLO, NOT_ON_SCREEN, UNSEEN_MODE } from './common.mjs'
+import { accessOf, HELLO, NOT_ON_SCREEN, titleOf, UNSEEN_MODE } from './common.mjs'
 import { isTyped, mailIn, rowsOf } from './record.mjs'
 
 const FIRST_PAGE = 16 // messages; a trace reads further back only if it must
@@ -138,12 +138,13 @@ class Sessions {
     }
     const families = Map.groupBy(lines.filter((line) => line.length), (line) => line.at(-1).id)
     return [...families.values()].map((family) => {
-      const { id, title, directory, agent } = family[0].at(-1)
+      const root = family[0].at(-1)
+      const { id, directory, agent } = root
       const members = family.map(([session]) => session)
       const running = members.filter((one) => one.parentID && this.#busy.has(one.id))
       return {
         id,
-        title: title.startsWith('New session - ') ? '' : title,
+        title: titleOf(root),
         cwd: directory,
         prompted: this.#prompts.get(id),
         access: access(id, agent),

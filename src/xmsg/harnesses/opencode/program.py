@@ -16,6 +16,8 @@ PROGRAM = Program(
     session_variable="OPENCODE_SESSION_ID",
     command=("opencode",),
     dialogs={},
+    # opencode 2 would run the worker in the server that all windows share: in another's environment, and past `close`.
+    newer_flags=("--standalone",),
     arguments=_arguments,
     grants=(Grant.FULL,),
 )

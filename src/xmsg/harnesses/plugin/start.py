@@ -43,6 +43,7 @@ class Program(NamedTuple):
     # For a harness with a terminal, and so a process, for each session: more arguments, and the conversation that
     # they open. If they name none, the new process's plugin is asked to open it.
     arguments: Callable[[Launch], tuple[Sequence[str], str]] | None = None
+    newer_flags: tuple[str, ...] = ()  # given too, to a version whose `--help` lists them
     grants: tuple[Grant, ...] = ()  # those that `arguments` carries out, beside the default
     takes_effort: bool = False
 
@@ -54,6 +55,13 @@ class Program(NamedTuple):
         folders = Folders(self.harness.name)
         holding = (folder for folder in folders.all() if launch.resume and self.has(folder, launch.resume))
         return next(holding, folders.used_by(launch.env, launch.cwd))
+
+    async def known_flags(self, launch: Launch) -> list[str]:
+        command = launch.command or self.command
+        if not (wanted := [flag for flag in self.newer_flags if flag not in command]):
+            return []
+        helped = await launch.launcher.execute([*command, "--help"], self.env(launch))
+        return [flag for flag in wanted if flag in helped.text]
 
     def env(self, launch: Launch) -> launching.Env:
         folder = self.folder(launch)
@@ -135,7 +143,7 @@ class Starter:
     ) -> Started:
         async def find(pane: Process) -> str | None:
             for plugin in self._under(pane):
-                if not conversation:
+                if not conversation and Feature.START in plugin.features:
                     try:
                         return (await self._open(plugin, launch)).conversation
                     except Refusal:
@@ -145,7 +153,7 @@ class Starter:
                     return conversation
             return None
 
-        argv = [*(launch.command or program.command), *arguments]
+        argv = [*(launch.command or program.command), *await program.known_flags(launch), *arguments]
         return await in_tmux(launch, argv, find, program.dialogs, program.env(launch), conversation)
 
     async def _run(self, launch: Launch, program: Program) -> tuple[Plugin, str]:
