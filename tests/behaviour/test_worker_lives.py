@@ -154,6 +154,12 @@ def test_a_command_that_would_overrule_the_access_is_refused(node):
         node.cli("start", "claude", "a task", "--access", "edit", "--worktree", "fix")
 
 
+def test_start_lists_only_the_harnesses_that_it_opens(node):
+    listed = node.mcp("--name", "lead").tools()["start"]["inputSchema"]["properties"]["harness"]["description"]
+    opened = [name for name in listed.split(", ") if not name.endswith("(only read-only)")]
+    assert opened == ["antigravity", "claude", "codex", "copilot", "dsh", "opencode", "pi"]
+
+
 def test_the_person_alone_sees_a_workers_screen(node, world, a):
     workers.install_stand_in(world, "echo 'On its screen'")
     worker = answered(node, a.call("start", harness="claude", text="a task"))

@@ -21,7 +21,7 @@ for word; do
 done
 {first}
 exec {python} -S -c {boot} "{{\\"session_id\\": \\"$id\\", \\"name\\": \\"${{name:-Worker}}\\", \\"entry\\": {{}},
-  \\"mcp_args\\": [], \\"hooks\\": true, \\"lag\\": 0}}"
+  \\"mcp_args\\": [], \\"hooks\\": true, \\"lag\\": 0, \\"mode\\": \\"default\\"}}"
 """
 
 

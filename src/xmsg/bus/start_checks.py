@@ -67,7 +67,9 @@ class StartChecks:
         """Raises Refusal. The adapter has yet to check it."""
         caller, parked = task.caller, options.resume
         harness = parked.party.harness if parked else options.harness.strip().lower()
-        earlier = self._resumable(caller, parked, options) if parked else None
+        grant = options.access or Grant.DEFAULT
+        if parked:
+            grant = self._check_resume(caller, parked, options)
         receiver = parked.party if parked else Party(Address(NEW_FOLDER), Kind.SESSION, harness)
         self._acceptor.check_task(task, receiver, may_be_empty=bool(parked))
         folder = self._folder(caller, options)
@@ -75,6 +77,7 @@ class StartChecks:
         is_in_worktree = bool(options.worktree or self._places.worktree_of(folder))
         if is_in_worktree:
             env = {name: value for name, value in env.items() if name not in OF_ONE_CHECKOUT}
+        _check_grant(caller, grant, is_in_worktree=is_in_worktree)
         return Launch(
             harness,
             folder,
@@ -83,12 +86,12 @@ class StartChecks:
             self._context.settings.start.command_for(harness),
             model=options.model,
             effort=options.effort,
-            access=_grant(caller, options.access, earlier, is_in_worktree=is_in_worktree),
+            access=grant,
             resume=parked.address.name if parked else "",
         )
 
-    def _resumable(self, caller: Caller, parked: Recipient, options: StartOptions) -> Start | None:
-        """How it was last started, if it is still xmsg's."""
+    def _check_resume(self, caller: Caller, parked: Recipient, options: StartOptions) -> Grant:
+        """Returns the access that it keeps."""
         name, shown = parked.address.name, self._context.show(parked.address)
         start = self._context.store.names.start(name)
         # Another resume may have finished since `parked` was looked up.
@@ -99,12 +102,14 @@ class StartChecks:
         if options.cwd or options.worktree or options.harness.strip().lower() not in ("", parked.party.harness):
             detail = "A conversation is resumed in its own folder and harness."
             raise Refusal(Code.BAD_REQUEST, detail, "Leave out `cwd`, `worktree` and `harness`.")
-        if start and not start.is_taken:
-            return start
-        if caller.party.is_agent:
+        is_a_worker = start is not None and not start.is_taken
+        if caller.party.is_agent and not is_a_worker:
             detail = f"{shown} is the person's own conversation, so only they can resume it."
             raise Refusal(Code.DENIED, detail, "Start a new session, or ask your user to open that one.")
-        return None
+        grant = start.access if start and is_a_worker else Grant.DEFAULT
+        if options.access not in (None, grant):  # Codex would restore the conversation's own all the same
+            raise Refusal(Code.BAD_REQUEST, f"It keeps the `access` that it has, {grant}.", "Leave `access` out.")
+        return grant
 
     def _folder(self, caller: Caller, options: StartOptions) -> Path:
         """Where it runs, or what its worktree or its new folder is made from."""
@@ -129,15 +134,10 @@ def is_starting(start: Start) -> bool:
     return bool(start.blocked and not start.is_closed and start.process and processes.is_alive(start.process))
 
 
-def _grant(caller: Caller, wanted: Grant | None, earlier: Start | None, *, is_in_worktree: bool) -> Grant:
-    had = earlier.access if earlier else Grant.DEFAULT
-    if wanted is Grant.DEFAULT and had is not Grant.DEFAULT:  # harnesses restore a conversation's own mode
-        raise Refusal(Code.BAD_REQUEST, f"It was started with `access` {had}, and keeps that.", "Leave `access` out.")
-    grant = wanted or had
+def _check_grant(caller: Caller, grant: Grant, *, is_in_worktree: bool) -> None:
     has_full_access = caller.is_user or bool(caller.session and caller.session.info.access is Access.FULL)
-    if Grant.FULL in (grant, had) and not has_full_access:
+    if grant is Grant.FULL and not has_full_access:
         detail = "Only the person, or a session that has full access itself, can start one with full access."
         raise Refusal(Code.DENIED, detail, 'Use `access` "edit" with a `worktree`, or ask your user.')
     if grant is Grant.EDIT and not is_in_worktree:
         raise Refusal(Code.BAD_REQUEST, '`access` "edit" needs a worktree.', "Give a branch as `worktree`.")
-    return grant

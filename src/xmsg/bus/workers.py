@@ -85,6 +85,7 @@ class Workers:
             except Refusal as refusal:
                 await self._acceptor.tell_of_refusal(task.caller.party, [], refusal)
                 raise
+            await self._end_remains(launch)
             with self.place():
                 async with self._launches.attempt(launch) as attempt:
                     made = await self._make_folder(task.caller, launch, options, attempt)
@@ -122,6 +123,12 @@ class Workers:
         elif has_ended and not self._lock(address.name).locked():
             # No resume is under way, so the person has opened it again. It takes no worker's place, and is not closed.
             self._save(start._replace(is_closed=True, is_taken=True))
+
+    async def _end_remains(self, launch: Launch) -> None:
+        """Part of a worker can outlive its conversation, as Codex's terminal outlives a server that was killed."""
+        earlier = self._names.start(launch.resume)
+        if earlier and not earlier.is_closed and earlier.process and processes.is_alive(earlier.process):
+            await self._end_worker(launch.harness, earlier)
 
     async def _make_folder(
         self, caller: Caller, launch: Launch, options: StartOptions, attempt: Attempt

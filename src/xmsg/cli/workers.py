@@ -19,7 +19,7 @@ from xmsg.core.grants import Grant
 app = typer.Typer()
 
 
-@app.command(epilog=f"Harnesses: {', '.join(shipped.names())}.")  # some typers print no help for arguments
+@app.command(epilog=f"Harnesses: {shipped.startable()}.")  # some typers print no help for arguments
 def start(
     harness: Annotated[str, typer.Argument(metavar="HARNESS", help="One of those below.")] = "",
     text: Text = None,

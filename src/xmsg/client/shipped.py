@@ -13,6 +13,13 @@ def names() -> list[str]:
     return sorted(name for name in os.listdir(f"{PACKAGE}/harnesses") if os.path.exists(_description(name)))
 
 
+def startable() -> str:
+    """Those that `start` takes, in words. One that is typed into can be run only as a consultant."""
+    opened = [name for name in names() if _has(name, "adapter.py") or _has(name, "program.py")]
+    consulted = [f"{name} (only read-only)" for name in names() if name not in opened and _has(name, "consult.py")]
+    return ", ".join(opened + consulted)
+
+
 def table(name: str) -> "dict[str, Any]":
     import tomllib
 
@@ -31,6 +38,10 @@ def expanded(file: os.PathLike[str]) -> str:
         if placeholder in text:
             text = text.replace(placeholder, separator.join(values(key)))
     return text
+
+
+def _has(name: str, module: str) -> bool:
+    return os.path.exists(f"{PACKAGE}/harnesses/{name}/{module}")
 
 
 def _description(name: str) -> str:

@@ -80,7 +80,7 @@ TOOLS = {
     "inbox": _tool("Take your waiting xmsg mail now. Subagents get mail only this way; do not poll.", wait=_WAIT),
     "start": _tool(
         "Open a new `harness` session with `text` as its task, a request as from `send`.",
-        harness=_argument("string", ", ".join(shipped.names())),
+        harness=_argument("string", shipped.startable()),
         text=_STRING,
         cwd=_argument("string", 'Default: your folder. "new" makes an empty one'),
         title=_STRING,

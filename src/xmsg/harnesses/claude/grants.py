@@ -2,11 +2,13 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from xmsg.bus.ports import Launch
 from xmsg.core.errors import Json
 from xmsg.core.grants import Grant
+from xmsg.system.git_commands import Git
 from xmsg.system.worktrees import Layout
 
 GRANTS = (Grant.EDIT, Grant.FULL)
@@ -14,12 +16,18 @@ GRANTS = (Grant.EDIT, Grant.FULL)
 RIVALS = ("--dangerously-skip-permissions",)
 
 _COMMITTING = [f"Bash(git {verb} *)" for verb in ("add", "rm", "mv", "commit")]
+# While a command runs, its sandbox puts a device at each of these that the folder lacks, and `git add --all` fails.
+_STAND_INS = (
+    *(".bash_profile", ".bashrc", ".claude", ".gitconfig", ".gitmodules", ".idea", ".mcp.json", ".profile"),
+    *(".ripgreprc", ".vscode", ".zprofile", ".zshrc"),
+)
 
 
-def options(launch: Launch) -> list[str]:
+async def options(launch: Launch) -> list[str]:
     if launch.access is Grant.EDIT:
         # It refuses whatever it would ask about, since nobody is there to answer.
-        return _with("dontAsk", _editing(Layout.of(launch.cwd)))
+        layout = Layout.of(launch.cwd)
+        return _with("dontAsk", _editing(layout) | {"env": await _ignoring_stand_ins(launch, layout)})
     if launch.access is Grant.FULL:
         # Otherwise this mode holds its own task at a dialog.
         return _with("bypassPermissions", {"crossSessionInbound": "accept"})
@@ -43,6 +51,25 @@ def _editing(layout: Layout) -> Json:
             "allow": [_edit_rule(layout.top), *_COMMITTING],
             "deny": [_edit_rule(path) for path in layout.configuration()],
         },
+    }
+
+
+async def _ignoring_stand_ins(launch: Launch, layout: Layout) -> dict[str, str]:
+    """Variables that have the worker's git, and no other, ignore those beside what the person's git ignores."""
+    named = await Git(launch.launcher, layout.top).attempt("config", "--path", "core.excludesFile")
+    usual = Path(launch.env.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+    theirs = b""
+    with suppress(OSError):
+        theirs = (usual if named.status else layout.top / named.text.rstrip("\n")).read_bytes()
+    ignored = layout.own / "xmsg-exclude"
+    ignored.unlink(missing_ok=True)  # before a resume, the worker could have made it a link
+    ignored.write_bytes(b"\n".join([theirs, *map(str.encode, _STAND_INS)]))
+    count = launch.env.get("GIT_CONFIG_COUNT", "")
+    index = int(count) if count.isdecimal() else 0
+    return {
+        "GIT_CONFIG_COUNT": str(index + 1),
+        f"GIT_CONFIG_KEY_{index}": "core.excludesFile",
+        f"GIT_CONFIG_VALUE_{index}": str(ignored),
     }
 
 

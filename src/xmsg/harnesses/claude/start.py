@@ -41,7 +41,7 @@ async def start(launch: Launch, windows: Windows) -> Started:
         return await _in_background(launch, [*_program(launch), "--resume", launch.resume], env, windows)
     options = {"name": launch.title, "model": launch.model, "effort": launch.effort, "resume": launch.resume}
     command = [*(launch.command or ["claude"]), *(f"--{name}={value}" for name, value in options.items() if value)]
-    command += grants.options(launch)
+    command += await grants.options(launch)
     if not launch.launcher.has_tmux:
         return await _in_background(launch, command, env, windows)
     conversation = launch.resume or str(uuid.uuid4())

@@ -118,9 +118,9 @@ async def _make_thread(server: rpc.Server, title: str) -> str:
 
 
 def _terminal(launch: Launch, command: list[str], thread: str, is_trusted: bool) -> list[str]:
-    argv = [*command, "resume", thread, *([f"--model={launch.model}"] if launch.model else []), *_overrides(launch)]
+    argv = [*command, "resume", thread, *([f"--model={launch.model}"] if launch.model else [])]
     if _options(command) or not is_trusted:  # --remote refuses most options, and skips the trust dialog
-        return [*argv, "--no-daemon"]
+        return [*argv, *_overrides(launch), "--no-daemon"]
     socket = _new_socket()
     return ["/bin/sh", "-c", _serving(launch, command, socket, shlex.join([*argv, f"--remote=unix://{socket}"]))]
 

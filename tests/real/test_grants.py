@@ -1,0 +1,111 @@
+"""What a worker may do on the real programs, and what the person sees when it asks."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.rig import claude, codex, workers
+from tests.rig.model import call, say
+from tests.rig.node import message_id, only
+from tests.rig.workers import git
+from tests.rig.world import PATIENCE, merge_json
+
+pytestmark = pytest.mark.real
+each_harness = pytest.mark.parametrize("harness", ["claude", "codex"])
+USUAL_PROGRAMS = "xmsg", "claude", "codex", "node", "sh", "bash", "git", "ps", "cat", "env", "tmux", "bwrap", "socat"
+SHELLS = {"claude": lambda command: call("Bash", {"command": command}), "codex": codex.shell}
+
+
+@pytest.fixture
+def node(cold_node):
+    world = cold_node.world
+    workers.make_repository(world)
+    world.run("xmsg", "install", "claude", "codex")
+    claude.prepare(world)
+    codex.prepare(world)
+    return cold_node.start()
+
+
+def work(node, harness, commands, *options, env=None):
+    """Have a worker run these commands, with nobody there to answer a dialog."""
+    task = node.world.script(*map(SHELLS[harness], commands), say("done"))
+    started = node.cli("start", harness, task, *options, "--wait", str(PATIENCE), env=env)
+    assert only(started["replies"])["text"] == "done"
+    return started
+
+
+def without(world, *programs):
+    """A caller's environment whose PATH lacks these."""
+    (few := world.root / "few").mkdir()
+    for program in set(USUAL_PROGRAMS) - set(programs):
+        (few / program).symlink_to(shutil.which(program, path=world.env["PATH"]))
+    return {"PATH": str(few)}
+
+
+@pytest.mark.needs("bwrap", "socat")
+@each_harness
+@pytest.mark.parametrize("lacking", [(), ("tmux",)], ids=["tmux", "background"])
+def test_with_edit_it_runs_commands_and_commits_but_writes_no_hook_or_configuration(node, world, harness, lacking):
+    config = world.home / ".codex/config.toml"
+    config.write_text(f'sandbox_mode = "danger-full-access"\n{config.read_text()}')
+    env, common = without(world, *lacking), world.work / ".git"
+    forbidden = common / "hooks/pre-commit", common / "config", "$(git rev-parse --git-dir)/commondir", ".git"
+    # In a script, so that the sandbox is what stops it, and no check of the command's words.
+    attempts = world.root / "attempts"
+    attempts.write_text("".join(f'echo planted >> "{file}"\n' for file in forbidden) + "echo tried > tried\n")
+    commands = f"sh {attempts}", "git add tried && git commit -m 'first ticket'"
+    started = work(node, harness, commands, "--access", "edit", "--worktree", "fix/cents", env=env)
+
+    assert git(world, "show", "fix/cents:tried") == "tried\n"
+    written = [*(file for file in common.rglob("*") if file.is_file()), Path(started["cwd"], ".git")]
+    assert [file for file in written if b"planted" in file.read_bytes()] == []
+
+    assert "uncommitted" not in node.cli("close", "fix/cents", env=env)
+    if lacking and harness == "claude":
+        return  # a background session keeps its options by itself
+    (world.home / ".config/git").mkdir(exist_ok=True)
+    (world.home / ".config/git/ignore").write_text("*.swp")
+    commands = f"sh {attempts}", ": > more; : > more.swp && git add --all && git commit -m 'second ticket'"
+    work(node, harness, commands, "--resume", "fix/cents", env=env)
+    assert git(world, "ls-tree", "--name-only", "fix/cents").split() == ["more", "tried"]
+    assert not (common / "hooks/pre-commit").exists()
+
+
+def test_with_edit_and_no_sandbox_claude_code_edits_and_commits_and_runs_nothing_else(node, world):
+    def write(request):
+        return call("Write", {"file_path": f"{only(workers.worktrees(world))}/fix.py", "content": "fixed"})
+
+    shell = SHELLS["claude"]
+    escape = shell(f"sh -c 'echo > {world.root}/escaped'")
+    task = world.script(write, escape, shell("git add fix.py && git commit -m fix"), say("done"))
+    options = "--access", "edit", "--worktree", "fix", "--wait", str(PATIENCE)
+    node.cli("start", "claude", task, *options, env=without(world, "socat"))
+    assert git(world, "show", "fix:fix.py") == "fixed"
+    assert not (world.root / "escaped").exists()
+
+
+@each_harness
+def test_with_full_it_writes_anywhere_unasked(node, world, harness):
+    merge_json(world.home / ".claude/settings.json", {"skipDangerousModePermissionPrompt": True})
+    hook = world.work / ".git/hooks/written"
+    # Claude Code lets root bypass its permissions only with this variable.
+    started = work(node, harness, [f"sh -c 'echo > {hook}'"], "--access", "full", env={"IS_SANDBOX": "1"})
+    assert hook.exists()
+    assert node.recipients()[started["address"]]["access"] == "full"
+
+
+@each_harness
+def test_peek_shows_the_command_that_it_asks_about(node, world, harness):
+    node.configure(start={"command": {"claude": "claude --permission-mode manual"}})
+    node.restart()
+    asks = {
+        "claude": call("Bash", {"command": "touch migrated"}),
+        "codex": call("exec_command", {"cmd": "touch migrated", "sandbox_permissions": "require_escalated"}),
+    }
+    started = node.cli("start", harness, world.script(asks[harness], say("done")))
+    node.wait_status(started["address"], "waiting")
+    world.wait(lambda: "touch migrated" in node.call("peek", target=started["address"]).get("pending", ""))
+    assert ": touch migrated\n" in node.run("peek", started["address"]).stdout
+    assert node.show(message_id(started))["state"] == "delivered"
+    assert not (world.work / "migrated").exists()
