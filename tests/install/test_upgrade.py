@@ -160,7 +160,7 @@ def test_the_other_xmsg_on_the_socket_is_named(cold_node):
 
 
 def test_a_relay_gives_up_on_a_daemon_that_only_hangs_up(world, cold_node):
-    answer_once_and_hang_up(cold_node, {"status": "ok"})
+    answer_once_and_hang_up(cold_node, {"status": "ok", "socket": str(cold_node.socket)})
     relay = McpClient(["xmsg", "mcp"], env=world.env)
     relay.initialize()
     with refused("unavailable") as caught:
