@@ -216,7 +216,7 @@ def test_a_headless_run_starts_the_daemon_and_takes_no_mail(cold_node, world):
 
 
 @pytest.mark.parametrize("has_tmux", [True, False])
-def test_start_runs_dsh_once_and_opens_sessions_in_it(node, world, has_tmux):
+def test_each_worker_has_a_process_with_its_starters_variables(node, world, has_tmux):
     install(node)
     path = world.env["PATH"]
     if not has_tmux:
@@ -224,14 +224,18 @@ def test_start_runs_dsh_once_and_opens_sessions_in_it(node, world, has_tmux):
             (world.bin / program).symlink_to(shutil.which(program))
         path = str(world.bin)
 
-    attach = []
+    def projects():
+        found = {process.environ().get("PROJECT") for process in world.processes() if "web" in process.cmdline()}
+        return sorted(filter(None, found))
+
     for title in ("First task", "Second task"):
         task = world.script(say(f"{title} is done"))
-        started = node.cli("start", "dsh", task, "--title", title, env={"PATH": path})
+        started = node.cli("start", "dsh", task, "--title", title, env={"PATH": path, "PROJECT": title})
         answer = node.call("replies", message_id=message_id(started), wait=PATIENCE)
         assert only(answer["replies"])["text"] == f"{title} is done"
         row = node.wait_status(only(started["messages"])["address"])
         assert (row["title"], row["cwd"]) == (title, str(world.work))
-        attach.append(started["attach"])
-    assert attach[0].startswith("tmux " if has_tmux else "cat ")
-    assert attach[1].startswith("xdg-open http://127.0.0.1:")
+        assert started["attach"].startswith("xmsg attach " if has_tmux else "cat ")
+    assert projects() == ["First task", "Second task"]
+    node.call("close", target="First task")
+    assert projects() == ["Second task"]

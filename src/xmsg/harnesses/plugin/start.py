@@ -1,8 +1,12 @@
-"""Starting and closing sessions: by a request to a plugin, in a process that xmsg may first have to start."""
+"""Starting and closing sessions.
 
-import asyncio
+A harness that ships with xmsg gets a process for each worker, since a session has its process's environment. Any other
+is asked through its plugin.
+"""
+
 import glob
 import os
+import secrets
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -22,7 +26,7 @@ from xmsg.system import families, processes
 from xmsg.system import launch as launching
 
 # The log may hold a link that opens the harness, so it is the user's alone.
-_IN_BACKGROUND = '(umask 077; : >"$0"); "$@" >>"$0" 2>&1 &'
+_IN_BACKGROUND = '(umask 077; : >"$0"); "$@" >>"$0" 2>&1 & echo $!'
 _ABILITIES = {
     Feature.START: "start sessions",
     Feature.MODEL: "choose a model",
@@ -73,20 +77,17 @@ class Program(NamedTuple):
 class Starter:
     def __init__(self, plugins: Plugins, programs: Mapping[str, Program]) -> None:
         self._plugins, self._programs = plugins, programs
-        self._lock = asyncio.Lock()  # two starts at once must share the process that the first one runs
 
     async def check(self, launch: Launch) -> None:
         program = self._programs.get(launch.harness)
         check_options(launch, program.grants if program else (), takes_effort=bool(program and program.takes_effort))
-        if program and program.arguments:
-            if not launch.launcher.has_tmux:
-                detail = f"{program.harness.label} needs a terminal, and there is no tmux on the caller's PATH."
-                raise Refusal(Code.UNAVAILABLE, detail, "Install tmux, or open the session yourself and send to it.")
+        if program and program.arguments and not launch.launcher.has_tmux:
+            detail = f"{program.harness.label} needs a terminal, and there is no tmux on the caller's PATH."
+            raise Refusal(Code.UNAVAILABLE, detail, "Install tmux, or open the session yourself and send to it.")
+        if program:
             launch.launcher.resolve(launch.command or program.command)
         elif plugin := self._able(launch):
             await _check(plugin, launch)
-        elif program:
-            launch.launcher.resolve(launch.command or program.command)
         else:
             raise _lacks(launch.harness, Feature.START)
 
@@ -94,13 +95,11 @@ class Starter:
         program = self._programs.get(launch.harness)
         if program and program.arguments:
             return await self._in_terminal(launch, program, *program.arguments(launch))
-        async with self._lock:
-            if plugin := self._able(launch):
-                return await self._open(plugin, launch)
-            if not program:
-                raise _lacks(launch.harness, Feature.START)
-            plugin, attach = await self._run(launch, program)
-            return (await self._open(plugin, launch))._replace(attach=attach)
+        if program:
+            return await self._in_server(launch, program)
+        if plugin := self._able(launch):
+            return await self._open(plugin, launch)
+        raise _lacks(launch.harness, Feature.START)
 
     async def close(self, harness: str, started: Started, info: SessionInfo | None) -> None:
         plugins, conversation = self._plugins, started.conversation
@@ -144,39 +143,55 @@ class Starter:
         async def find(pane: Process) -> str | None:
             for plugin in self._under(pane):
                 if not conversation and Feature.START in plugin.features:
-                    try:
-                        return (await self._open(plugin, launch)).conversation
-                    except Refusal:
-                        await families.end(pane)
-                        raise
+                    return await self._open_in(pane, plugin, launch)
                 if conversation in plugin.sessions:
                     return conversation
             return None
 
         argv = [*(launch.command or program.command), *await program.known_flags(launch), *arguments]
-        return await in_tmux(launch, argv, find, program.dialogs, program.env(launch), conversation)
+        started = await in_tmux(launch, argv, find, program.dialogs, program.env(launch), conversation)
+        if not started.conversation:
+            detail = f"{program.harness.label} opened no conversation: {started.blocked}."
+            raise Refusal(Code.UNAVAILABLE, detail, f"Run `xmsg install {launch.harness}`; `xmsg doctor` checks it.")
+        return started
 
-    async def _run(self, launch: Launch, program: Program) -> tuple[Plugin, str]:
-        """Run the harness until its plugin attaches. Also returns the command that shows the harness's output."""
-        command, env = launch.command or program.command, program.env(launch)
+    async def _in_server(self, launch: Launch, program: Program) -> Started:
+        """For a harness that needs no terminal."""
+        running = self._able(launch) if launch.resume else None
+        try:
+            if launch.launcher.has_tmux:
+                return await self._in_terminal(launch, program, (), "")
+            return await self._in_background(launch, program)
+        except Refusal:
+            if not running:
+                raise
+        # A process that has archived a conversation still holds it, and no other can open it.
+        return await self._open(running, launch)
 
-        async def find(_: object) -> str | None:
-            return "" if self._able(launch) else None  # it has no conversation until it is asked for one
+    async def _in_background(self, launch: Launch, program: Program) -> Started:
+        log = os.path.join(paths.state_dir(), f"{launch.harness}-{secrets.token_hex(3)}.log")
+        argv = ["/bin/sh", "-c", _IN_BACKGROUND, log, *(launch.command or program.command)]
+        pid = (await launch.launcher.run(argv, program.env(launch))).text.strip()
+        process = processes.find(int(pid)) if pid.isdecimal() else None
+        started = Started("", shlex.join(["cat", log]), process=process)
+        await launch.note(started)
 
-        if launch.launcher.has_tmux:
-            attach = (await in_tmux(launch, command, find, program.dialogs, env)).attach
-        else:
-            log = os.path.join(paths.state_dir(), f"{launch.harness}.log")
-            await launch.launcher.run(["/bin/sh", "-c", _IN_BACKGROUND, log, *command], env)
-            await self._plugins.until(lambda: self._able(launch), launching.TIMEOUT)
-            attach = shlex.join(["cat", log])
-        if plugin := self._able(launch):
-            return plugin, attach
-        raise Refusal(
-            Code.UNAVAILABLE,
-            f"{program.harness.label} was started, but its xmsg plugin did not attach.",
-            f"Run `xmsg install {launch.harness}`; `xmsg doctor` checks it.",
-        )
+        def attached() -> Plugin | None:
+            return next((plugin for plugin in self._under(process) if Feature.START in plugin.features), None)
+
+        plugin = await self._plugins.until(attached, launching.TIMEOUT) if process else None
+        if not (process and plugin):
+            detail = f"{program.harness.label} was started, but its xmsg plugin did not attach."
+            raise Refusal(Code.UNAVAILABLE, detail, f"See {log}, and run `xmsg install {launch.harness}`.")
+        return started._replace(conversation=await self._open_in(process, plugin, launch))
+
+    async def _open_in(self, process: Process, plugin: Plugin, launch: Launch) -> str:
+        """The process was started for this one conversation, and ends if it does not open it."""
+        try:
+            return (await self._open(plugin, launch)).conversation
+        except Refusal:
+            await families.end(process)
+            raise
 
 
 async def _check(plugin: Plugin, launch: Launch) -> None:
