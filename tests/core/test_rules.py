@@ -5,7 +5,6 @@ import pytest
 from xmsg.core import claims, targets
 from xmsg.core.addresses import Address, Kind, Party, Recipient, Status, parse
 from xmsg.core.errors import Refusal
-from xmsg.core.messages import FINAL, NEXT, OPEN, State
 from xmsg.core.pacing import Bucket, Pace
 from xmsg.core.targets import Scope, Target
 
@@ -41,13 +40,6 @@ def test_a_newcomer_holds_the_plain_address_or_rises_above_all_before_it(live, h
 @pytest.mark.parametrize(("wanted", "live", "heir"), [(1, [1, 2], 1), (2, [1, 2], 2), (1, [3, 2], 2), (2, [], None)])
 def test_mail_goes_to_its_holder_or_the_lowest_one_live(wanted, live, heir):
     assert claims.heir(wanted, live) == heir
-
-
-def test_a_message_never_reopens():
-    assert NEXT.keys() == set(State)
-    assert not any(NEXT[state] & OPEN for state in set(State) - OPEN)
-    assert not any(NEXT[state] for state in FINAL)
-    assert State.OFFERED not in NEXT[State.OFFERED]  # so that two readers cannot both take it
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ class CrashRun:
         return counts
 
     def _open(self):
-        sql = "SELECT id, queue, state FROM messages WHERE state IN ('queued', 'held', 'offered')"
+        sql = "SELECT id, queue, delivery, obstacle FROM messages WHERE delivery IN ('waiting', 'offered')"
         with closing(sqlite3.connect(self.node.state / "xmsg.db")) as database:
             return [row for row in database.execute(sql) if row[1] in self.targets]
 

@@ -29,7 +29,7 @@ class Crowd(World):
     def __init__(self, others=0):
         super().__init__()
         self.bus = self.machine.bus
-        self.bus.context.settings = self.machine.settings.model_copy(update={"sends_per_minute": 0, "max_queue": 0})
+        self.machine.context.settings = self.machine.settings.model_copy(update={"sends_per_minute": 0, "max_queue": 0})
         for number in range(others):
             self.toy.open(f"other{number}", True)
         self.happen(self.toy.open, "a", True)
@@ -51,7 +51,7 @@ class Crowd(World):
 
     def park(self, name, title="", cwd=""):
         party = Party(Address(name), Kind.SESSION, "gone", title)
-        self.machine.do(self.bus.context.store.names.remember, party, str(cwd), self.clock.now())
+        self.machine.do(self.machine.context.store.names.remember, party, str(cwd), self.clock.now())
         self.clock.uptime += 0.001
 
     def resolve(self, word):
@@ -173,7 +173,7 @@ def test_recipients_on_a_silent_node_cost_one_timeout(crowd):
             await asyncio.sleep(5)
             return Recipient(Party(Address(target.word, node=target.node), Kind.MAILBOX), Status.UNREACHABLE)
 
-    crowd.bus.context.remote = Silent()
+    crowd.machine.context.remote = Silent()
     to = [*(f"box{number}@desk" for number in range(7)), "user@here", "last@desk"]
     sending = crowd.call(Actor(SCRIPT), "send", to=to)
     crowd.machine.advance(5.5)
@@ -182,7 +182,7 @@ def test_recipients_on_a_silent_node_cost_one_timeout(crowd):
 
 def test_a_node_is_asked_about_a_receiver_after_a_wait_only_if_that_has_not_answered(crowd):
     there = Recipient(Party(Address("box", node="desk"), Kind.MAILBOX), Status.IDLE)
-    remote = crowd.bus.context.remote = mock.create_autospec(Remote, instance=True)
+    remote = crowd.machine.context.remote = mock.create_autospec(Remote, instance=True)
     remote.resolve.return_value, remote.locate.return_value = there, there._replace(status=Status.UNREACHABLE)
     asking = crowd.ask(Actor(SCRIPT), "send", to="box@desk", wait=20)
     request = crowd.bus.message(only(crowd.machine.committed()))

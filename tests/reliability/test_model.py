@@ -5,7 +5,8 @@ import sys
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from tests.reliability.model.harness import CHILD, ENDINGS, FATES
+from tests.reliability.model.far import FAR
+from tests.reliability.model.harness import CHILD, ENDINGS, FATES, FAULTS
 from tests.reliability.model.world import SCRIPT, TTL, USER, Actor, World
 from tests.reliability.seeded import seeded
 
@@ -27,17 +28,19 @@ class Promises(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.world = World()
+        self.do_faults_end = True
         self.toy, self.machine = self.world.toy, self.world.machine
 
     def teardown(self):
         try:
             if not sys.exception():
-                self.world.drain()
+                self.world.drain() if self.do_faults_end else self.world.outlast()
         finally:
             self.machine.dispose()
 
-    @initialize(can_withdraw=st.booleans())
-    def two_sessions_and_a_script(self, can_withdraw):
+    @initialize(can_withdraw=st.booleans(), do_faults_end=MOSTLY)
+    def two_sessions_and_a_script(self, can_withdraw, do_faults_end):
+        self.do_faults_end = do_faults_end
         for conversation in "ab":
             self.world.happen(self.toy.open, conversation, can_withdraw)
         self.call(Actor(SCRIPT), "inbox", None)
@@ -138,6 +141,18 @@ class Promises(RuleBasedStateMachine):
         if window := pick(self.toy.windows, which):
             self.world.happen(self.toy.damage_record, window, damage)
             self.call(Actor(SCRIPT), "send", then, to=window.conversation)
+
+    @rule(which=ANY, fault=st.sampled_from(FAULTS), who=ANY, then=THEN)
+    def record_is_unreadable_or_adapter_raises(self, which, fault, who, then):
+        if window := pick(self.toy.windows, which):
+            self.toy.faults[window.conversation] = fault
+            self.call(pick(self.world.actors(), who), "send", then, to=window.conversation)
+
+    @rule(who=ANY, wait=WAITS, is_missed=st.booleans(), then=THEN)
+    def mail_goes_to_a_node_that_never_returns(self, who, wait, is_missed, then):
+        self.call(pick(self.world.actors(), who), "send", then, to=f"x@{FAR}", wait=wait)
+        if is_missed:
+            self.world.lose_far_node()
 
     @rule(which=ANY, conversation=CONVERSATIONS, comes_back=st.booleans(), then=THEN)
     def conversation_moves_while_an_offer_is_held(self, which, conversation, comes_back, then):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from xmsg.api import arguments, views
 from xmsg.api.calls import Call
-from xmsg.bus.bus import Bus, Need, NeedKind
+from xmsg.bus.bus import UNREAD, Bus, Need, NeedKind
 from xmsg.core.abbreviations import short_targets
 from xmsg.core.addresses import XMSG
 from xmsg.core.envelope import utc
@@ -19,7 +19,7 @@ async def dismiss(call: Call, wanted: arguments.Dismiss) -> Json:
     bus = call.bus
     if not (await call.caller()).is_user:
         raise Refusal(Code.DENIED, "Only the person can mark their mail as read.", "Take your own with `inbox`.")
-    unread = (need.id for need in bus.needs() if need.kind in (NeedKind.MAIL, NeedKind.ANSWER, NeedKind.UNANSWERED))
+    unread = (need.id for need in bus.needs() if need.kind in UNREAD)
     bus.dismiss(unread if wanted.message_ids is None else wanted.message_ids)
     await bus.stored()
     return {"needs": listed(bus)}
@@ -62,6 +62,8 @@ def _steps(bus: Bus, need: Need, target: str) -> Iterator[tuple[str, str]]:
         case NeedKind.ANSWER | NeedKind.UNANSWERED:
             yield "read", f"xmsg replies {first}"
             yield "reply", f"xmsg send {target}"
+        case NeedKind.STRANDED:
+            yield "read", f"xmsg replies {bus.message(first).about}"
         case NeedKind.WAITING | NeedKind.HELD | NeedKind.UNREACHABLE:
             attach = views.recipient(bus, bus.describe(need.party)).get("attach")
             if attach:

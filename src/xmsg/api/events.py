@@ -11,7 +11,7 @@ from xmsg.bus.bus import Bus, Caller, located
 from xmsg.bus.ports import Observer
 from xmsg.core.addresses import Address, Party
 from xmsg.core.errors import Json, Refusal
-from xmsg.core.messages import Message, Turn
+from xmsg.core.messages import Message
 from xmsg.core.passes import Pass
 
 _BACKLOG = 5000  # events; a client that falls further behind is cut off, and starts again from `list` and `log`
@@ -75,4 +75,4 @@ class _Stream(Observer):
 
 
 def _shown(message: Message) -> tuple[object, ...]:
-    return message.state, message.outcome, message.turn is Turn.ANSWERED, message.reason or message.stalled
+    return message.state, message.outcome, message.answer, message.explanation

@@ -7,7 +7,6 @@ from xmsg.api.calls import Call
 from xmsg.bus.bus import Bus, Caller, Entry, Query
 from xmsg.core.addresses import NAME, RESERVED_NAMES, Address, Kind, Party
 from xmsg.core.errors import Json
-from xmsg.core.messages import Turn
 from xmsg.core.targets import read_target
 
 
@@ -22,7 +21,8 @@ async def reader(call: Call) -> Caller:
 
 async def show(call: Call, wanted: arguments.OneMessage) -> Json:
     bus, caller = call.bus, await reader(call)
-    return _view(bus, await bus.read(await bus.show(caller, wanted.message_id)), has_words=True)
+    entry = await bus.read(caller, await bus.show(caller, wanted.message_id))
+    return _view(bus, entry, has_words=True) | views.optional(obstacle=views.obstacle(bus.obstacle(entry.message)))
 
 
 async def log(call: Call, wanted: arguments.Log) -> Json:
@@ -47,6 +47,6 @@ def _view(bus: Bus, entry: Entry, *, has_words: bool) -> Json:
     record = views.record(bus, entry.message)
     if has_words:
         record["text"] = entry.text
-        if entry.message.turn is Turn.ANSWERED:
+        if entry.message.answer:
             record["answer"] = entry.answer
     return record

@@ -6,7 +6,8 @@ from xmsg.bus.bus import Answers, Bus, Mail, Sent
 from xmsg.core.addresses import Address, Kind, Recipient
 from xmsg.core.envelope import utc
 from xmsg.core.errors import Json
-from xmsg.core.messages import Message, Purpose, Turn
+from xmsg.core.messages import Message, PlainAnswer, Purpose
+from xmsg.core.obstacles import Obstacle
 
 
 def optional(**fields: object) -> Json:
@@ -62,6 +63,7 @@ def answers(bus: Bus, found: Answers, note: str) -> Json:
         note,
         found.on_their_way and f"{found.on_their_way} more will arrive as a turn of its own, once yours has ended.",
         any(one.asks for one in found.answers) and "Answer what has `asks` with `reply`.",
+        *dict.fromkeys(caveat for one in found.answers if one.plain for caveat in one.plain.caveats),
         not entries and "You have no open requests.",
     )
     only = entries[0] if len(entries) == 1 else {}
@@ -75,16 +77,25 @@ def answers(bus: Bus, found: Answers, note: str) -> Json:
 
 def _answers(bus: Bus, found: Answers) -> Iterator[Json]:
     for answer in found.answers:
-        reply = bus.context.store.messages.get(answer.message_id) if answer.source == "reply" else None
-        request = answer.message_id if answer.source == "transcript" else reply and reply.about
         yield {
             "message_id": answer.message_id,
             "from": bus.context.show(answer.author.address),
             **optional(from_harness=answer.author.harness, from_title=answer.author.title),
             "text": answer.text,
             "source": answer.source,
-            **optional(reply_to=request, asks=answer.asks),
+            **optional(reply_to=answer.request, asks=answer.asks),
+            **_marks(answer.plain),
         }
+
+
+def _marks(answer: PlainAnswer | None) -> Json:
+    return optional(still_running=answer.still_running, unfinished=answer.is_unfinished) if answer else {}
+
+
+def obstacle(found: Obstacle | None) -> Json | None:
+    if not found:
+        return None
+    return {"kind": found.kind, "reason": found.words, **optional(next_step=found.meaning.next_step)}
 
 
 def _standing(bus: Bus, message: Message, to: Recipient) -> Json:
@@ -94,7 +105,7 @@ def _standing(bus: Bus, message: Message, to: Recipient) -> Json:
         **optional(harness=to.party.harness, title=to.party.title),
         "state": message.state,
         "recipient_status": to.status,
-        **optional(outcome=message.outcome, reason=message.reason or to.reason),
+        **optional(outcome=message.outcome, reason=message.explanation or to.reason),
     }
     notes = []
     if bus.context.settings.send_as_me and message.sender.is_agent and to.party.in_session:
@@ -128,7 +139,7 @@ def record(bus: Bus, message: Message) -> Json:
         "purpose": message.purpose,
         "state": message.state,
         "outcome": message.outcome,
-        "reason": message.reason or message.stalled or None,
+        "reason": message.explanation or None,
         "confirmed": message.confirmed,
         "fingerprint": message.fingerprint,
         "sent_at": utc(message.sent_at),
@@ -141,7 +152,8 @@ def record(bus: Bus, message: Message) -> Json:
         "chain": message.chain.chain if message.chain else None,
         "pass": message.chain.number if message.chain else None,
         **_relations(message),
-        **optional(plain_answer=message.turn is Turn.ANSWERED),
+        **optional(plain_answer=bool(message.answer)),
+        **_marks(message.answer),
     }
 
 

@@ -51,7 +51,6 @@ class Guards:
 
     _context: Context
     _adapters: Adapters
-    _ledger: Ledger
     _buckets: dict[Address, Bucket] = field(default_factory=dict)
 
     def check_switch(self) -> None:
@@ -60,7 +59,7 @@ class Guards:
             raise Refusal(Code.DISABLED, "xmsg is switched off.", remedy)
 
     def check_running(self, sender: Party) -> None:
-        if stopped_by := self._ledger.stopped_by:
+        if stopped_by := self._context.stopped_by:
             remedy = "Go back to your user's work without replying. Only they can run `xmsg resume`."
             detail = f"All agent traffic was stopped by {stopped_by}."
             raise Refusal(Code.STOPPED, detail, "Run `xmsg resume`." if sender == USER else remedy)
@@ -243,9 +242,6 @@ class Acceptor:
             draft.audience = ALL if to_all else ", ".join(others)
             draft.as_user = self._speaks_as_user(sender, recipient.party)
             draft.asks, draft.is_urgent = submission.asks, submission.is_urgent
-            if draft.is_request and recipient.party.in_session and not recipient.address.node:
-                block = self._sessions.block(recipient.address)
-                draft.stalled = "" if block.needs_person else block.why  # the result says so, and no notice need
             sent.messages.append((self._ledger.add(draft, text, submission.key), recipient))
         await self._context.store.batch.stored()
         await asyncio.sleep(0)  # the receiver waits for the same commit, and goes before the sender's answer is made

@@ -1,26 +1,25 @@
 """What needs the person. The list is worked out from how things stand, so it is the same after a restart."""
 
 import asyncio
-import json
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
-from enum import StrEnum
 from itertools import islice
-from typing import NamedTuple
 
+from xmsg.bus.announcer import Announcer
 from xmsg.bus.context import Context
-from xmsg.bus.directory import Directory
+from xmsg.bus.directory import Caller, Directory
 from xmsg.bus.ledger import Ledger
+from xmsg.bus.needs import ABOUT_SESSIONS, Need, NeedKind
+from xmsg.bus.obstacles import Obstacles
 from xmsg.bus.sessions import Session, Sessions
 from xmsg.core.addresses import USER, XMSG, Address, Party, Status
 from xmsg.core.errors import StorageError
-from xmsg.core.escaping import plain_title
-from xmsg.core.messages import Message, Purpose, State, Turn
+from xmsg.core.lifecycle import Seen
+from xmsg.core.messages import Delivery, Message, Purpose, Topic
+from xmsg.core.obstacles import MEANINGS, NOT_RUNNING, ObstacleKind, Person
 from xmsg.core.outcomes import Outcome
-from xmsg.system import commands
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,8 @@ _RECHECK = 30.0  # seconds; no event tells that a need has gone with age
 _MOST = 1000  # unread messages, and unread outcomes, in the list
 # The other outcomes are the person's own doing, come as mail, or say nothing.
 _WORTH_TELLING = (Outcome.EXITED, Outcome.ERROR, Outcome.LIMIT)
-_STUCK = (Status.WAITING, Status.UNREACHABLE)
+_NEED_THE_PERSON = [kind for kind, meaning in MEANINGS.items() if meaning.person is not Person.NOTHING]
+_EVEN_WITHOUT_MAIL = (ObstacleKind.DIALOG, ObstacleKind.LIMIT)
 _MAIL = {
     Purpose.REQUEST: "asks you",
     Purpose.REPLY: "replied",
@@ -38,40 +38,27 @@ _MAIL = {
 }
 
 
-class NeedKind(StrEnum):
-    STOPPED = "stopped"
-    PASSES = "passes"
-    WAITING = "waiting"
-    HELD = "held"
-    UNREACHABLE = "unreachable"
-    MAIL = "mail"
-    ANSWER = "answer"
-    UNANSWERED = "unanswered"
-
-
-_ABOUT_SESSIONS = (NeedKind.PASSES, NeedKind.WAITING, NeedKind.HELD, NeedKind.UNREACHABLE)
-
-
-class Need(NamedTuple):
-    """It never holds a message's words."""
-
-    id: str
-    kind: NeedKind
-    party: Party
-    reason: str
-    message_ids: tuple[str, ...] = ()
-    at: float = 0
-
-
-@dataclass(slots=True)
 class Attention:
-    _context: Context
-    _sessions: Sessions
-    _directory: Directory
-    _ledger: Ledger
-    _on_change: Callable[[], None]
-    _due: asyncio.Event = field(default_factory=asyncio.Event)
-    _listed: set[str] = field(default_factory=set)  # the conversations and chains that the last look named
+    def __init__(
+        self,
+        context: Context,
+        sessions: Sessions,
+        directory: Directory,
+        ledger: Ledger,
+        obstacles: Obstacles,
+        on_change: Callable[[], None],
+    ) -> None:
+        self._context = context
+        self._messages = context.store.messages
+        self._history = context.store.history
+        self._sessions = sessions
+        self._directory = directory
+        self._ledger = ledger
+        self._obstacles = obstacles
+        self._on_change = on_change
+        self._announcer = Announcer(context)
+        self._due = asyncio.Event()
+        self._listed: set[str] = set()  # the conversations and chains that the last look named
 
     def needs(self) -> list[Need]:
         """What holds agents up comes first, and then what is unread, the newest first."""
@@ -79,29 +66,41 @@ class Attention:
         return [*self._stop(), *self._chains(), *self._receivers(), *unread]
 
     def dismiss(self, message_ids: Iterable[str]) -> None:
-        """Mark mail for the person, or the outcomes of their requests, as read. Raises Refusal."""
-        for message in [self._ledger.get(one) for one in message_ids]:
-            self.outcome_read(message)
+        """Mark what is unread as read. Raises Refusal."""
+        for message in [self._ledger.get(message_id) for message_id in message_ids]:
+            if self._history.set_read(message.id, USER.address):
+                self.look_again()
             if message.recipient.address == USER.address and message.is_waiting:
-                self._ledger.move(message.id, State.DELIVERED)
+                self._ledger.apply(message.id, Seen(confirmed=False))
 
-    def outcome_read(self, request: Message) -> None:
-        if request.sender == USER and _is_worth_telling(request):
-            self._context.store.history.set_read(request.id)
-            self.look_again()
+    def outcome_read(self, request: Message, reader: Caller) -> None:
+        """The person or a script has been shown how a request stands, with its answers."""
+        if reader.party.is_agent:
+            return
+        shown = [request]
+        if reader.is_user:
+            shown += [*self._messages.replies(request), *self._messages.notices(request)]
+        for message in shown:
+            if self._history.set_read(message.id, reader.address) and reader.is_user:
+                self.look_again()
 
     def look_again(self) -> None:
         self._due.set()
 
     def message_changed(self, message: Message, before: Message | None) -> None:
-        """A call that waits for this outcome marks it read within `_GATHER`, so before anyone is told."""
-        if before and message.sender == USER and _is_worth_telling(message) and not _is_worth_telling(before):
-            self._context.store.history.set_unread(message.id)
+        """A call that waits for an outcome marks it read within `_GATHER`, so before anyone is told."""
+        if _is_to_be_looked_up(message) and not (before and _is_to_be_looked_up(before)):
+            self._history.set_unread(message.id, message.sender.address)
+        if _is_stranded(message) and not (before and _is_stranded(before)):
+            self._history.set_unread(message.id, USER.address)
+        elif before and _is_stranded(before) and not _is_stranded(message):
+            self._history.set_read(message.id, USER.address)
         if self._concerns_the_person(message) or (before and self._concerns_the_person(before)):
             self.look_again()
 
     def session_changed(self, conversation: str) -> None:
-        if self._may_be_listed(conversation) or self._context.store.names.limit(conversation):
+        is_at_dialog = any(session.info.status is Status.WAITING for session in self._sessions.forks(conversation))
+        if is_at_dialog or conversation in self._listed or self._context.store.names.limit(conversation):
             self.look_again()
 
     def chain_reset(self, chain: str) -> None:
@@ -109,10 +108,9 @@ class Attention:
             self.look_again()
 
     async def run(self) -> None:
-        news: asyncio.Queue[Need] = asyncio.Queue(_MOST)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._announce(news))
-            last: list[Need] = []
+            tasks.create_task(self._announcer.run())
+            last: list[Need] | None = None
             while True:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_RECHECK if last else None):
@@ -120,17 +118,19 @@ class Attention:
                 await asyncio.sleep(_GATHER)
                 self._due.clear()
                 try:
-                    if (needs := await self._context.store.database.once_stored(self._look)) != last:
-                        last = needs
-                        self._on_change()
-                        for need in self._unannounced(needs)[: _MOST - news.qsize()]:
-                            news.put_nowait(need)
+                    needs = await self._context.store.database.once_stored(self._look)
                 except StorageError as error:
                     log.warning("what needs the person is not up to date: %s", error)
+                    continue
+                if needs != (last or []):
+                    self._on_change()
+                if needs != last:
+                    self._announcer.needs_changed(needs)
+                last = needs
 
     def _look(self) -> list[Need]:
         needs = self.needs()
-        about_sessions = (need for need in needs if need.kind in _ABOUT_SESSIONS)
+        about_sessions = (need for need in needs if need.kind in ABOUT_SESSIONS)
         self._listed = {need.party.address.name for need in about_sessions}
         self._listed.update(chain for chain, _ in self._context.store.chains.refused())
         return needs
@@ -138,36 +138,15 @@ class Attention:
     def _concerns_the_person(self, message: Message) -> bool:
         return (
             message.recipient.address == USER.address
-            or message.state is State.HELD
+            or (message.obstacle is not None and message.obstacle.kind in _NEED_THE_PERSON)
             or (message.sender == USER and _is_worth_telling(message))
+            or _is_stranded(message)
             or (message.chain is not None and message.chain.chain in self._listed)
-            or self._may_be_listed(message.recipient.address.name)
+            or message.recipient.address.name in self._listed
         )
 
-    def _may_be_listed(self, conversation: str) -> bool:
-        return conversation in self._listed or any(map(self._is_stuck, self._sessions.forks(conversation)))
-
-    def _is_stuck(self, session: Session) -> bool:
-        info = session.info
-        return info.status in _STUCK or not self._context.settings.receives(info.harness.name)
-
-    def _unannounced(self, needs: list[Need]) -> list[Need]:
-        if not self._context.settings.notify_command:
-            return []
-        store = self._context.store
-        announced = set(json.loads(store.fact("announced") or "[]"))
-        store.set_fact("announced", json.dumps([need.id for need in needs]))
-        return [need for need in needs if need.id not in announced]
-
-    async def _announce(self, news: asyncio.Queue[Need]) -> None:
-        while need := await news.get():
-            address = self._context.show(need.party.address)
-            line = f"{plain_title(need.party.title) or address}: {plain_title(need.reason, 300)}"
-            if command := self._context.settings.notify_command:
-                await commands.feed(command, line, {"XMSG_NEED": need.kind, "XMSG_ADDRESS": address})
-
     def _stop(self) -> Iterator[Need]:
-        if by := self._ledger.stopped_by:
+        if by := self._context.stopped_by:
             yield Need("stopped", NeedKind.STOPPED, XMSG, f"{by} stopped all agent traffic")
 
     def _chains(self) -> Iterator[Need]:
@@ -176,63 +155,84 @@ class Attention:
                 yield Need(f"passes {chain}", NeedKind.PASSES, agent.party, "was stopped at the limit of passes")
 
     def _receivers(self) -> Iterator[Need]:
-        limits = self._context.store.names.limits_at(self._context.clock.now())
-        held: defaultdict[Address, list[Message]] = defaultdict(list)
-        if not self._ledger.stopped_by:  # which holds all mail, and has one remedy
-            for message in self._get(self._context.store.history.held()):
-                held[self._directory.taker(message.recipient.address).parent].append(message)
+        """One need for each receiver that is held up by something which the person can mend."""
+        obstructed: defaultdict[Address, list[Message]] = defaultdict(list)
+        for message in filter(_is_for_the_person, self._messages.obstructed(_NEED_THE_PERSON)):
+            obstructed[self._directory.taker(message.recipient.address).parent].append(message)
+        limited = self._context.store.names.limits_at(self._context.clock.now())
         for session in self._sessions:
-            if not (self._is_stuck(session) or session.address in held or session.address.name in limits):
-                continue
-            party, status, reason, *_ = self._directory.describe(session.party)
-            mail = held.pop(party.address, [])
-            if status is Status.WAITING:
-                why = f"waits for you in its own window: {reason or 'it shows a dialog'}"
-                yield _about(NeedKind.WAITING, party, why, self._waiting_for(party))
-            elif mail:
-                yield _held(party, mail)
-            elif limit := limits.get(party.address.name):
-                yield _about(NeedKind.HELD, party, limit.reason, [])
-            elif status is Status.UNREACHABLE and (mail := self._waiting_for(party)):
-                yield _about(NeedKind.UNREACHABLE, party, f"cannot take its mail: {reason}", mail)
-        for mail in held.values():
-            yield _held(mail[0].recipient, mail)
+            mail = obstructed.pop(session.address, [])
+            if mail or session.info.status is Status.WAITING or session.address.name in limited:
+                yield from self._of_session(session, mail)
+        for mail in obstructed.values():
+            yield _of_mail(mail[0].recipient, mail)
 
-    def _waiting_for(self, party: Party) -> list[Message]:
-        mail = self._context.store.messages.open_in(party.address.queue)
-        return [one for one in mail if self._directory.taker(one.recipient.address) == party.address]
+    def _of_session(self, session: Session, mail: list[Message]) -> Iterator[Need]:
+        own = next((found for found in self._obstacles.of_session(session) if found.kind in _EVEN_WITHOUT_MAIL), None)
+        if own and own.kind is ObstacleKind.DIALOG:
+            why = f"waits for you in its own window: {session.info.reason or 'it shows a dialog'}"
+            yield _about(NeedKind.WAITING, session.party, why, mail)
+        elif mail:
+            yield _of_mail(session.party, mail)
+        elif own:
+            yield _about(NeedKind.HELD, session.party, own.words, [])
 
     def _mail(self) -> Iterator[Need]:
-        for message in list(islice(self._context.store.messages.open_in(USER.address.queue), _MOST)):
-            if message.is_waiting and not _repeats_a_need(message):
+        for message in list(islice(self._messages.open_in(USER.address.queue), _MOST)):
+            if message.is_waiting and message.topic is not Topic.NEED:
                 reason = _MAIL[Purpose.REQUEST if message.is_request else message.purpose]
                 yield Need(message.id, NeedKind.MAIL, message.sender, reason, (message.id,), message.sent_at)
 
     def _outcomes(self) -> Iterator[Need]:
-        for request in self._get(self._context.store.history.unread_outcomes(_MOST)):
-            if request.turn is Turn.ANSWERED:
+        for message in filter(None, map(self._messages.get, self._history.unread(USER.address, _MOST))):
+            if _is_stranded(message):
+                kind, reason = NeedKind.STRANDED, f"did not get the answer to its request: {message.explanation}"
+            elif message.answer:
                 kind, reason = NeedKind.ANSWER, "answered you in its own session"
+            elif _is_worth_telling(message):
+                kind, reason = NeedKind.UNANSWERED, f"did not answer you: {message.reason}"
             else:
-                kind, reason = NeedKind.UNANSWERED, f"did not answer you: {request.reason}"
-            yield Need(request.id, kind, request.recipient, reason, (request.id,), request.updated_at)
-
-    def _get(self, message_ids: list[str]) -> Iterator[Message]:
-        return filter(None, map(self._context.store.messages.get, message_ids))
+                continue
+            yield Need(message.id, kind, message.recipient, reason, (message.id,), message.updated_at)
 
 
-def _repeats_a_need(message: Message) -> bool:
-    """A notice of a dialog or of a chain's limit. The need itself is listed, and goes when its cause does."""
-    return message.purpose is Purpose.NOTICE and bool(message.stalled or message.chain)
+def _is_for_the_person(message: Message) -> bool:
+    obstacle = message.obstacle
+    if obstacle and obstacle.node:
+        return message.is_held  # the rest is for the person on that node
+    return bool(obstacle and obstacle.kind is not ObstacleKind.STOPPED)  # which is one need for all mail
+
+
+def _is_to_be_looked_up(request: Message) -> bool:
+    """Whether it has an outcome which comes to its asker, the person or a script, by no mail."""
+    if request.sender.is_agent or request.sender.address.node or not (request.outcome and request.has_arrived):
+        return False
+    return request.answer is not None or request.outcome is not Outcome.ANSWERED
 
 
 def _is_worth_telling(request: Message) -> bool:
-    return request.turn is Turn.ANSWERED or request.outcome in _WORTH_TELLING
+    return request.answer is not None or request.outcome in _WORTH_TELLING
+
+
+def _is_stranded(message: Message) -> bool:
+    """Whether this is an answer for a session, which did not get it or is not there to get it."""
+    is_answer = message.topic is Topic.ANSWER or (message.purpose is Purpose.REPLY and not message.asks)
+    if not (is_answer and message.recipient.in_session):
+        return False
+    if message.is_open:
+        obstacle = message.obstacle
+        return bool(obstacle and obstacle.kind in NOT_RUNNING and not obstacle.node)
+    return message.delivery in (Delivery.FAILED, Delivery.EXPIRED)
 
 
 def _about(kind: NeedKind, party: Party, reason: str, mail: list[Message]) -> Need:
-    return Need(f"{kind} {party.address}", kind, party, reason, tuple(message.id for message in mail))
+    open_ids = tuple(message.id for message in mail if message.is_open)
+    return Need(f"{kind} {party.address}", kind, party, reason, open_ids)
 
 
-def _held(party: Party, mail: list[Message]) -> Need:
-    count = "1 message is" if len(mail) == 1 else f"{len(mail)} messages are"
-    return _about(NeedKind.HELD, party, f"{count} held: {mail[0].reason}", mail)
+def _of_mail(party: Party, mail: list[Message]) -> Need:
+    held = [message for message in mail if message.is_held]
+    if held:
+        count = "1 message is" if len(held) == 1 else f"{len(held)} messages are"
+        return _about(NeedKind.HELD, party, f"{count} held: {held[0].explanation}", held)
+    return _about(NeedKind.UNREACHABLE, party, f"cannot take its mail: {mail[0].explanation}", mail)

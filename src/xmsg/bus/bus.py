@@ -4,9 +4,11 @@ The way of a message:
 
 1. `Acceptor.send` checks it, and has `Ledger.add` store it.
 2. The ledger calls `Bus._message_changed`, as it does for every change. A waiting call takes the message there, or
-   else `Dispatcher.wake` starts its queue's task.
+   else the `Dispatcher` starts its queue's task.
 3. When the receiver is idle, `Dispatcher._offer_next` stores an offer, and then makes it.
-4. `Confirmer.check` reads the receiver's record until the message shows, and has `Ledger.move` call it delivered.
+4. `Confirmer` reads the receiver's record until the message shows, and `Turns` until its turn ends.
+
+Each of them only reports what it has seen, with `Ledger.apply`. What follows is in `core/lifecycle.py`.
 """
 
 import asyncio
@@ -18,33 +20,43 @@ from typing import NamedTuple
 
 from xmsg.bus.accept import Acceptor, Guards, Sent, Submission
 from xmsg.bus.answers import AnswerReader, Answers
-from xmsg.bus.attention import Attention, Need, NeedKind
-from xmsg.bus.blocks import Blocks
+from xmsg.bus.attention import Attention
 from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory, located
 from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.endings import Endings
+from xmsg.bus.followers import Followers
+from xmsg.bus.framing import Framer
 from xmsg.bus.history import Entry, History, Query
 from xmsg.bus.host import BusHost
 from xmsg.bus.leases import Lease, Leases, Mail
-from xmsg.bus.ledger import Ledger
+from xmsg.bus.ledger import Change, Ledger
+from xmsg.bus.limits import Limits
+from xmsg.bus.needs import UNREAD, Need, NeedKind
 from xmsg.bus.notices import Notices
+from xmsg.bus.obstacles import Obstacles
 from xmsg.bus.passes import Passes
 from xmsg.bus.peeks import Peek, peek
 from xmsg.bus.ports import AdapterFactory, Observer
 from xmsg.bus.sessions import Adapters, McpConnection, McpConnections, SessionChange, Sessions
+from xmsg.bus.stalls import Stalls
+from xmsg.bus.turns import Turns
 from xmsg.bus.upkeep import Upkeep
 from xmsg.bus.waits import Waits
+from xmsg.bus.words import Words
+from xmsg.bus.work import Work
 from xmsg.bus.workers import StartOptions, Workers
 from xmsg.core.addresses import Address, Party, Recipient
 from xmsg.core.errors import Code, Refusal, StorageError
-from xmsg.core.messages import Message, State, Via
+from xmsg.core.messages import Message, Via
+from xmsg.core.obstacles import Obstacle
 from xmsg.core.passes import Pass
 from xmsg.core.targets import WHOLE_MACHINE, Scope
 from xmsg.system.watching import Watcher
 
 __all__ = [
+    "UNREAD",
     "Answers",
     "Bus",
     "Caller",
@@ -85,23 +97,33 @@ class Bus:
         self._sessions = sessions = Sessions(context, session_changed)
         self._adapters = adapters = Adapters(sessions)
         self._mcp = mcp = McpConnections(context)
-        self._directory = directory = Directory(context, sessions, adapters, session_changed)
-        self._ledger = ledger = Ledger(context, sessions, partial(self._react, self._message_changed))
+        self._obstacles = obstacles = Obstacles(context, sessions)
+        self._directory = directory = Directory(context, sessions, adapters, obstacles, session_changed)
+        work = Work(self._messages)
+        self._ledger = ledger = Ledger(context, sessions, obstacles, work, partial(self._react, self._message_changed))
         self._passes = passes = Passes(context, self.chain_reset)
-        guards, leases = Guards(context, adapters, ledger), Leases(context, directory, ledger)
+        guards = Guards(context, adapters)
         acceptor = Acceptor(context, adapters, sessions, directory, ledger, guards, passes, self._send_refused)
-        self._leases, self._waits = leases, Waits(context, directory, ledger, leases)
+        self._leases = leases = Leases(context, directory, ledger)
+        self._waits = Waits(context, directory, leases)
         self._notices = notices = Notices(context, sessions, ledger, guards)
-        self._blocks = blocks = Blocks(context, sessions, ledger, notices, session_changed)
-        self._confirmer = confirmer = Confirmer(context, adapters, sessions, directory, ledger, leases, notices, blocks)
-        self._dispatcher = dispatcher = Dispatcher(context, adapters, sessions, mcp, directory, ledger, confirmer)
-        self._endings = endings = Endings(context, ledger, confirmer, dispatcher)
-        self._upkeep = Upkeep(context, adapters, sessions, ledger, guards, dispatcher, directory, blocks, endings)
-        self._attention = attention = Attention(context, sessions, directory, ledger, self._needs_changed)
-        history = History(context, directory, ledger, confirmer)
-        answers = AnswerReader(
-            context, directory, ledger, leases, self._waits, notices, confirmer, dispatcher, attention
+        self._limits = limits = Limits(context, session_changed)
+        self._stalls = stalls = Stalls(context, ledger)
+        self._followers = followers = Followers(context, adapters, sessions, directory)
+        turns = Turns(context, ledger, work, followers, notices, limits)
+        self._confirmer = confirmer = Confirmer(context, adapters, sessions, ledger, leases, followers, turns)
+        framer = Framer(context, adapters, sessions, mcp, work)
+        self._dispatcher = dispatcher = Dispatcher(
+            context, adapters, sessions, mcp, directory, ledger, work, followers, confirmer, framer
         )
+        self._endings = endings = Endings(context, ledger, confirmer, dispatcher)
+        self._upkeep = Upkeep(
+            context, adapters, sessions, directory, ledger, guards, dispatcher, limits, stalls, endings
+        )
+        self._attention = attention = Attention(context, sessions, directory, ledger, obstacles, self._needs_changed)
+        words = Words(context, followers)
+        history = History(context, directory, ledger, words)
+        answers = AnswerReader(context, directory, ledger, leases, self._waits, notices, words, dispatcher, attention)
         self._workers = workers = Workers(context, adapters, sessions, directory, acceptor, endings, session_changed)
         for factory in factories:
             host = BusHost(context, self.watcher, adapters, sessions, directory, acceptor, confirmer, dispatcher)
@@ -116,7 +138,7 @@ class Bus:
         self.send, self.reply, self.start, self.close = acceptor.send, acceptor.reply, workers.start, workers.close
         self.wait_for_mail, self.mcp_connected = self._waits.for_mail, mcp.connected
         self.written, self.ack, self.abandon = leases.written, leases.ack, leases.abandon
-        self.text, self.answer, self.cancel = confirmer.text, confirmer.answer, endings.cancel
+        self.answer, self.cancel = words.answer, endings.cancel
         self.give_name, self.mailboxes_in_use = directory.give_name, directory.mailboxes_in_use
         self.own_requests, self.wait_for_answers = answers.own_requests, answers.wait_for
         self.history, self.waiting, self.read, self.party = history.page, history.waiting, history.read, history.party
@@ -125,21 +147,20 @@ class Bus:
         self.check_switch, self.check_text = guards.check_switch, guards.check_text
         self.check_harness, self.check_room = guards.check_harness, guards.check_room
         self.check_urgent = guards.check_urgent
-        self.add, self.move, self.amend, self.end = ledger.add, ledger.move, ledger.amend, endings.end
-        self.hold_on, self.review_holds, self.plain_answer = ledger.hold_on, ledger.review, notices.plain_answer
+        self.add, self.apply, self.withdraw = ledger.add, ledger.apply, endings.withdraw
 
     # What happens when something changes
 
-    def _message_changed(self, message: Message, before: Message | None) -> None:
+    def _message_changed(self, change: Change) -> None:
+        message, before, _ = change
         self._passes.count(message, before)
-        self._ledger.follow_lead(message, before)
-        self._blocks.message_changed(message, before)
-        self._notices.message_changed(message, before)  # before the waits, which take the notices
-        self._waits.message_changed(message, before)
+        self._ledger.follow_lead(change)
+        self._stalls.watch(message)
+        self._notices.message_changed(change)  # before the waits, which take the notices
         self._attention.message_changed(message, before)
-        self._confirmer.forget_if_finished(message)
-        if message.recipient.in_session and not message.recipient.address.node:
-            self._dispatcher.wake(message.recipient.address.queue)
+        self._waits.message_changed(message, before)
+        self._followers.message_changed(message)
+        self._dispatcher.message_changed(change)
         for observer in self._observers:
             observer.message_changed(message, before)
 
@@ -150,10 +171,10 @@ class Bus:
             self._wake_forerunners(address)
             self._workers.session_arrived(address)
         was_prompted = self._passes.prompted(address, change.prompted)
-        self._blocks.session_changed(change, was_prompted=was_prompted)
+        self._limits.session_changed(change, was_prompted=was_prompted)
         if change.is_new_fork:
             self._notices.forked(address)
-        self._ledger.session_changed(address.name)
+        self._ledger.session_changed(change)
         if not change.is_update:
             self._waits.takers_changed(address.queue)
         self._attention.session_changed(address.name)
@@ -222,8 +243,7 @@ class Bus:
         await self._workers.recover()
         self._leases.recover()
         self._react(self._switches_changed)
-        self._upkeep.expire_waiting()
-        self._upkeep.review_blocks()
+        self._upkeep.catch_up()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -234,6 +254,12 @@ class Bus:
     def settings_changed(self) -> None:
         self._upkeep.sweep_soon()
         self._react(self._switches_changed)
+
+    def nodes_changed(self) -> None:
+        """Another node has gone away, or come back."""
+        for queue in self._messages.active_queues():
+            if queue.startswith("@"):
+                self._ledger.review(queue)
 
     def tools_listed(self, connection: McpConnection) -> None:
         connection.has_listed_tools = True
@@ -261,6 +287,13 @@ class Bus:
     def message(self, message_id: str) -> Message:
         return self._ledger.get(message_id)
 
+    def obstacle(self, message: Message) -> Obstacle | None:
+        """Why it waits; None if it has nothing more to wait for."""
+        return self._obstacles.named(message)
+
+    def is_switched_off_for(self, recipient: Party) -> bool:
+        return self._obstacles.switch(recipient) is not None
+
     async def show(self, caller: Caller, message_id: str) -> Message:
         message = await self.context.store.database.once_stored(lambda: self.message(message_id))
         if not caller.may_see(message):
@@ -273,7 +306,7 @@ class Bus:
 
     def sessions(self) -> Iterator[SessionStatus]:
         for session, recipient in zip(self._sessions, self._directory.live(), strict=True):
-            held = (one.reason for one in self._messages.open_in(session.address.queue) if one.state is State.HELD)
+            held = (mail.explanation for mail in self._messages.open_in(session.address.queue) if mail.is_held)
             yield SessionStatus(
                 recipient, self._mcp.has_tools(session), list(dict.fromkeys(held)), session.info.is_one_shot
             )
@@ -282,12 +315,12 @@ class Bus:
 
     @property
     def stopped_by(self) -> str:
-        return self._ledger.stopped_by
+        return self.context.stopped_by
 
     async def stop(self, caller: Caller, words: str = "") -> None:
         """Anyone may. Returns once offers are withdrawn, where their harnesses allow that."""
         if not self.stopped_by:
-            self._ledger.stopped_by = self.context.show(caller.address)
+            self.context.store.set_fact("stopped_by", self.context.show(caller.address))
             self._react(self._switches_changed)
             if not caller.is_user:
                 self._notices.stopped(caller.party, words)
@@ -299,7 +332,7 @@ class Bus:
             remedy = "Go back to your user's work. They can run `xmsg resume` in a terminal of their own."
             raise Refusal(Code.DENIED, "Only the person can resume agent traffic.", remedy)
         self._passes.reset()
-        self._ledger.stopped_by = ""
+        self.context.store.set_fact("stopped_by", "")
         self._react(self._switches_changed)
         await self.stored()
 

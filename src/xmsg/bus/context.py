@@ -37,5 +37,10 @@ class Context:
         """The time for deadlines. It follows a jump of the clock only once the sweep has moved the stored ones."""
         return self.boot + self.clock.steady()
 
+    @property
+    def stopped_by(self) -> str:
+        """Who has stopped all agent traffic; empty while it runs."""
+        return self.store.fact("stopped_by")
+
     def show(self, address: Address) -> str:
         return address.at(self.settings.node)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from xmsg.bus.context import Context
+from xmsg.bus.obstacles import Obstacles
 from xmsg.bus.parked import Parked
 from xmsg.bus.ports import Evidence, Identity, SubagentEvent
 from xmsg.bus.sessions import Adapters, Session, SessionChange, Sessions
@@ -13,6 +14,7 @@ from xmsg.core.addresses import MCP_HARNESS, NAME, RESERVED_NAMES, USER, Address
 from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.harness import Subagent
 from xmsg.core.messages import Message
+from xmsg.core.obstacles import ObstacleKind
 from xmsg.core.targets import WHOLE_MACHINE, NoSession, Scope
 from xmsg.store.names import Child, Known
 from xmsg.system import callers
@@ -49,10 +51,19 @@ class Caller(NamedTuple):
 
 class Directory:
     def __init__(
-        self, context: Context, sessions: Sessions, adapters: Adapters, on_change: Callable[[SessionChange], None]
+        self,
+        context: Context,
+        sessions: Sessions,
+        adapters: Adapters,
+        obstacles: Obstacles,
+        on_change: Callable[[SessionChange], None],
     ) -> None:
-        self._context, self._names, self._sessions = context, context.store.names, sessions
-        self._adapters, self._on_change = adapters, on_change
+        self._context = context
+        self._names = context.store.names
+        self._sessions = sessions
+        self._adapters = adapters
+        self._obstacles = obstacles
+        self._on_change = on_change
         self.parked = Parked(self._names, sessions)
         self.mailboxes_in_use: dict[object, str] = {}  # by the connection that uses each
 
@@ -96,7 +107,7 @@ class Directory:
         return Caller(party, session, session.info.cwd)
 
     def _caller(self, identity: Identity) -> Caller | None:
-        info, child = identity
+        info, child = identity.info, identity.child
         session = self._sessions.find(info.conversation, info.process) if info else None
         return self.within(session, child) if session else None
 
@@ -118,7 +129,8 @@ class Directory:
         if not (session := self._sessions.heir(party.address)):
             if self._sessions.is_expected(party.address):
                 return Recipient(party, Status.UNREACHABLE, "it has not been seen since the daemon restarted")
-            return Recipient(party, Status.PARKED, self._sessions.why_parked(party.address.name))
+            obstacle = self._obstacles.of_parked(party.address)
+            return Recipient(party, Status.PARKED, "" if obstacle.kind is ObstacleKind.PARKED else obstacle.words)
         found = self._of_session(session)
         if party.kind is Kind.SESSION:
             return found._replace(party=found.party._replace(address=party.address))
@@ -325,10 +337,14 @@ class Directory:
         return self._context.calendar() - known.seen_at > self._context.settings.reply_ttl * _MAILBOX_TOUCH
 
     def _of_session(self, session: Session) -> Recipient:
-        info, settings = session.info, self._context.settings
-        status, reason = info.status, info.reason or self._sessions.hold(session)
-        if not settings.receives(harness := info.harness.name):
-            status, reason = Status.UNREACHABLE, f"`receive.{harness}` is off in xmsg's settings"
+        info = session.info
+        status, reason = info.status, info.reason
+        if obstacle := next(self._obstacles.of_session(session), None):
+            is_out_of_reach = obstacle.kind in (ObstacleKind.SUSPENDED, ObstacleKind.UNREACHABLE)
+            if is_out_of_reach and status is not Status.UNREACHABLE:  # which its harness does not know
+                status, reason = Status.UNREACHABLE, obstacle.words
+            elif obstacle.meaning.holds:
+                reason = reason or obstacle.words
         return Recipient(session.party, status, reason, info.cwd, takes_urgent=info.takes_urgent, access=info.access)
 
 

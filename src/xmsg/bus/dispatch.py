@@ -6,50 +6,75 @@ queue or its sessions. In between it polls at growing intervals, since not every
 
 import asyncio
 import logging
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice, takewhile
 
 from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
-from xmsg.bus.ledger import Ledger
-from xmsg.bus.ports import Rendered, Unreachable
+from xmsg.bus.followers import Followers
+from xmsg.bus.framing import Framer
+from xmsg.bus.ledger import Change, Ledger
+from xmsg.bus.ports import Unreachable
 from xmsg.bus.sessions import Adapters, McpConnections, Session, Sessions
-from xmsg.core import envelope, escaping
-from xmsg.core.addresses import MCP_HARNESS, XMSG, Kind, Party, Status
+from xmsg.bus.work import Work
+from xmsg.core.addresses import Status
 from xmsg.core.errors import Refusal, StorageError
-from xmsg.core.messages import Message, Offer, State, Turn, Via
-from xmsg.core.pacing import Bucket
+from xmsg.core.lifecycle import Declined, Dropped, Readdressed
+from xmsg.core.messages import AT_WORK, Message, Offer, State, Turn, Via
+from xmsg.core.pacing import Backoff, Bucket
 
 log = logging.getLogger(__name__)
 
-_SOONEST, _LATEST, _LATEST_IF_PARKED = 0.1, 1.0, 30.0  # seconds between looks
+_SOONEST = 0.1  # seconds between looks at a queue
+_LATEST = 1.0
+_LATEST_IF_QUIET = 30.0  # while it is parked, or only a background shell may still wake it
 _AFTER_FAILURE = 1.0
-_MOST_IN_A_TURN, _TURN_CHARS = 50, 100_000  # a model must still be able to read them all
+_AFTER_DROPS = (1, 2, 4, 24)  # seconds before the next offer. Together they outlast Claude Code's duplicate filter
+_AFTER_DECLINES = Backoff(1, 60)
+_MOST_IN_A_TURN = 50
+_TURN_CHARS = 100_000  # a model must still be able to read them all
 _SPARE = 1000  # characters for the harness's own wrapping
-_LATE = 60  # seconds after which a message says when it was sent
 
 
 @dataclass(slots=True)
 class _Task:
     wake: asyncio.Event = field(default_factory=asyncio.Event)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)  # an offer and its withdrawal must not overlap
+    pauses: int = 0  # how many others hold that lock, or wait for it
     refreshed_at: float = -_SOONEST
 
 
-@dataclass(slots=True)
 class Dispatcher:
-    _context: Context
-    _adapters: Adapters
-    _sessions: Sessions
-    _mcp: McpConnections
-    _directory: Directory
-    _ledger: Ledger
-    _confirmer: Confirmer
-    _tasks: dict[str, _Task] = field(default_factory=dict)  # by queue
-    _new: asyncio.Queue[str] = field(default_factory=asyncio.Queue)
+    def __init__(
+        self,
+        context: Context,
+        adapters: Adapters,
+        sessions: Sessions,
+        mcp: McpConnections,
+        directory: Directory,
+        ledger: Ledger,
+        work: Work,
+        followers: Followers,
+        confirmer: Confirmer,
+        framer: Framer,
+    ) -> None:
+        self._context = context
+        self._messages = context.store.messages
+        self._adapters = adapters
+        self._sessions = sessions
+        self._mcp = mcp
+        self._directory = directory
+        self._ledger = ledger
+        self._work = work
+        self._followers = followers
+        self._confirmer = confirmer
+        self._framer = framer
+        self._tasks: dict[str, _Task] = {}  # by queue
+        self._new: asyncio.Queue[str] = asyncio.Queue()
+        self._next_try: dict[str, float] = {}  # by message id, on the steady clock
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -67,35 +92,58 @@ class Dispatcher:
             if not queue.startswith("@"):
                 self.wake(queue)
 
-    def paused(self, queue: str) -> asyncio.Lock:
-        """While this is held, nothing is offered from that queue, or read for it."""
+    def message_changed(self, change: Change) -> None:
+        message, _, event = change
+        now = self._context.clock.steady()
+        if not message.is_open:
+            self._next_try.pop(message.id, None)
+        elif isinstance(event, Dropped):
+            self._next_try[message.id] = now + _AFTER_DROPS[message.drops - 1]
+        elif isinstance(event, Declined):
+            self._next_try[message.id] = now + _AFTER_DECLINES.after(message.declines)
+        if message.recipient.in_session and not message.recipient.address.node:
+            self.wake(message.recipient.address.queue)
+
+    @asynccontextmanager
+    async def paused(self, queue: str) -> AsyncIterator[None]:
+        """Nothing is offered from this queue, and no record is read for it, until the block ends."""
         self.wake(queue)
-        return self._tasks[queue].lock
+        task = self._tasks[queue]
+        task.pauses += 1  # which keeps the task, and so this very lock, even if the queue empties
+        try:
+            async with task.lock:
+                yield
+        finally:
+            task.pauses -= 1
+            task.wake.set()
 
     async def recall(self, message: Message) -> bool:
         """Take back the offer of an open message, if it has one. False if it is too late for that."""
         async with self.paused(message.recipient.address.queue):
-            fresh = self._context.store.messages.get(message.id)
-            if fresh and fresh.is_open and fresh.offer and fresh.offer.lead:
-                fresh = self._context.store.messages.get(fresh.offer.lead)
-            if fresh and fresh.is_open and fresh.offer and await self._confirmer.take_back(fresh):
-                self._ledger.requeue(fresh)
-            fresh = self._context.store.messages.get(message.id)  # a waiting call may have taken it at once
-            return bool(fresh and fresh.is_waiting)
+            offered = self._messages.get(message.id)
+            if offered and offered.is_open and offered.offer and offered.offer.lead:
+                offered = self._messages.get(offered.offer.lead)
+            if offered and offered.is_open and await self._confirmer.take_back(offered):
+                self._ledger.requeue(offered)
+            now = self._messages.get(message.id)  # a waiting call may have taken it at once
+            return bool(now and now.is_waiting)
 
     async def catch_up(self, message: Message) -> None:
         """Read the receiver's record now rather than at the next look, unless a look is under way."""
         task = self._tasks.get(message.recipient.address.queue)
-        if task and not task.lock.locked() and message.turn is Turn.RUNNING:
-            async with task.lock:
+        if task and not task.lock.locked() and message.turn in AT_WORK:
+            async with self.paused(message.recipient.address.queue):
                 await self._confirmer.check(message)
 
     async def _serve(self, queue: str) -> None:
-        task, interval = self._tasks[queue], _SOONEST
+        task = self._tasks[queue]
+        interval = _SOONEST
         database = self._context.store.database
         rollbacks = database.rollbacks
         while True:
-            if database.rollbacks != rollbacks:  # what the last look wrote woke this one, and may not have been stored
+            if database.rollbacks != rollbacks:
+                # The last look's own writes woke this one, and may not have been stored. Without a pause, a full disk
+                # would make this loop spin.
                 await asyncio.sleep(_AFTER_FAILURE)
                 rollbacks = database.rollbacks
             try:
@@ -103,33 +151,45 @@ class Dispatcher:
                     if task.wake.is_set():
                         interval = _SOONEST
                     task.wake.clear()
-                    has_work = await self._look(queue)
+                    has_work = await self._attend_to(queue)
             except Exception as error:
                 is_foreseen = isinstance(error, Refusal | StorageError | Unreachable | OSError)
                 log.warning("delivery to %s is put off: %r", queue, error, exc_info=not is_foreseen)
                 await asyncio.sleep(_AFTER_FAILURE)
                 continue
-            if not has_work and not task.wake.is_set():
+            if not (has_work or task.wake.is_set() or task.pauses):
                 del self._tasks[queue]
                 return
             with suppress(TimeoutError):
                 async with asyncio.timeout(interval):
                     await task.wake.wait()
-            interval = min(interval * 1.5, _LATEST if self._sessions.forks(queue) else _LATEST_IF_PARKED)
+            interval *= 1.5
+            if interval > _LATEST:
+                interval = min(interval, _LATEST_IF_QUIET) if self._is_quiet(queue) else _LATEST
 
-    async def _look(self, queue: str) -> bool:
+    def _is_quiet(self, queue: str) -> bool:
+        with suppress(StorageError):
+            if not self._sessions.forks(queue):
+                return True
+            only_lingers = all(message.turn is Turn.LINGERING for message in self._messages.followed(queue))
+            return only_lingers and not self._messages.count_open(queue)
+        return False
+
+    async def _attend_to(self, queue: str) -> bool:
         """Do what can be done for a queue now. True if there is something to come back for."""
         if not self._sessions.forks(queue):
             await self._forward(queue)
         has_next = any(map(self._next_for, self._sessions.forks(queue)))
-        if not (has_next or self._context.store.messages.followed(queue)):
+        if not (has_next or self._messages.followed(queue)):
             return False
-        task, now, fresh = self._tasks[queue], asyncio.get_running_loop().time(), []
+        task = self._tasks[queue]
+        now = asyncio.get_running_loop().time()
+        fresh = []
         # A turn begins with a burst of changes, and to ask the harness after each would slow it. An offer always asks.
         if has_next or now - task.refreshed_at >= _SOONEST:
             task.refreshed_at = now
             fresh = [session for session in self._sessions.forks(queue) if await self._adapters.refresh(session)]
-        for message in self._context.store.messages.followed(queue):
+        for message in self._messages.followed(queue):
             await self._confirmer.check(message)
         for session in fresh:
             await self._offer_next(session)
@@ -137,18 +197,16 @@ class Dispatcher:
 
     async def _forward(self, queue: str) -> None:
         """Mail follows a conversation that goes on under a new id."""
-        messages = self._context.store.messages
-        if not (first := next(messages.open_in(queue), None)):
-            return
-        if (successor := await self._directory.continued(first.recipient)) != first.recipient:
-            for message in list(takewhile(lambda one: one.is_waiting, messages.open_in(queue))):
-                self._ledger.amend(message.id, recipient=successor)
-            self._ledger.review(successor.address.queue, all_reasons=True)
+        first = next(self._messages.open_in(queue), None)
+        if first and (successor := await self._directory.continued(first.recipient)) != first.recipient:
+            for message in list(takewhile(lambda message: message.is_waiting, self._messages.open_in(queue))):
+                self._ledger.apply(message.id, Readdressed(successor))
 
     def _waiting_for(self, session: Session) -> Iterator[Message]:
         """In the order in which they go."""
-        messages, queue = self._context.store.messages, session.address.queue
-        for message in chain(messages.urgent_in(queue), (one for one in messages.open_in(queue) if not one.is_urgent)):
+        queue = session.address.queue
+        ordinary = (message for message in self._messages.open_in(queue) if not message.is_urgent)
+        for message in chain(self._messages.urgent_in(queue), ordinary):
             if message.state is State.QUEUED and self._directory.taker(message.recipient.address) == session.address:
                 yield message
 
@@ -162,41 +220,58 @@ class Dispatcher:
             return False
         if not self._context.settings.receives(info.harness.name) or self._mcp.are_tools_coming(session):
             return False
+        if session.is_suspended and (message.drops or message.declines):
+            return False  # its inbox may keep mail until it wakes, but more failures would only use up the tries
+        now = self._context.clock.steady()
+        if now < self._next_try.get(message.id, now):
+            return False
         if pace := info.harness.pace:
-            now = self._context.clock.steady()
             session.bucket = session.bucket or Bucket(pace, now)
             if session.bucket.delay(now):
                 return False
-        # Also what went to a process that has ended: if that comes back, it must go first.
-        return not any(
-            one.offer
-            and self._directory.taker(one.offer.holder) == session.address
-            and (not can_join or (one.is_open and one.offer.via is Via.TURN))
-            for one in self._context.store.messages.followed(session.address.queue)
-        )
+        earlier = self._messages.followed(session.address.queue)
+        return not any(self._goes_first(other, session, next_one_joins=can_join) for other in earlier)
+
+    def _goes_first(self, earlier: Message, session: Session, *, next_one_joins: bool) -> bool:
+        """This covers what went to a process that has ended, too: if that comes back, it must not be overtaken."""
+        offer = earlier.offer
+        if not offer or self._directory.taker(offer.holder) != session.address:
+            return False
+        if next_one_joins:
+            return earlier.is_open and offer.via is Via.TURN
+        return earlier.is_open or earlier.turn is Turn.RUNNING
 
     async def _offer_next(self, session: Session) -> None:
-        if not ((message := self._next_for(session)) and self._is_ready(session, message)):
+        message = self._next_for(session)
+        if not (message and self._is_ready(session, message)):
             return
         info = session.info
-        mark = await session.adapter.mark(info)
-        if not (message := self._next_for(session)) or self._confirmer.pause(message):
+        try:
+            async with self._followers.asking(session.adapter.name):
+                mark = await session.adapter.mark(info)
+        except Unreachable as error:
+            if self._next_for(session) == message:
+                self._ledger.apply(message.id, Declined(str(error)))
             return
-        if (is_urgent := info.status is Status.BUSY) and not message.is_urgent:
-            return
+        if self._next_for(session) != message:
+            return  # the queue has changed meanwhile, which brings another look
+        is_urgent = info.status is Status.BUSY
         offer = Offer(Via.TURN, session.address, session.adapter.name, info.process, mark, is_urgent=is_urgent)
-        others = [] if is_urgent else self._companions(message, session)
-        if not (message := self._ledger.offer(message, offer)):
-            return
-        rendered = self._render(message, session)._replace(is_urgent=is_urgent)
-        for other in others:
-            text = f"{rendered.text}\n\n{self._render(other, session).text}"
+        companions = [] if is_urgent else self._companions(message, session)
+        if offered := self._ledger.offer(message, offer):
+            await self._hand_over(session, offered, offer, companions)
+
+    async def _hand_over(self, session: Session, message: Message, offer: Offer, companions: list[Message]) -> None:
+        info = session.info
+        rendered = self._framer.render(message, session)._replace(is_urgent=offer.is_urgent)
+        for other in companions:
+            text = f"{rendered.text}\n\n{self._framer.render(other, session).text}"
             if len(text) > _TURN_CHARS or info.harness.excess(text, _SPARE):
                 break
-            self._ledger.offer(other, offer._replace(lead=message.id))
-            rendered = rendered._replace(text=text)
+            if self._ledger.offer(other, offer._replace(lead=message.id)):
+                rendered = rendered._replace(text=text)
         await self._context.store.batch.stored()  # first, so that no crash can lose the knowledge that it went out
-        if self._ledger.hold_on(message.recipient):
+        if self._ledger.would_be_held(message):
             self._ledger.requeue(message)
             return
         if session.bucket:
@@ -204,40 +279,17 @@ class Dispatcher:
         try:
             await session.adapter.offer(info, rendered)
         except Unreachable as error:
-            self._ledger.requeue(message, str(error))
-            raise
+            log.info("%s was declined: %s", message.id, error)
+            if self._followers.is_gone(offer):
+                self._ledger.requeue(message)
+            else:
+                self._ledger.apply(message.id, Declined(str(error)))
 
     def _companions(self, first: Message, session: Session) -> list[Message]:
-        """What needs no answer shares a turn. Send as me has no frames to tell messages apart."""
-        if first.is_request or first.as_user:
+        if not self._can_share_a_turn(first):
             return []
-        sharing = takewhile(lambda one: not (one.is_request or one.as_user), self._waiting_for(session))
-        return list(islice(sharing, 1, _MOST_IN_A_TURN))
+        return list(islice(takewhile(self._can_share_a_turn, self._waiting_for(session)), 1, _MOST_IN_A_TURN))
 
-    def _render(self, message: Message, session: Session) -> Rendered:
-        settings, store, clock = self._context.settings, self._context.store, self._context.clock
-        harness, meant = session.info.harness, message.recipient.address
-        label = escaping.plain_title(self._label(message.sender))
-        text = envelope.disarm(store.messages.text(message) or "", harness, settings.reserved_tags)
-        if as_user := message.as_user and settings.send_as_me and harness.speaks_as_user:
-            text = envelope.as_user(text)
-        else:
-            child = store.names.child(meant.name, meant.child) if meant.child else None
-            age = clock.now() - message.sent_at
-            reader = envelope.Reader(
-                session.address,
-                has_tools=self._mcp.has_tools(session),
-                keeps_record=harness.keeps_record,
-                is_late=age > min(_LATE, clock.steady() - session.since),  # old, or it waited for the session to come
-                child_name=child.name if child else "",
-            )
-            text = envelope.frame(message, text, label, settings.node, reader)
-        title = escaping.plain_title(message.sender.title)
-        return Rendered(message.id, message.attempts, text, f"{label}/{title}" if title else label, as_user)
-
-    def _label(self, sender: Party) -> str:
-        if sender.kind is Kind.USER or sender == XMSG:
-            return sender.address.name
-        if sender.kind is Kind.MAILBOX:
-            return "MCP client" if sender.harness == MCP_HARNESS else "script"
-        return self._adapters.harness(sender.harness).label
+    def _can_share_a_turn(self, message: Message) -> bool:
+        """Not if that turn's last words are an answer. And send as me has no frames to tell messages apart."""
+        return not (message.as_user or self._work.served_by(message))

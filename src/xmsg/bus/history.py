@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory
 from xmsg.bus.ledger import Ledger
+from xmsg.bus.words import Words
 from xmsg.core.addresses import Address, parse
-from xmsg.core.messages import Message, Turn
+from xmsg.core.messages import Message
 from xmsg.core.targets import Target
 from xmsg.store.history import Filter
 
@@ -39,7 +39,7 @@ class Entry(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
-        return self.text is not None and (self.answer is not None or self.message.turn is not Turn.ANSWERED)
+        return self.text is not None and (self.answer is not None or not self.message.answer)
 
 
 @dataclass(slots=True)
@@ -54,7 +54,7 @@ class History:
     _context: Context
     _directory: Directory
     _ledger: Ledger
-    _confirmer: Confirmer
+    _words: Words
 
     async def party(self, caller: Caller, target: Target) -> Address:
         """Any target, or the address of anyone in the history, however long gone. Raises Refusal."""
@@ -77,7 +77,7 @@ class History:
             looked_at += 1
             if not message:
                 continue  # its time ran out meanwhile
-            entry = await self.read(message) if words or query.has_words else Entry(message)
+            entry = await self.read(caller, message) if words or query.has_words else Entry(message)
             said = f"{entry.text or ''}\n{entry.answer or ''}".casefold()
             if all(word in said for word in words):
                 page.entries.append(entry)
@@ -93,11 +93,14 @@ class History:
         """The first messages that wait for the caller."""
         store, queue = self._context.store, caller.address.queue
         found = await store.database.once_stored(lambda: list(islice(store.messages.open_in(queue), query.limit)))
-        return Page([await self.read(one) if query.has_words else Entry(one) for one in found])
+        return Page([await self.read(caller, one) if query.has_words else Entry(one) for one in found])
 
-    async def read(self, message: Message) -> Entry:
+    async def read(self, caller: Caller, message: Message) -> Entry:
+        is_senders = caller.is_user or caller.address.queue == message.sender.address.queue
+        if message.is_given_up and not is_senders:
+            return Entry(message)  # its words are kept, but not for a receiver that was not to get them
         await asyncio.sleep(0)  # reading a local record never yields, and other calls must be served meanwhile
-        return Entry(message, await self._confirmer.text(message), await self._confirmer.answer(message))
+        return Entry(message, await self._words.text(message), await self._words.answer(message))
 
     def _filter(self, caller: Caller, query: Query) -> Filter:
         own = None if caller.is_user else Address(caller.address.name)

@@ -16,7 +16,8 @@ from xmsg.bus.ledger import Ledger
 from xmsg.core import envelope
 from xmsg.core.addresses import Address
 from xmsg.core.errors import StorageError
-from xmsg.core.messages import ARRIVED, Message, Offer, State, Via
+from xmsg.core.lifecycle import Seen
+from xmsg.core.messages import Message, Offer, State, Via
 from xmsg.store.database import Batch
 
 _SOCKET_ROOM = 2_000_000  # characters in one answer to a program
@@ -51,7 +52,9 @@ class Lease:
 
 class Leases:
     def __init__(self, context: Context, directory: Directory, ledger: Ledger) -> None:
-        self._context, self._directory, self._ledger = context, directory, ledger
+        self._context = context
+        self._directory = directory
+        self._ledger = ledger
         self._messages = context.store.messages
         self._holders: dict[str, Lease] = {}  # by message id
 
@@ -99,7 +102,7 @@ class Leases:
 
     def is_old_question(self, lease: Lease, reply: Message, request: Message) -> bool:
         """A question back that the caller already has, and which is no answer."""
-        is_had = reply.state in ARRIVED or (self.was_shown(lease, reply) and not _is_repeat(lease, reply))
+        is_had = reply.has_arrived or (self.was_shown(lease, reply) and not _is_repeat(lease, reply))
         return reply.asks and not request.asks and reply.id not in lease.held and is_had
 
     def is_in_call(self, message: Message) -> bool:
@@ -116,7 +119,7 @@ class Leases:
         with suppress(StorageError):
             for message in self._release(lease, lease.notices if lease.offer.via is Via.ACK else lease.held):
                 if lease.offer.via is not Via.TOOL:
-                    self._ledger.move(message.id, State.DELIVERED)
+                    self._ledger.apply(message.id, Seen(confirmed=False))
 
     def abandon(self, lease: Lease) -> None:
         """The caller will never get the answer, or never ack it."""
@@ -135,7 +138,7 @@ class Leases:
             message = self._messages.get(message_id)
             if message and message.attempts and self.is_for(caller, message):
                 self._set_holder(message_id, None)
-                self._ledger.move(message_id, State.DELIVERED, confirmed=True)
+                self._ledger.apply(message_id, Seen())
 
     def recover(self) -> None:
         """Connections do not outlive a daemon, so no write or ack will come for what the last one offered."""

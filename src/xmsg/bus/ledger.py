@@ -1,36 +1,42 @@
-"""The one place where messages are made and change state."""
+"""The one place where messages are stored and changed. What they become is for `core/lifecycle.py` to say."""
 
 import secrets
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from xmsg.bus.context import Context
-from xmsg.bus.sessions import Sessions
-from xmsg.core.addresses import USER, Party
+from xmsg.bus.obstacles import Obstacles
+from xmsg.bus.sessions import SessionChange, Sessions
+from xmsg.bus.work import Work
+from xmsg.core.addresses import Party
 from xmsg.core.errors import Code, Refusal, quoted
-from xmsg.core.messages import ARRIVED, FINAL, NEXT, Message, Offer, Purpose, State, Turn, Via
-from xmsg.core.outcomes import Outcome
+from xmsg.core.lifecycle import Accepted, Aged, Cleared, Event, Lost, Obstructed, Offered, Replied, Seen, step
+from xmsg.core.messages import Delivery, Message, Offer, Purpose, Via
+from xmsg.core.obstacles import Obstacle
 
-_STOP_REASON = "agent traffic is stopped until the person runs `xmsg resume`"
-_OFF_REASON = "xmsg is switched off (`enabled = false`)"
+
+class Change(NamedTuple):
+    message: Message
+    before: Message | None  # None if it is new
+    event: Event
 
 
 class Ledger:
     def __init__(
-        self, context: Context, sessions: Sessions, on_change: Callable[[Message, Message | None], None]
+        self,
+        context: Context,
+        sessions: Sessions,
+        obstacles: Obstacles,
+        work: Work,
+        on_change: Callable[[Change], None],
     ) -> None:
-        """`on_change` is given each message after a change, and before it unless it is new."""
-        self._context, self._sessions, self._messages = context, sessions, context.store.messages
+        self._context = context
+        self._messages = context.store.messages
+        self._sessions = sessions
+        self._obstacles = obstacles
+        self._work = work
         self._on_change = on_change
-        self._holds: dict[str, list[str]] = {}
-
-    @property
-    def stopped_by(self) -> str:
-        return self._context.store.fact("stopped_by")
-
-    @stopped_by.setter
-    def stopped_by(self, address: str) -> None:
-        self._context.store.set_fact("stopped_by", address)
+        self._reviewed: dict[str, list[list[Obstacle]]] = {}  # by conversation: what each of its forks had then
 
     def get(self, message_id: str) -> Message:
         """By an id that someone gave. Raises Refusal."""
@@ -40,6 +46,7 @@ class Ledger:
         return message
 
     def draft(self, purpose: Purpose, sender: Party, recipient: Party, text: str, **fields: Any) -> Message:
+        """A message for `add`. `text` is all that its receiver is to read."""
         while self._messages.get(message_id := f"m-{secrets.token_hex(6)}"):
             pass  # among a million records, 48 bits do collide now and then
         return Message(
@@ -49,153 +56,118 @@ class Ledger:
             recipient=recipient,
             fingerprint=self._context.store.fingerprint(text),
             sent_at=self._context.clock.now(),
-            expires_at=self._context.calendar() + self._context.settings.reply_ttl,
+            expires_at=self._next_aged_at(),
             **fields,
         )
 
-    def add(self, message: Message, text: str, key: str = "") -> Message:
+    def add(self, draft: Message, text: str, key: str = "") -> Message:
         """Queue a draft, or a message from another node."""
-        message.state, message.reason = self._resting_state(message)
-        message.updated_at = self._context.clock.now()
-        self._messages.add(message, text, erasable=self._is_erasable(message), key=key)
-        self._on_change(message, None)
-        if message.purpose is Purpose.REPLY:
-            self._replied(message)
+        event = Accepted(self._obstacles.of(draft))
+        sent_in = self._work.under_way(draft.sender) if draft.is_request else ""
+        message = step(draft, event).changed(sent_in=sent_in, updated_at=self._context.clock.now())
+        self._messages.add(message, text, erasable=_is_erasable(message), key=key)
+        self._on_change(Change(message, None, event))
+        original = self._messages.get(message.about) if message.purpose is Purpose.REPLY else None
+        if original and message.answers(original):
+            self.apply(original.id, Replied(is_question_back=message.asks and not original.asks))
         return message
 
-    def move(self, message_id: str, state: State, reason: str = "", **changes: Any) -> Message | None:
-        """None if the message is gone, or if it is too late for that state."""
+    def apply(self, message_id: str, event: Event) -> Message | None:
+        """Report what has happened to a message. Returns what it has become, or None if that changed nothing."""
         before = self._messages.get(message_id)
-        if not before or state not in NEXT[before.state]:
+        if not before:
             return None
-        return self._save(before, state=state, reason=reason, **changes)
+        # In the same change, so that mail which comes back to a queue that is held is never free to be taken.
+        after = self._with_its_obstacle(step(before, event))
+        if after == before:
+            return None
+        after.updated_at = self._context.clock.now()
+        has_left_its_queue = before.is_open and not after.is_open
+        if has_left_its_queue or isinstance(event, Aged):
+            after.expires_at = self._next_aged_at()
+        if has_left_its_queue and self._are_words_spent(after):
+            self._messages.erase(after)
+        self._messages.save(after, before)
+        self._on_change(Change(after, before, event))
+        return after
 
     def offer(self, message: Message, offer: Offer) -> Message | None:
-        joins = self._request_in_turn(message, offer) if offer.is_urgent or offer.via is not Via.TURN else ""
-        offered = self.move(message.id, State.OFFERED, offer=offer, attempts=message.attempts + 1, joins=joins)
+        """None if it cannot be offered any more."""
+        enters_a_turn = offer.is_urgent or offer.via is not Via.TURN
+        joins = self._work.joined_by(message, offer) if enters_a_turn else ""
+        offered = self.apply(message.id, Offered(offer, joins))
         self._context.store.batch.has_offer = True
-        return offered
+        return offered if offered and offered.offer == offer else None
 
-    def settle(self, request: Message, outcome: Outcome, reason: str, turn: Turn) -> None:
-        """Give an arrived request its outcome."""
-        state = State.ANSWERED if outcome is Outcome.ANSWERED else request.state
-        self.amend(request.id, state=state, outcome=outcome, reason=reason, turn=turn)
+    def requeue(self, offered: Message) -> None:
+        """Report that this very offer is lost. The message may have moved on since."""
+        self.apply(offered.id, Lost(offered.offer, offered.attempts))
 
-    def amend(self, message_id: str, **changes: Any) -> Message | None:
-        """Change anything but the state, which `move` checks."""
-        before = self._messages.get(message_id)
-        is_new = before and any(value != getattr(before, name) for name, value in changes.items())
-        return self._save(before, **changes) if before and is_new else before
+    def would_be_held(self, offered: Message) -> bool:
+        """Whether it would be held, if it were back in its queue."""
+        return self._with_its_obstacle(step(offered, Lost(offered.offer, offered.attempts))).is_held
 
-    def requeue(self, message: Message, reason: str = "") -> Message | None:
-        """Undo this very offer. None if the message has moved on since."""
-        before = self._messages.get(message.id)
-        if not before or not before.is_open or (before.offer, before.attempts) != (message.offer, message.attempts):
-            return None
-        state, hold = self._resting_state(before)
-        return self._save(before, state=state, reason=hold or reason, offer=None, joins="")
-
-    def follow_lead(self, lead: Message, before: Message | None) -> None:
-        """Messages that were offered as one turn arrive, or come back, together."""
+    def follow_lead(self, change: Change) -> None:
+        """Messages that were offered as one turn share the fate of the first."""
+        lead, before, event = change
         if not (before and before.is_open and before.offer and before.offer.via is Via.TURN) or lead.is_request:
             return
         for message in self._messages.followed(lead.recipient.address.queue):
             if not message.offer or message.offer.lead != lead.id:
                 continue
-            if lead.state in ARRIVED:
-                self.move(message.id, State.DELIVERED, confirmed=lead.confirmed)
+            if lead.has_arrived:
+                self.apply(message.id, Seen(lead.confirmed))
             elif lead.is_waiting:
-                self.requeue(message, lead.reason)
+                self.requeue(message)
             else:
-                self.move(message.id, lead.state, lead.reason)
+                self.apply(message.id, event)
 
-    def hold_on(self, recipient: Party) -> str:
-        """Why mail for `recipient` is held; empty if it need not."""
-        if recipient.address == USER.address:
-            return ""
-        if self.stopped_by:
-            return _STOP_REASON
-        if not self._context.settings.enabled:
-            return _OFF_REASON
-        session = self._sessions.heir(recipient.address)
-        return self._sessions.hold(session) if session else ""
+    def review(self, queue: str) -> None:
+        """Bring the obstacles of a queue's mail up to date."""
+        arrived = [message for message in self._messages.followed(queue) if not message.is_open]
+        for message in [*arrived, *self._messages.open_in(queue)]:
+            self.review_one(message.id)
 
-    def review(self, queue: str, *, all_reasons: bool = False) -> None:
-        """Hold or release the waiting mail of a queue, as things now stand."""
-        for message in list(self._messages.open_in(queue)):
-            state, reason = self._resting_state(message)
-            is_stale = state is not message.state or (reason != message.reason and (state is State.HELD or all_reasons))
-            if is_stale and (fresh := self._messages.get(message.id)) and fresh.is_waiting:
-                self._save(fresh, state=state, reason=reason)
+    def review_one(self, message_id: str) -> None:
+        message = self._messages.get(message_id)  # afresh, since the review of an earlier one may have changed it
+        if message and (event := self._news_of_obstacle(message)):
+            self.apply(message_id, event)
 
     def review_all(self) -> None:
-        for queue in self._context.store.messages.active_queues():
-            if not queue.startswith("@"):  # an outbox shows the state at the far end
-                self.review(queue)
+        for queue in self._messages.active_queues():
+            self.review(queue)
 
-    def session_changed(self, name: str) -> None:
-        holds = [self._sessions.hold(session) for session in self._sessions.forks(name)]
-        if holds != (before := self._holds.pop(name, [])):
-            self.review(name, all_reasons=not (holds and before))  # it has parked, or come back
-        if holds:
-            self._holds[name] = holds
+    def session_changed(self, change: SessionChange) -> None:
+        """Most changes, as from idle to busy, alter no obstacle, and must not cost a look at each message."""
+        name = change.address.name
+        obstacles = [list(self._obstacles.of_session(session)) for session in self._sessions.forks(name)]
+        earlier = self._reviewed.pop(name, None)
+        if obstacles != earlier or not change.is_update:
+            self.review(name)
+        if obstacles:
+            self._reviewed[name] = obstacles
 
-    def _replied(self, reply: Message) -> None:
-        """A reply from its receiver also proves that the original arrived. A sender's afterthought proves nothing."""
-        if not (original := self._messages.get(reply.about)) or not reply.answers(original):
-            return
-        if reply.asks and not original.asks:  # a question back: the answer is still to come
-            self.move(original.id, State.DELIVERED, confirmed=True)
-        elif original.is_pending:
-            self.move(original.id, State.ANSWERED, "it replied", confirmed=True, outcome=Outcome.ANSWERED, joins="")
-        else:
-            self.move(original.id, State.ANSWERED, confirmed=True)
+    def _with_its_obstacle(self, message: Message) -> Message:
+        event = self._news_of_obstacle(message)
+        return step(message, event) if event else message
 
-    def _request_in_turn(self, message: Message, offer: Offer) -> str:
-        """The id of the same sender's request that began the turn which this offer goes into."""
-        if not (message.is_request and offer.process):
-            return ""
-        for other in self._messages.followed(offer.holder.queue):
-            began_it = other.offer and (other.offer.via, other.offer.holder) == (Via.TURN, offer.holder)
-            is_running = other.is_pending and not (other.is_open or other.joins)
-            if began_it and is_running and other.sender.address == message.sender.address:
-                return other.id
-        return ""
+    def _news_of_obstacle(self, message: Message) -> Obstructed | Cleared | None:
+        found = self._obstacles.of(message)
+        if found:
+            return Obstructed(found) if found != message.obstacle else None
+        return Cleared(message.obstacle.kind) if message.obstacle else None
 
-    def _resting_state(self, message: Message) -> tuple[State, str]:
-        if hold := self.hold_on(message.recipient):
-            return State.HELD, hold
-        is_here = message.recipient.in_session and not message.recipient.address.node
-        return State.QUEUED, self._sessions.why_parked(message.recipient.address.name) if is_here else ""
+    def _next_aged_at(self) -> float:
+        return self._context.calendar() + self._context.settings.reply_ttl
 
-    def _is_erasable(self, message: Message) -> bool:
-        """Only for `user` and mailboxes here is the database the place where mail is read."""
-        return message.recipient.in_session or bool(message.recipient.address.node)
-
-    def _save(self, before: Message, **changes: Any) -> Message:
-        settings, now = self._context.settings, self._context.clock.now()
-        after = before.changed(updated_at=now, **changes)
-        if before.outcome:
-            after.outcome, after.reason = before.outcome, before.reason
-        elif after.state in FINAL and after.is_request:
-            after.outcome = Outcome.UNDELIVERED
-        if after.outcome:
-            after.stalled = ""
-        if before.is_open and not after.is_open:
-            after.expires_at = self._context.calendar() + settings.reply_ttl
-            if after.state in FINAL:
-                after.offer = None
-            elif _has_turn_to_follow(after):
-                after.turn = Turn.RUNNING
-            if self._is_erasable(after) and not settings.keep_text:
-                self._messages.erase(after)
-        self._messages.save(after, before)
-        self._on_change(after, before)
-        return after
+    def _are_words_spent(self, message: Message) -> bool:
+        """Words that have arrived are in the receiver's record. Those that never did are nowhere else, and stay."""
+        if self._context.settings.keep_text or not _is_erasable(message):
+            return False
+        is_withdrawn_notice = message.purpose is Purpose.NOTICE and message.delivery is Delivery.CANCELLED
+        return message.has_arrived or is_withdrawn_notice
 
 
-def _has_turn_to_follow(arrived: Message) -> bool:
-    """Later mail waits for the end of a turn that it began, and a request's outcome for that of any turn it is in."""
-    if not (offer := arrived.offer):
-        return False
-    return not offer.lead if offer.via is Via.TURN else bool(offer.process) and arrived.is_pending
+def _is_erasable(message: Message) -> bool:
+    """Only for `user` and mailboxes here is the database the place where mail is read."""
+    return message.recipient.in_session or bool(message.recipient.address.node)

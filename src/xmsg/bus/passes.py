@@ -4,9 +4,9 @@ import secrets
 from collections.abc import Callable
 
 from xmsg.bus.context import Context
-from xmsg.core.addresses import Address, Kind, Party, Recipient, Status
+from xmsg.core.addresses import USER, Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal
-from xmsg.core.messages import ARRIVED, Message, Purpose, State, Via
+from xmsg.core.messages import Message, Purpose, State, Via
 from xmsg.core.passes import Pass, next_pass
 from xmsg.store.chains import Cause
 
@@ -16,8 +16,8 @@ class Passes:
         self._context, self._chains, self._on_reset = context, context.store.chains, on_reset
 
     def number(self, sender: Party, recipient: Party) -> Pass | None:
-        """The pass that a message would be; None unless both ends are agents. Raises Refusal above the limit."""
-        if not (sender.is_agent and recipient.is_agent):
+        """The pass that a message would be; None if it can be part of no loop. Raises Refusal above the limit."""
+        if not sender.is_agent or not (recipient.is_agent or self._has_bounced(sender, recipient)):
             return None
         address = sender.address.parent  # a subagent works within its parent's turn
         if not (cause := self._chains.cause(address)):
@@ -81,6 +81,22 @@ class Passes:
                 self._chains.record(message.chain, *ends, self._context.calendar())
         elif _begins_turn(message, before):
             self._begin_turn(message)
+        elif message.is_given_up and not before.is_given_up and not message.chain:
+            self._bounced(message)
+
+    def _bounced(self, message: Message) -> None:
+        """The notice of this wakes its sender, which may send again. So from now on mail between these two counts."""
+        sender = message.sender
+        if not sender.is_agent or sender.address.node or message.recipient == USER:
+            return
+        if not (cause := self._chains.cause(sender.address.parent)):
+            self._chains.set_cause(sender.address.parent, cause := Cause(_new_chain()))
+        first = cause.chain._replace(number=cause.chain.number + 1)
+        self._chains.record(first, sender.address, message.recipient.address, self._context.calendar())
+
+    def _has_bounced(self, sender: Party, recipient: Party) -> bool:
+        cause = self._chains.cause(sender.address.parent)
+        return bool(cause and self._chains.between(cause.chain.chain, sender.address, recipient.address))
 
     def _begin_turn(self, message: Message) -> None:
         assert message.offer
@@ -101,7 +117,7 @@ def _begins_turn(message: Message, before: Message) -> bool:
         return False
     if message.offer.via is not Via.TURN and message.recipient.kind is not Kind.MAILBOX:
         return False  # a session reads mail within a turn; a mailbox has no turns but its mail
-    return message.state is State.OFFERED or (before.state is State.HELD and message.state in ARRIVED)
+    return message.state is State.OFFERED or (before.state is State.HELD and message.has_arrived)
 
 
 def _new_chain() -> Pass:

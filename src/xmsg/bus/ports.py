@@ -49,6 +49,7 @@ class Identity(NamedTuple):
 
     info: SessionInfo | None  # already reported
     child: str = ""  # the id of the calling subagent
+    through: Process | None = None  # the process that runs its tools, if that is not its own
 
 
 UNCLEAR = Identity(None)  # the call is an agent's, but names no live session
@@ -310,6 +311,14 @@ class Remote:
     """Other nodes. Mail for one waits in the queue `@node`, which federation empties. As it stands, there are none."""
 
     def knows(self, node: str) -> bool:
+        return False
+
+    def why_away(self, node: str) -> str | None:
+        """Empty while it is there; None if that is not known yet. Each change is told to `Bus.nodes_changed`."""
+        return ""
+
+    def has_left(self, message: Message) -> bool:
+        """False only if it is certain never to have left this node."""
         return False
 
     async def listing(self, node: str, parked: bool) -> Listing:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 from xmsg.bus.context import Context
@@ -16,7 +17,7 @@ from xmsg.core.errors import Code, Refusal, StorageError, quoted
 from xmsg.core.escaping import well_formed
 from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.messages import Offer, Process
-from xmsg.core.pacing import Bucket
+from xmsg.core.pacing import Backoff, Bucket
 from xmsg.store.names import Claim
 from xmsg.system import processes
 
@@ -24,10 +25,9 @@ log = logging.getLogger(__name__)
 
 _TIME_TO_REAPPEAR = 5.0  # seconds after a restart
 _REFRESH_TIMEOUT = 2.0
-_FIRST_RETRY, _LAST_RETRY = 1.0, 60.0
+_RETRIES = Backoff(1, 60)
 # A harness takes mail before it has started its MCP servers, and that turn would run without the reply tool.
 _TIME_TO_CONNECT, _TIME_TO_LIST_TOOLS = 2.0, 10.0
-_CLEARED = "its window went on to another conversation, as after /clear; this one's mail waits until it is resumed"
 
 
 @dataclass(eq=False, slots=True)
@@ -38,6 +38,7 @@ class Session:
     since: float  # when this daemon first saw it, on the steady clock
     end_watch: Callable[[], None]
     bucket: Bucket | None = None
+    is_suspended: bool = False  # as of the last refresh
 
     @property
     def party(self) -> Party:
@@ -51,11 +52,6 @@ class SessionChange(NamedTuple):
     has_arrived: bool = False  # it is new, and not merely found again after a restart
     began_turn: bool = False
     is_update: bool = False  # only its status or description changed, and not who takes which mail
-
-
-class Block(NamedTuple):
-    why: str  # empty if nothing does
-    needs_person: bool = False
 
 
 class Sessions:
@@ -142,26 +138,12 @@ class Sessions:
         began_turn = before.status is Status.IDLE and info.status is Status.BUSY
         self._tell(SessionChange(session.address, prompted, began_turn=began_turn, is_update=True))
 
-    def hold(self, session: Session) -> str:
-        """Why its mail must wait although it may be idle."""
-        limit = self._names.limit(session.address.name)
-        return session.info.hold or (limit.reason if limit and limit.holds_at(self._context.clock.now()) else "")
-
-    def block(self, address: Address) -> Block:
-        """What keeps a session from its mail, other than work."""
-        if not (session := self.heir(address)):
-            return Block(self.why_parked(address.name) or "it is not running; mail waits until it is resumed")
-        info = session.info
-        if info.status is Status.WAITING:
-            return Block("it waits for its person" + f" ({info.reason})" * bool(info.reason), needs_person=True)
-        if info.status is Status.UNREACHABLE:
-            return Block(f"it cannot be reached ({info.reason})")
-        return Block(self.hold(session), needs_person=bool(info.hold))
-
-    def why_parked(self, conversation: str) -> str:
-        """Empty if it simply exited."""
-        known = None if self.forks(conversation) else self._names.get(conversation)
-        return _CLEARED if known and known.is_cleared else ""
+    def check_suspended(self, session: Session) -> None:
+        """No harness tells of Ctrl-Z: it goes on saying that it is idle."""
+        is_suspended = processes.is_suspended(session.info.process)
+        if is_suspended != session.is_suspended:
+            session.is_suspended = is_suspended
+            self._tell(SessionChange(session.address, is_update=True))
 
     def is_expected(self, address: Address) -> bool:
         """It was live before the restart, and its adapter may yet report it: a plugin takes a moment to reconnect."""
@@ -283,6 +265,8 @@ class Adapters:
 
     async def refresh(self, session: Session | None = None) -> bool:
         """Bring one session, or all, up to date. False if an adapter could not tell."""
+        for asked in [session] if session else self._sessions:
+            self._sessions.check_suspended(asked)
         if session:
             return await self._refresh(session.adapter, session)
         return all(await asyncio.gather(*(self._refresh(adapter, None) for adapter in self.by_name.values())))
@@ -303,7 +287,7 @@ class Adapters:
         if evidence.adapter not in (None, owner):  # its process has become a session since, as by `xmsg register`
             return await self.identify(evidence._replace(adapter=None))
         if identity := named.get(owner):
-            return identity if identity.info and identity.info.process == process else UNCLEAR
+            return identity if identity.info and process in (identity.info.process, identity.through) else UNCLEAR
         held = [session.info for session in self._sessions.in_process(process)]
         return Identity(held[0]) if len(held) == 1 else UNCLEAR
 
@@ -337,14 +321,13 @@ class Adapters:
         return True
 
     async def _keep_running(self, adapter: Adapter) -> None:
-        delay = _FIRST_RETRY
-        while True:
+        for failures in count(1):
             try:
-                return await adapter.run()
+                await adapter.run()
+                return
             except Exception as error:
                 self._failed(adapter, error)
-            await asyncio.sleep(delay)
-            delay = min(delay * 2, _LAST_RETRY)
+            await asyncio.sleep(_RETRIES.after(failures))
             self.faults.pop(adapter.name, None)
             await self._refresh(adapter, None)
 

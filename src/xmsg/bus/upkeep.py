@@ -3,87 +3,97 @@
 import asyncio
 import logging
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from xmsg.bus.accept import Guards
-from xmsg.bus.blocks import Blocks
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.endings import Endings
 from xmsg.bus.ledger import Ledger
+from xmsg.bus.limits import Limits
 from xmsg.bus.sessions import Adapters, Sessions
-from xmsg.core.addresses import Address
-from xmsg.core.errors import Refusal, StorageError
-from xmsg.core.messages import Message, State
-from xmsg.core.outcomes import Outcome
+from xmsg.bus.stalls import Stalls
+from xmsg.core.errors import StorageError
+from xmsg.core.messages import Message
 
 log = logging.getLogger(__name__)
 
 _SHORTEST, _LONGEST = 0.25, 30.0  # seconds between sweeps; a quarter of reply_ttl within these
 _AT_ONCE = 500  # old messages dropped in one batch, so that calls are served in between
-_FOLDERS = 100  # those of parked conversations whose branch one sweep reads
 _JUMP = 60.0  # seconds of disagreement between the two clocks
 
 
-@dataclass(slots=True)
 class Upkeep:
-    _context: Context
-    _adapters: Adapters
-    _sessions: Sessions
-    _ledger: Ledger
-    _guards: Guards
-    _dispatcher: Dispatcher
-    _directory: Directory
-    _blocks: Blocks
-    _endings: Endings
-    _due: asyncio.Event = field(default_factory=asyncio.Event)
-    _rollbacks_repaired: int = 0
+    def __init__(
+        self,
+        context: Context,
+        adapters: Adapters,
+        sessions: Sessions,
+        directory: Directory,
+        ledger: Ledger,
+        guards: Guards,
+        dispatcher: Dispatcher,
+        limits: Limits,
+        stalls: Stalls,
+        endings: Endings,
+    ) -> None:
+        self._context = context
+        self._messages = context.store.messages
+        self._adapters = adapters
+        self._sessions = sessions
+        self._directory = directory
+        self._ledger = ledger
+        self._guards = guards
+        self._dispatcher = dispatcher
+        self._limits = limits
+        self._stalls = stalls
+        self._endings = endings
+        self._due = asyncio.Event()
+        self._rollbacks_repaired = 0
 
     def sweep_soon(self) -> None:
         self._due.set()
 
     async def run(self) -> None:
         while True:
+            pause = min(max(self._context.settings.reply_ttl / 4, _SHORTEST), _LONGEST)
             with suppress(TimeoutError):
-                async with asyncio.timeout(min(max(self._context.settings.reply_ttl / 4, _SHORTEST), _LONGEST)):
+                async with asyncio.timeout(pause):
                     await self._due.wait()
             self._due.clear()
-            await self._adapters.refresh()
-            await self._sweep()
+            try:
+                await self._sweep()
+            except Exception as error:  # whatever it is, mail that is not affected must go on
+                log.warning("the sweep is put off: %r", error, exc_info=not isinstance(error, StorageError))
+
+    def catch_up(self) -> None:
+        """What cannot wait for the first sweep after a start."""
+        self._age_waiting()
+        self._stalls.watch_all()
 
     async def _sweep(self) -> None:
-        try:
-            self._context.store.database.check_files()
-            await self._follow_the_clock()
-            await self._repair()
-            self._sessions.drop_the_dead()
-            self._guards.forget_idle_senders()
-            self._directory.parked.read_again(_FOLDERS)
-            for message in self.expire_waiting():
-                await self._endings.end(message, State.EXPIRED, "it was not shown within `reply_ttl`")
-            await self._drop_old()
-            self._dispatcher.wake_all()
-            self.review_blocks()
-        except (Refusal, StorageError) as error:
-            log.warning("the sweep is put off: %s", error)
+        await self._adapters.refresh()
+        self._context.store.database.check_files()
+        await self._follow_the_clock()
+        await self._repair()
+        self._sessions.drop_the_dead()
+        self._guards.forget_idle_senders()
+        await asyncio.gather(*map(self._endings.age_offered, self._age_waiting()))
+        await self._drop_old()
+        self._dispatcher.wake_all()
+        self._limits.review()
+        self._stalls.watch_all()
 
-    def review_blocks(self) -> None:
-        for address in self._receivers():
-            self._blocks.review(address)
-
-    def _receivers(self) -> list[Address]:
-        """The conversations that have mail on its way."""
-        known = map(self._context.store.names.get, self._context.store.messages.active_queues())
-        return [one.party.address for one in known if one and one.party.in_session]
-
-    def expire_waiting(self) -> list[Message]:
+    def _age_waiting(self) -> list[Message]:
         """Returns the overdue mail that has been handed over, and so must be taken back first."""
-        overdue = self._context.store.messages.overdue(self._context.calendar())
-        for message in overdue:
-            if (fresh := self._context.store.messages.get(message.id)) and fresh.is_waiting:  # a wait may have taken it
-                self._ledger.move(message.id, State.EXPIRED, "it was not taken within `reply_ttl`")
-        return [message for message in overdue if message.offer]
+        offered = []
+        for overdue in self._messages.overdue(self._context.calendar()):
+            message = self._messages.get(overdue.id)  # afresh, since a wait may have taken it meanwhile
+            if message and message.is_waiting:
+                self._endings.age(message)
+            elif message and message.is_open:
+                offered.append(message)
+        return offered
 
     async def _follow_the_clock(self) -> None:
         """Setting the clock must not expire mail, nor keep it for ever: move every deadline along with it."""
@@ -106,8 +116,6 @@ class Upkeep:
         if (rollbacks := self._context.store.database.rollbacks) != self._rollbacks_repaired:
             self._sessions.store_again()
             self._ledger.review_all()
-            for address in self._receivers():  # what followed from a change of theirs may have been lost too
-                self._blocks.look_again(address)
             await self._context.store.batch.stored()
             self._rollbacks_repaired = rollbacks
 
@@ -116,12 +124,8 @@ class Upkeep:
         self._directory.keep_mailboxes_in_use()
         self._context.store.names.forget_before(horizon)
         self._context.store.chains.forget_before(horizon)
-        while old := self._context.store.messages.outdated(self._context.calendar(), _AT_ONCE):
+        while old := self._messages.outdated(self._context.calendar(), _AT_ONCE):
             for message in old:
-                if message.is_pending:  # kept for as long again, so that its asker can look
-                    later = self._context.calendar() + self._context.settings.reply_ttl
-                    reason = "no answer came within `reply_ttl`"
-                    self._ledger.amend(message.id, outcome=Outcome.UNKNOWN, reason=reason, expires_at=later)
-                else:
-                    self._context.store.messages.drop(message)
+                if not self._endings.age(message):
+                    self._messages.drop(message)
             await self._context.store.batch.stored()

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.leases import Lease, Leases
-from xmsg.bus.ledger import Ledger
-from xmsg.core.addresses import USER, Address, Status
+from xmsg.core.addresses import USER, Address
 from xmsg.core.errors import StorageError
-from xmsg.core.messages import FINAL, Ended, Message, State, Turn
+from xmsg.core.messages import Ended, Message, State, Turn
+from xmsg.core.obstacles import NOT_RUNNING
 from xmsg.core.outcomes import Outcome
 
 
@@ -76,9 +76,12 @@ class _Index:
 
 
 class Waits:
-    def __init__(self, context: Context, directory: Directory, ledger: Ledger, leases: Leases) -> None:
-        self._messages, self._directory, self._ledger = context.store.messages, directory, ledger
-        self._leases, self._clock = leases, context.clock
+    def __init__(self, context: Context, directory: Directory, leases: Leases) -> None:
+        self._context = context
+        self._messages = context.store.messages
+        self._clock = context.clock
+        self._directory = directory
+        self._leases = leases
         self._index = _Index()
 
     async def for_mail(self, lease: Lease, seconds: float) -> Ended:
@@ -96,7 +99,7 @@ class Waits:
         deadline, room = self._clock.steady() + seconds, lease.room
         while True:
             wait = _Wait(lease, None if pending is None else dict(pending))
-            self._look(wait.parts())
+            self._reconsider(wait.parts())
             for message_id, awaited in list((wait.pending or {}).items()):
                 if seconds and self._leads_to(awaited, lease.caller.address, set()):
                     wait.settle(message_id, Ended.DEADLOCK)
@@ -152,25 +155,26 @@ class Waits:
         if before and (before.recipient.address, before.joins) != (message.recipient.address, message.joins):
             for part in parts:
                 self._file(part)
-        self._look(parts)
+        self._reconsider(parts)
         if message.is_open and not message.is_waiting:  # it cannot be taken, and still stands in the way of later mail
             return
         sender, queue = message.sender.address, message.recipient.address.queue
-        self._look(self._index.under("about", message.about))  # first, so that a reply ends the wait that it answers
-        self._look(self._index.under("inbox", queue))
+        # This comes first, so that a reply ends the wait that it answers.
+        self._reconsider(self._index.under("about", message.about))
+        self._reconsider(self._index.under("inbox", queue))
         for part in self._index.under("between", queue, sender.queue):
             if part.is_open and not any(one.state is State.QUEUED for one in self._messages.open_from(sender, queue)):
                 break
-            self._look([part])
+            self._reconsider([part])
 
     def takers_changed(self, queue: str) -> None:
         """A session or a subagent of this conversation has come or gone."""
-        self._look([*self._index.under("of", queue), *self._index.under("on", queue)])
+        self._reconsider([*self._index.under("of", queue), *self._index.under("on", queue)])
 
     def look_at_all(self) -> None:
-        self._look(self._index.all())
+        self._reconsider(self._index.all())
 
-    def _look(self, parts: Iterable[_Part]) -> None:
+    def _reconsider(self, parts: Iterable[_Part]) -> None:
         for part in parts:
             if not part.is_open:
                 continue
@@ -183,7 +187,7 @@ class Waits:
         caller = wait.lease.caller
         if self._leases.take(wait.lease, self._messages.open_in(caller.address.queue)):
             wait.lease.over.set()
-        elif self._ledger.stopped_by and not caller.is_user:
+        elif self._context.stopped_by and not caller.is_user:
             wait.endings[""] = Ended.STOPPED
             wait.lease.over.set()
 
@@ -193,22 +197,27 @@ class Waits:
         self._leases.take_notices(lease, message)
         replies = self._messages.replies(message)
         self._leases.take(lease, [reply for reply in replies if reply.is_open])
-        coming = (reply for reply in replies if reply.state not in (*FINAL, State.HELD))
+        coming = (reply for reply in replies if not (reply.is_given_up or reply.is_held))
         if not all(self._leases.is_old_question(lease, reply, message) for reply in coming):
             return Ended.REPLY
-        if message.turn is Turn.ANSWERED:
+        if message.answer:
             return Ended.TURN_ENDED
-        if self._ledger.stopped_by and message.recipient.address != USER.address:
+        if self._context.stopped_by and message.recipient.address != USER.address:
             return Ended.STOPPED
         awaited = self._directory.taker(message.recipient.address)
         if self._leases.take(lease, self._messages.open_from(awaited, lease.caller.address.queue)):
             return Ended.MAIL
-        if message.state in FINAL:
-            return Ended.FAILED
-        if message.state is State.HELD:
-            return Ended.HELD
-        is_parked = self._directory.describe(message.recipient).status is Status.PARKED
-        is_gone = message.turn is not Turn.RUNNING and (is_parked or message.parked_elsewhere)
-        if message.outcome is Outcome.EXITED or is_gone:
-            return Ended.EXITED
-        return Ended.TURN_ENDED if message.turn is Turn.ENDED or message.outcome is Outcome.UNKNOWN else None
+        return _ending_without_answer(message)
+
+
+def _ending_without_answer(message: Message) -> Ended | None:
+    """None for as long as it is worth waiting."""
+    if message.is_given_up:
+        return Ended.FAILED
+    if message.is_held:
+        return Ended.HELD
+    if message.outcome is Outcome.EXITED or (message.obstacle and message.obstacle.kind in NOT_RUNNING):
+        return Ended.EXITED
+    if message.turn is Turn.ENDED or message.outcome is Outcome.UNKNOWN:
+        return Ended.TURN_ENDED
+    return None

@@ -79,6 +79,8 @@ def asked(result: shapes.Asked, name: str) -> None:
     is_several = len(result["messages"]) + len(result.get("skipped", ())) > 1
     with redirect_stdout(sys.stderr):
         _answers(one for one in result["replies"] if one["source"] == "message" or one.get("asks"))
+        for given in result["replies"]:
+            _caveats(given)
         for skipped in result.get("skipped", ()):
             print(line(f"xmsg: skipped {skipped['address']}: {skipped['reason']}"))
         if result.get("stopped"):
@@ -136,6 +138,7 @@ def inbox(result: shapes.Inbox) -> None:
 
 
 def record(one: shapes.Record) -> None:
+    obstacle = one.get("obstacle")
     fields = {
         "message": f"{one['message_id']} ({one['purpose']})",
         "from": f"{one['from']} {one['from_title']}",
@@ -143,7 +146,8 @@ def record(one: shapes.Record) -> None:
         "reply to": one.get("reply_to"),
         "state": one["state"] + (" (unconfirmed)" if one["state"] == "delivered" and not one["confirmed"] else ""),
         "outcome": one.get("outcome"),
-        "reason": one["reason"],
+        "reason": obstacle["reason"] if obstacle else one["reason"],
+        "next step": obstacle.get("next_step") if obstacle else None,
         "pass": one["pass"],
         "sent": local_time(one["sent_at"]),
         "updated": local_time(one["updated_at"]),
@@ -154,6 +158,14 @@ def record(one: shapes.Record) -> None:
         _letter("", one["text"])
     if "answer" in one:
         _letter("The answer of its turn:", one["answer"])
+        _caveats(one)
+
+
+def _caveats(answer: shapes.Answer | shapes.Record) -> None:
+    if answer.get("unfinished"):
+        print("xmsg: the answer is unfinished: its model stopped in the middle.")
+    if running := answer.get("still_running"):
+        print(line(f"xmsg: the answer is not final: {running} had not ended, and a reply may follow."))
 
 
 def switches(result: shapes.Switches) -> None:
@@ -195,6 +207,7 @@ def _answers(answers: Iterable[shapes.Answer]) -> None:
         how = "the answer of its turn" if one["source"] == "transcript" else one["message_id"]
         who = _named(one["from"], one.get("from_harness"), one.get("from_title"))
         _letter(f"{who}, {how}" + ", asks (answer with `xmsg reply`)" * one.get("asks", False), one["text"])
+        _caveats(one)
 
 
 def _named(address: str, harness: str | None, title: str | None) -> str:

@@ -81,6 +81,8 @@ class Answer(_From):
     from_title: NotRequired[str]
     reply_to: NotRequired[str]  # the request that it answers
     asks: NotRequired[bool]
+    still_running: NotRequired[str]  # a plain answer was given while this still ran, and a reply may follow
+    unfinished: NotRequired[bool]  # its model stopped in the middle
 
 
 class Skipped(TypedDict):
@@ -114,11 +116,36 @@ class Named(TypedDict):
 class Allowed(TypedDict):
     passes: int
     told: list[str]
+    next_prompt: NotRequired[bool]
 
 
 class Started(Worker):
     attach: str
     blocked: NotRequired[str]
+    left_behind: NotRequired[list[str]]
+    faults: NotRequired[list[str]]
+
+
+class Closed(Worker):
+    uncommitted: NotRequired[list[str]]
+    removed: NotRequired[bool]
+
+
+class Tmux(TypedDict):
+    socket: str
+    session: str
+
+
+class Peek(TypedDict):
+    address: str
+    cwd: str | None
+    branch: str | None
+    session_status: str
+    reason: NotRequired[str]
+    pending: NotRequired[str]
+    screen: NotRequired[str]
+    tmux: NotRequired[Tmux]
+    attach: NotRequired[str]
 
 
 class Replies(Sent):
@@ -156,6 +183,12 @@ class Inbox(TypedDict):
     note: NotRequired[str]
 
 
+class Obstacle(TypedDict):
+    kind: str
+    reason: str
+    next_step: NotRequired[str]
+
+
 class Record(_Message, _Pass):
     to: str
     state: str
@@ -171,6 +204,9 @@ class Record(_Message, _Pass):
     to_title: str
     chain: str | None
     plain_answer: NotRequired[bool]
+    still_running: NotRequired[str]
+    unfinished: NotRequired[bool]
+    obstacle: NotRequired[Obstacle]  # only from `show`
     text: NotRequired[str | None]
     answer: NotRequired[str | None]
 

@@ -35,6 +35,7 @@ class Reader(NamedTuple):
     keeps_record: bool = True
     is_late: bool = False  # the message has waited long enough for its time to matter
     child_name: str = ""  # of the subagent it was meant for
+    resumes: str = ""  # the request, still open, on which it goes on working in this turn
 
 
 def utc(moment: float) -> str:
@@ -100,6 +101,8 @@ def _author(message: Message) -> str:
 def _how_to_answer(message: Message, reader: Reader) -> str:
     """A plain answer saves the receiver a model request, so the frame asks for one wherever xmsg can read it."""
     if not message.is_request:
+        if reader.resumes:
+            return f"Go on with {reader.resumes}: its sender gets your last words."
         return "No answer is needed."
     if reader.has_tools:
         by_reply = f"To answer, call the xmsg reply tool with message_id {message.id}."

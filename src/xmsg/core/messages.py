@@ -1,15 +1,4 @@
-"""A message and its states.
-
-A message is *open* until it is in the receiver's conversation or has ended for good:
-
-    queued <-> held        it waits for the receiver, or for a person
-       \\      /
-       offered             handed over; back to queued only on proof that it was lost
-          |
-      delivered -> answered
-
-Any open message may also fail, expire or be cancelled, and proof of arrival counts whenever it comes.
-"""
+"""A message, and the words for how it stands. `lifecycle.py` says how it changes."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
@@ -19,11 +8,28 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from xmsg.core.addresses import Address, Party
+from xmsg.core.obstacles import Obstacle, ObstacleKind
 from xmsg.core.outcomes import Outcome
 from xmsg.core.passes import Pass
 
 
+class Delivery(StrEnum):
+    """How far a message has got on its way to the receiver."""
+
+    WAITING = "waiting"
+    OFFERED = "offered"
+    ARRIVED = "arrived"
+    FAILED = "failed"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+
+
+_ON_ITS_WAY = frozenset({Delivery.WAITING, Delivery.OFFERED})
+
+
 class State(StrEnum):
+    """The one word that users are shown. It is never stored: see `Message.state`."""
+
     QUEUED = "queued"
     HELD = "held"
     OFFERED = "offered"
@@ -34,17 +40,13 @@ class State(StrEnum):
     CANCELLED = "cancelled"
 
 
-OPEN = frozenset({State.QUEUED, State.HELD, State.OFFERED})
-ARRIVED = frozenset({State.DELIVERED, State.ANSWERED})
-FINAL = frozenset({State.FAILED, State.EXPIRED, State.CANCELLED})
-
-NEXT: dict[State, frozenset[State]] = {
-    State.QUEUED: ARRIVED | FINAL | {State.HELD, State.OFFERED},
-    State.HELD: ARRIVED | FINAL | {State.QUEUED, State.HELD, State.OFFERED},
-    State.OFFERED: ARRIVED | FINAL | {State.QUEUED, State.HELD},
-    State.DELIVERED: frozenset({State.ANSWERED}),
-    State.ANSWERED: frozenset(),
-    **dict.fromkeys(FINAL, frozenset()),
+_PLAIN_STATES = {
+    Delivery.WAITING: State.QUEUED,
+    Delivery.OFFERED: State.OFFERED,
+    Delivery.ARRIVED: State.DELIVERED,
+    Delivery.FAILED: State.FAILED,
+    Delivery.EXPIRED: State.EXPIRED,
+    Delivery.CANCELLED: State.CANCELLED,
 }
 
 
@@ -53,6 +55,13 @@ class Purpose(StrEnum):
     FYI = "fyi"
     REPLY = "reply"
     NOTICE = "notice"  # from xmsg itself; never noticed, counted or answered
+
+
+class Topic(StrEnum):
+    """What a notice is about, where code must know."""
+
+    ANSWER = "answer"  # its text is a request's plain answer
+    NEED = "need"  # something that is under "Needs you" by itself, for as long as it lasts
 
 
 class Via(StrEnum):
@@ -65,12 +74,17 @@ class Via(StrEnum):
 
 
 class Turn(StrEnum):
-    """What became of the turn that a message began."""
+    """What became of the turn that a message began or joined."""
 
     NONE = "none"
-    RUNNING = "running"
+    RUNNING = "running"  # later mail for its receiver waits
+    BACKGROUND = "background"  # over, but a subagent or the like will end and wake the receiver
+    ASKING = "asking"  # over, but the receiver waits for the outcome of a request of its own
+    LINGERING = "lingering"  # over and settled, but a background shell may still wake the receiver
     ENDED = "ended"
-    ANSWERED = "answered"  # ended with an answer that the sender may read
+
+
+AT_WORK = frozenset({Turn.RUNNING, Turn.BACKGROUND, Turn.ASKING})
 
 
 class Ended(StrEnum):
@@ -113,17 +127,36 @@ class Offer(NamedTuple):
     lead: str = ""  # the first message of the same turn, whose fate it shares
 
 
+class PlainAnswer(NamedTuple):
+    """Where to read the words with which a receiver answered in its own session, and what they are worth."""
+
+    turn_of: str  # the message that began the turn which ended with them
+    still_running: str = ""  # what had not ended by then, such as "a background shell"
+    is_unfinished: bool = False  # the model stopped in the middle
+
+    @property
+    def caveats(self) -> list[str]:
+        """Sentences for whoever reads it."""
+        caveats = []
+        if self.is_unfinished:
+            caveats.append("The answer is unfinished: its model stopped in the middle.")
+        if self.still_running:
+            caveats.append(f"It is not final: {self.still_running} had not ended, and a reply may follow.")
+        return caveats
+
+
 @dataclass(slots=True)
 class Message:
     """The record of a message. Its words are kept apart, because they are erased sooner."""
 
+    # What was sent
     id: str
     purpose: Purpose
     sender: Party
     recipient: Party
     fingerprint: str
     sent_at: float
-    expires_at: float  # while open, when it expires; afterwards, when the record is dropped
+    expires_at: float  # when it is next `Aged`
     updated_at: float = 0
     seq: int = 0  # the order of arrival at this node, set by the store
     about: str = ""  # the message that a reply answers, or that a notice is about
@@ -132,16 +165,29 @@ class Message:
     asks: bool = False  # a reply whose sender waits for an answer to it: a question
     is_urgent: bool = False
     as_user: bool = False
-    state: State = State.QUEUED
-    reason: str = ""
-    confirmed: bool = False
+    sent_in: str = ""  # of a request: the request on which its sender was working
+    topic: Topic | None = None
+    heading: str = ""  # of a notice that quotes an agent: xmsg's own sentence, which is shown above the text
+
+    # Its delivery
+    delivery: Delivery = Delivery.WAITING
     offer: Offer | None = None
-    attempts: int = 0
+    attempts: int = 0  # how often it has been offered
+    drops: int = 0  # how often the harness took it and threw it away
+    declines: int = 0  # how often the harness did not take it at all
+    confirmed: bool = False  # its arrival was seen, and not only inferred
+    is_in_doubt: bool = False  # it was given up, yet may have arrived
+    obstacle: Obstacle | None = None
+    told: ObstacleKind | None = None  # the obstacle that its asker has heard of
+
+    # What came of it
     turn: Turn = Turn.NONE
-    parked_elsewhere: bool = False  # its receiver is on another node, which says that it is not running
+    joins: str = ""  # the same sender's request whose turn it shares, and so its outcome
+    has_reply: bool = False  # one that is no question back
+    answer: PlainAnswer | None = None
+    relayed: int = 0  # how many later answers of a lingering turn have been passed on
     outcome: Outcome | None = None
-    joins: str = ""  # the same sender's request whose turn this one entered, and whose outcome it shares
-    stalled: str = ""  # what has kept its receiver from this request for `blocked_after`
+    reason: str = ""  # why it was given up, or got its outcome
 
     def changed(self, **changes: Any) -> "Message":
         """A copy. Each message changes several times, and `dataclasses.replace` takes five times as long."""
@@ -151,8 +197,42 @@ class Message:
         return copy
 
     @property
+    def state(self) -> State:
+        if self.has_arrived and (self.has_reply or self.outcome is Outcome.ANSWERED):
+            return State.ANSWERED
+        return State.HELD if self.is_held else _PLAIN_STATES[self.delivery]
+
+    @property
+    def explanation(self) -> str:
+        """In words: how it ended, or else what holds it up."""
+        return self.reason or (self.obstacle.words if self.obstacle else "")
+
+    @property
     def is_open(self) -> bool:
-        return self.state in OPEN
+        """Still on its way to the receiver."""
+        return self.delivery in _ON_ITS_WAY
+
+    @property
+    def is_waiting(self) -> bool:
+        """Open, and in no hands on this node but xmsg's."""
+        return self.offer is None and self.is_open
+
+    @property
+    def is_held(self) -> bool:
+        if not self.obstacle:
+            return False
+        if self.delivery is Delivery.OFFERED:
+            return self.obstacle.kind is ObstacleKind.APPROVAL
+        return self.delivery is Delivery.WAITING and self.obstacle.meaning.holds
+
+    @property
+    def has_arrived(self) -> bool:
+        return self.delivery is Delivery.ARRIVED
+
+    @property
+    def is_given_up(self) -> bool:
+        """It has failed, expired or been cancelled."""
+        return not (self.is_open or self.has_arrived)
 
     @property
     def is_request(self) -> bool:
@@ -160,17 +240,18 @@ class Message:
 
     @property
     def is_pending(self) -> bool:
+        """A request that has no outcome yet."""
         return self.is_request and not self.outcome
 
     def answers(self, original: "Message") -> bool:
-        """Whether this reply goes back to the asker, under whatever id it now has, and is no afterthought of its."""
-        to, asker = self.recipient.address, original.sender.address
-        return to == asker or (to.name != original.recipient.address.name and self.sender.address.queue != asker.queue)
-
-    @property
-    def is_waiting(self) -> bool:
-        """Still in xmsg's hands alone."""
-        return self.offer is None and self.state in OPEN
+        """Whether this goes back to the sender of `original`, and is not that sender's own afterthought."""
+        asker = original.sender.address
+        if self.recipient.address == asker:
+            return True
+        # The asker's conversation may have gone on under another id.
+        is_to_receiver = self.recipient.address.name == original.recipient.address.name
+        is_from_asker = self.sender.address.queue == asker.queue
+        return not (is_to_receiver or is_from_asker)
 
 
 _values = attrgetter(*(field.name for field in fields(Message)))

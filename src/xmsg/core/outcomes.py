@@ -23,6 +23,7 @@ class Failure(NamedTuple):
     outcome: Outcome  # EXITED, INTERRUPTED, ERROR or LIMIT
     detail: str = ""  # the harness's code for it, such as "server_error, HTTP 500"; never a model's words
     resets_at: float | None = None  # when a limit ends, in Unix seconds
+    remedy: str = ""  # what to do about it, as a sentence
 
 
 class TurnEnd(NamedTuple):
@@ -35,6 +36,7 @@ class TurnEnd(NamedTuple):
     has_end_row: bool = False
     has_record: bool = True
     is_receiver_gone: bool = False
+    detail: str = ""  # what the record says of the failure, as it is to follow the reason
 
     @property
     def has_own_answer(self) -> bool:
@@ -59,4 +61,4 @@ _RULES: tuple[tuple[Callable[[TurnEnd], bool], Outcome, str], ...] = (
 
 def decide(end: TurnEnd) -> tuple[Outcome, str]:
     """The outcome, and its reason in words."""
-    return next((outcome, reason) for holds, outcome, reason in _RULES if holds(end))
+    return next((outcome, reason + end.detail) for holds, outcome, reason in _RULES if holds(end))

@@ -13,7 +13,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from xmsg.bus.validation import validated
 from xmsg.core.addresses import ALL, NAME, RESERVED_NAMES, USER, Kind, Party, Recipient, Status, parse
 from xmsg.core.escaping import plain_title
-from xmsg.core.messages import Purpose, State, Turn
+from xmsg.core.messages import Purpose, State
+from xmsg.core.obstacles import ObstacleKind
 from xmsg.core.outcomes import Outcome
 
 LARGEST_FRAME = 8 * 1024 * 1024  # bytes: the longest text that settings allow, with every byte escaped in JSON
@@ -52,6 +53,11 @@ def _harness(name: str) -> str:
 def _known_outcome(outcome: object) -> object:
     """A later release may have more."""
     return outcome if outcome in (None, *Outcome) else Outcome.UNKNOWN
+
+
+def _known_obstacle(kind: object) -> object:
+    """A later release may have more."""
+    return kind if kind in list(ObstacleKind) else None
 
 
 def _audience(audience: str) -> str:
@@ -161,15 +167,23 @@ class Letter(Crossing):
     onward: bool = False  # a reply to mail that was handed over, for the node that mail came from
 
 
+class ReportedTurn(StrEnum):
+    NONE = "none"
+    RUNNING = "running"  # or the work goes on
+    ENDED = "ended"
+    ANSWERED = "answered"  # ended with a plain answer, which the `answer` route gives
+
+
 class Report(Crossing):
     state: State
     reason: Sentence = ""
     confirmed: bool = False
-    turn: Turn = Turn.NONE
-    parked: bool = False
+    turn: ReportedTurn = ReportedTurn.NONE
     outcome: Annotated[Outcome | None, BeforeValidator(_known_outcome)] = None
     joins: MessageId | None = None
-    stalled: Sentence = ""
+    obstacle: Annotated[ObstacleKind | None, BeforeValidator(_known_obstacle)] = None  # `reason` has its words
+    still_running: Sentence = ""  # this and the next are of the plain answer
+    unfinished: bool = False
 
 
 class Greeting(Frame):

@@ -16,6 +16,7 @@ from collections import defaultdict
 
 from xmsg.bus.bus import Bus
 from xmsg.core.addresses import Kind
+from xmsg.core.lifecycle import Readdressed
 from xmsg.core.messages import Message
 from xmsg.federation.frames import MOST_HOPS, MOST_ITEMS, HandoffAck, HandoffRequest, Messages
 from xmsg.federation.outbound import Outbox
@@ -78,7 +79,7 @@ class Handoff:
         for message in mail:
             recipient = message.recipient._replace(address=message.recipient.address._replace(node=peer.name))
             self._outbox.departures.add(message, peer.name, handed=True)
-            self._bus.amend(message.id, recipient=recipient, as_user=False)
+            self._bus.apply(message.id, Readdressed(recipient))
         self._peers.contact(peer.name).wake()
 
     def message_changed(self, message: Message) -> None:
@@ -92,10 +93,10 @@ class Handoff:
             else:
                 self._readdress(address.name, peer)
 
-    def came_or_went(self, name: str) -> bool:
-        """Whether this conversation has gone live, or parked, since the last call."""
+    def came_or_went(self, name: str) -> None:
+        """This conversation may have gone live, or parked, since the last call."""
         if self._bus.is_live(name) == (name in self._live):
-            return False
+            return
         self._live ^= {name}
         if name in self._live:
             for peer in self._peers:
@@ -106,4 +107,3 @@ class Handoff:
         else:
             for asker in self._turned_down.pop(name, ()):
                 self._peers.contact(asker).greet()
-        return True

@@ -3,6 +3,7 @@
 from xmsg.bus.bus import Bus
 from xmsg.core.addresses import RESERVED_NAMES, Address, Party, Recipient, parse
 from xmsg.core.errors import Code, Refusal, quoted
+from xmsg.core.lifecycle import Readdressed
 from xmsg.core.messages import Message, Purpose, State
 from xmsg.core.passes import Pass
 from xmsg.federation.frames import MOST_HOPS, UNKNOWN_HARNESS, Letter, Messages, Withdrawal
@@ -39,7 +40,7 @@ class Inbound:
             return True
         if arrival.fate or not (message := self._messages.get(wanted.id)):
             return arrival.fate is State.CANCELLED
-        return message.state is State.CANCELLED or bool(await self._bus.end(message, State.CANCELLED, reason))
+        return message.state is State.CANCELLED or bool(await self._bus.withdraw(message, reason))
 
     def find(self, peer: Peer, word: str, repository: str = "") -> Recipient:
         """Whom `word` names here. A peer that may not list gets no hints, and must give the whole address."""
@@ -72,8 +73,7 @@ class Inbound:
         elif known.is_open:
             self._departures.remove(known)
             self._messages.put_text(known, letter.text, erasable=True)
-            self._bus.amend(known.id, recipient=letter.recipient.on(""), reason="", parked_elsewhere=False)
-            self._bus.review_holds(letter.recipient.on("").address.queue)
+            self._bus.apply(known.id, Readdressed(letter.recipient.on("")))
 
     def _returning(self, peer: Peer, letter: Letter, known: Message) -> Message:
         """Mail that left this node, and follows its conversation back to it."""

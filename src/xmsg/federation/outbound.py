@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 
 from xmsg.bus.bus import Bus
 from xmsg.core.errors import Code, Refusal, StorageError
-from xmsg.core.messages import Message, State, Turn
+from xmsg.core.lifecycle import Refused
+from xmsg.core.messages import AT_WORK, Message
+from xmsg.core.pacing import Backoff
 from xmsg.federation.frames import MOST_ITEMS, Chain, Frame, Hello, Letter, Messages, Route, WireParty
 from xmsg.federation.inbound import Inbound
 from xmsg.federation.links import Away, NotSent
@@ -23,7 +25,9 @@ if TYPE_CHECKING:  # both use the outbox
 
 log = logging.getLogger(__name__)
 
-_FIRST_PAUSE, _LAST_PAUSE = 0.25, 15.0  # seconds between attempts to reach a peer that is away
+_RETRIES = Backoff(0.25, 15)  # between attempts to reach a peer that is away
+_PING_TIMEOUT = 5.0
+_SOONEST_PING = 1.0  # seconds after the last
 _MOST_LETTERS = 100  # in one frame
 _MOST_BYTES = 256 * 1024  # of text in a frame with several letters
 
@@ -42,7 +46,8 @@ class Outbox:
             message = self._message(departure)
             text = self._store.messages.text(message) or ""
             room -= len(text.encode())
-            if self._bus.hold_on(message.recipient) or (letters and room < 0) or len(letters) == _MOST_LETTERS:
+            is_full = (letters and room < 0) or len(letters) == _MOST_LETTERS
+            if is_full or self._bus.is_switched_off_for(message.recipient):
                 break
             letters.append(self._letter(departure, message, text))
         for letter in letters:
@@ -54,7 +59,6 @@ class Outbox:
             departure = self.departures.get(letter.id)
             if departure and departure.stage is Stage.UNSENT and self.is_current(peer, letter.id, letter.hop):
                 self.departures.advance(letter.id, Stage.POSTED)
-                self._show(self._message(departure), State.QUEUED, "")  # a stop may have come too late for it
 
     def not_sent(self, letters: Sequence[Letter]) -> None:
         for letter in letters:
@@ -64,21 +68,6 @@ class Outbox:
         """Whether this crossing is the message's latest from here. It may have come back, and even left again."""
         departure = self.departures.get(message_id)
         return bool(departure and departure.peer == peer and self._arrivals.next_hop(message_id) == hop)
-
-    def explain(self, peer: str, reason: str | None) -> None:
-        """Show on the mail that is still here why it is. With no `reason`, only holds are brought up to date."""
-        for departure in self.departures.at(peer, Stage.UNSENT):
-            message = self._message(departure)
-            if hold := self._bus.hold_on(message.recipient):
-                self._show(message, State.HELD, hold)
-            elif reason is not None or message.state is State.HELD:
-                self._show(message, State.QUEUED, reason or "")
-
-    def _show(self, message: Message, state: State, reason: str) -> None:
-        if message.state is not state:
-            self._bus.move(message.id, state, reason)
-        elif message.reason != reason:
-            self._bus.amend(message.id, reason=reason)
 
     def _message(self, departure: Departure) -> Message:
         message = self._store.messages.get(departure.id)
@@ -114,13 +103,11 @@ class Outbox:
             self.departures.add(message, peer := self._peers.way_to(node), handed=False)
             self._peers.contact(peer).wake()
         elif not message.is_open:
-            self.departures.advance(
-                message.id, Stage.STORED if message.turn is Turn.RUNNING or message.is_pending else Stage.OVER
-            )
+            is_awaited = message.turn in AT_WORK or message.is_pending
+            self.departures.advance(message.id, Stage.STORED if is_awaited else Stage.OVER)
 
     def switches_changed(self) -> None:
         for peer in self._peers:
-            self.explain(peer.name, None)
             self._peers.contact(peer.name).wake()
 
 
@@ -138,36 +125,62 @@ class PeerSender:
     handoff: "Handoff"
     _last_posted: str = ""
     _at_once: int = _MOST_LETTERS
+    _checked_at: float = 0  # when the peer was last pinged, or nothing was awaited of it
 
     async def run(self) -> None:
-        name, pause, fault = self.peer.name, _FIRST_PAUSE, ""
+        failures = 0
         self.contact.greet()
         while True:
             self.contact.has_work.clear()
             self.contact.was_heard.clear()
             try:
                 is_busy = await self._round()
-            except Exception as error:
-                is_foreseen = isinstance(error, Away | Refusal | StorageError)
-                if fault != (fault := f"{name} is away: {error if is_foreseen else type(error).__name__}"):
-                    log.info("%s", fault, exc_info=not is_foreseen)
-                self.contact.must_greet = self.contact.must_repeat = True
-                with suppress(StorageError):
-                    self.outbox.explain(name, fault)
-                await self._pause(pause)
-                pause = min(2 * pause, _LAST_PAUSE)
-            else:
-                if fault:
-                    log.info("%s is back", name)
-                pause, fault = _FIRST_PAUSE, ""
+                failures = 0
                 if not is_busy:
-                    await self.contact.has_work.wait()
+                    await self._rest()
+            except Exception as error:
+                failures += 1
+                self.contact.must_greet = True
+                self.contact.must_repeat = True
+                self._note_away(error)
+                await self._pause(_RETRIES.after(failures))
 
     async def _pause(self, seconds: float) -> None:
-        await asyncio.sleep(_FIRST_PAUSE)
+        await asyncio.sleep(_RETRIES.first)
         with suppress(TimeoutError):
-            async with asyncio.timeout(seconds - _FIRST_PAUSE):
+            async with asyncio.timeout(seconds - _RETRIES.first):
                 await self.contact.was_heard.wait()
+
+    async def _rest(self) -> None:
+        """Until there is work. A machine that is switched off says nothing, so one that owes news is pinged."""
+        clock = self.bus.context.clock
+        if not self.outbox.departures.at(self.peer.name, Stage.POSTED, Stage.STORED, limit=1):
+            await self.contact.has_work.wait()
+            self._checked_at = clock.steady()
+            return
+        due = self._checked_at + max(self.bus.context.settings.blocked_after, _SOONEST_PING)
+        try:
+            async with asyncio.timeout(due - clock.steady()):
+                await self.contact.has_work.wait()
+        except TimeoutError:
+            await self._ping()
+            self._checked_at = clock.steady()
+
+    async def _ping(self) -> None:
+        try:
+            await self.network.ask(self.peer, Route.PING, Frame(), Frame, _PING_TIMEOUT)
+        except (Away, Refusal) as error:
+            self.contact.is_silent = True
+            self._note_away(error)
+
+    def _note_away(self, error: Exception) -> None:
+        is_foreseen = isinstance(error, Away | Refusal | StorageError)
+        why = f"{self.peer.name} is away: {error if is_foreseen else type(error).__name__}"
+        if why != self.contact.why_away:
+            log.info("%s", why, exc_info=not is_foreseen)
+            self.contact.why_away = why
+            with suppress(StorageError):  # the sweep makes up for it
+                self.bus.nodes_changed()
 
     async def _round(self) -> bool:
         """True if there may be more to do."""
@@ -177,7 +190,9 @@ class PeerSender:
             self.contact.must_greet = False
             awaited = departures.at(name, Stage.POSTED, Stage.STORED, limit=MOST_ITEMS)
             await self._post(Route.HELLO, Hello(awaited=[one.id for one in awaited]))
-            self.outbox.explain(name, "")
+            if not self.contact.is_silent:  # a broker takes the hello, whether or not the peer is there
+                self.contact.why_away = ""
+            self.bus.nodes_changed()
         if self.contact.must_repeat:
             self.contact.must_repeat, self._last_posted = False, ""
             departures.send_again(name)
@@ -222,7 +237,7 @@ class PeerSender:
             if refusal.code not in (Code.TOO_LARGE, Code.BAD_REQUEST):
                 raise
             if len(letters) == 1:
-                self.bus.move(letters[0].id, State.FAILED, f"{refusal.code}: {refusal.detail.removesuffix('.')}")
+                self.bus.apply(letters[0].id, Refused(f"{refusal.code}: {refusal.detail.removesuffix('.')}"))
             self._at_once = 1  # to find the one that is to blame
             return False
         self.outbox.posted(self.peer.name, letters)

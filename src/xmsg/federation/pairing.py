@@ -13,7 +13,6 @@ from xmsg.federation.introductions import Introductions
 from xmsg.federation.links import Away, far_end
 from xmsg.federation.links.piped import Piped
 from xmsg.federation.network import Network
-from xmsg.federation.outbound import Outbox
 from xmsg.federation.peers import Command, Peer, Peers
 from xmsg.federation.remote import SHORT_TIMEOUT
 from xmsg.settings.cards import Card, fingerprint, read_card
@@ -29,7 +28,6 @@ class Pairing:
     context: Context
     peers: Peers
     network: Network
-    outbox: Outbox
     piped: Piped
     introductions: Introductions
     reload: Callable[[], None]
@@ -71,7 +69,6 @@ class Pairing:
         self.peers.nodes.remove(peer.name)
         await self.context.store.batch.stored()
         self.reload()
-        self.outbox.explain(peer.name, f"{peer.name} is no longer a peer")
         return {"peer": self._view(peer)}
 
     async def listing(self) -> Json:

@@ -48,6 +48,8 @@ class Contact:
     has_work: asyncio.Event = field(default_factory=asyncio.Event)
     was_heard: asyncio.Event = field(default_factory=asyncio.Event)
     missed_a_question: bool = False
+    why_away: str | None = None  # empty while it is there; None until this daemon has tried to reach it
+    is_silent: bool = False  # it did not answer a ping
     must_greet: bool = True
     must_repeat: bool = True
 
@@ -57,6 +59,10 @@ class Contact:
     def heard(self) -> None:
         """The peer is there, so a pause can end early."""
         self.missed_a_question = False
+        self.why_away = ""
+        if self.is_silent:
+            self.is_silent = False
+            self.greet()
         self.was_heard.set()
 
     def greet(self) -> None:

@@ -30,6 +30,14 @@ class PeerQueries(Remote):
     def knows(self, node: str) -> bool:
         return self._peers.get(node) is not None
 
+    def why_away(self, node: str) -> str | None:
+        name = self._peers.way_to(node)
+        return self._peers.contact(name).why_away if self._peers.get(name) else f"{name} is no longer a peer"
+
+    def has_left(self, message: Message) -> bool:
+        departure = self._departures.get(message.id)
+        return bool(departure and departure.attempts)
+
     async def listing(self, node: str, parked: bool) -> Listing:
         recipients: dict[str, list[Recipient]] = {}
         silent: set[str] = set()

@@ -6,21 +6,36 @@ each message, however much has happened.
 
 import asyncio
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xmsg.bus.bus import Bus
-from xmsg.core.addresses import Status
-from xmsg.core.messages import ARRIVED, NEXT, Message, State, Turn
-from xmsg.core.outcomes import Outcome
+from xmsg.core.lifecycle import PeerReported
+from xmsg.core.messages import AT_WORK, Delivery, Message, PlainAnswer, State, Turn
+from xmsg.core.obstacles import Obstacle, ObstacleKind
 from xmsg.core.passes import Pass
-from xmsg.federation.frames import Chain, Crossing, HandoffAck, Report, States
+from xmsg.federation.frames import Chain, Crossing, HandoffAck, Report, ReportedTurn, States
 from xmsg.federation.outbound import Outbox
 from xmsg.federation.peers import Peer, Peers
 from xmsg.store.crossings import Arrival, Arrivals, Stage
 from xmsg.store.peers import Resets
 
 _AT_ONCE = 500
-_OUTCOME_BEFORE_VERSION_2 = {Turn.ANSWERED: Outcome.ANSWERED, Turn.ENDED: Outcome.UNKNOWN}  # it reported none
+_DELIVERIES = {
+    State.QUEUED: Delivery.WAITING,
+    State.HELD: Delivery.WAITING,
+    State.OFFERED: Delivery.OFFERED,
+    State.DELIVERED: Delivery.ARRIVED,
+    State.ANSWERED: Delivery.ARRIVED,
+    State.FAILED: Delivery.FAILED,
+    State.EXPIRED: Delivery.EXPIRED,
+    State.CANCELLED: Delivery.CANCELLED,
+}
+_TURNS = {
+    ReportedTurn.NONE: Turn.NONE,
+    ReportedTurn.RUNNING: Turn.RUNNING,
+    ReportedTurn.ENDED: Turn.ENDED,
+    ReportedTurn.ANSWERED: Turn.ENDED,
+}
 
 
 class News(NamedTuple):
@@ -56,21 +71,14 @@ class Reports:
         for message_id in message_ids:
             self._arrivals.touch(message_id, peer)
 
-    def report_queue(self, conversation: str) -> None:
-        """It has gone live or parked, which matters to whoever waits for its answer."""
-        for message in list(self._messages.open_in(conversation)):
-            self.message_changed(message)
-
     async def apply(self, peer: Peer, frame: States) -> None:
-        answered = [one for report in frame.reports if (one := self._newly_answered(peer, report))]
+        answered = [request for report in frame.reports if (request := self._newly_answered(peer, report))]
         fetched = await asyncio.gather(*map(self._bus.context.remote.answer, answered))
-        words = {request.id: text for request, text in zip(answered, fetched, strict=True)}
+        words = {request.id: text or "" for request, text in zip(answered, fetched, strict=True)}
         for report in frame.reports:
-            if self._outbox.is_current(peer.name, report.id, report.hop) and (message := self._messages.get(report.id)):
-                self._outbox.departures.advance(message.id, Stage.STORED)
-                if self._newly_answered(peer, report):
-                    self._bus.plain_answer(message, words.get(message.id))
-                self._follow(peer, message, report)
+            if self._outbox.is_current(peer.name, report.id, report.hop):
+                self._outbox.departures.advance(report.id, Stage.STORED)
+                self._bus.apply(report.id, _as_event(report, peer.name, words.get(report.id, "")))
         for chain in frame.resets:
             reset, nodes = Pass(chain.chain, chain.epoch), self._resets.nodes_in(chain.chain)
             if peer.name in map(self._peers.way_to, nodes) and self._resets.apply(reset):
@@ -81,40 +89,27 @@ class Reports:
             return Report(id=arrival.id, hop=arrival.hop, state=arrival.fate, reason=arrival.reason)
         if not (message := self._messages.get(arrival.id)):
             return None
-        is_parked = self._bus.describe(message.recipient).status is Status.PARKED
         return Report(
             id=message.id,
             hop=arrival.hop,
             state=message.state,
-            reason=message.reason,
+            reason=message.explanation,
             confirmed=message.confirmed,
-            turn=message.turn,
-            parked=message.state is State.QUEUED and (is_parked or message.parked_elsewhere),
+            turn=_reported_turn(message),
             outcome=message.outcome,
             joins=message.joins or None,
-            stalled=message.stalled,
+            obstacle=message.obstacle.kind if message.obstacle else None,
+            still_running=message.answer.still_running if message.answer else "",
+            unfinished=bool(message.answer and message.answer.is_unfinished),
         )
 
     def _newly_answered(self, peer: Peer, report: Report) -> Message | None:
         """The request, if this is the first news that its turn has an answer which an agent is to be given."""
-        is_current = report.turn is Turn.ANSWERED and self._outbox.is_current(peer.name, report.id, report.hop)
-        request = self._messages.get(report.id) if is_current and not report.joins else None
+        has_own_answer = report.turn is ReportedTurn.ANSWERED and not report.joins
+        if not (has_own_answer and self._outbox.is_current(peer.name, report.id, report.hop)):
+            return None
+        request = self._messages.get(report.id)
         return request if request and request.is_pending and request.sender.is_agent else None
-
-    def _follow(self, peer: Peer, message: Message, report: Report) -> None:
-        reason = report.reason and f"{report.reason} (on {peer.name})"
-        news: dict[str, Any] = {"reason": "the receiver is parked" if report.parked else reason}
-        news |= {"parked_elsewhere": report.parked, "stalled": report.stalled, "joins": report.joins or ""}
-        if list(Turn).index(report.turn) > list(Turn).index(message.turn):
-            news["turn"] = report.turn
-        if message.is_pending and report.state in ARRIVED:
-            news["outcome"] = report.outcome or _OUTCOME_BEFORE_VERSION_2.get(report.turn)
-            if news["outcome"] and not report.outcome:
-                news["reason"] = f"its turn is over, and the xmsg on {peer.name} is too old to say more"
-        if report.state is not message.state and report.state in NEXT[message.state]:
-            self._bus.move(message.id, report.state, confirmed=report.confirmed, **news)
-        elif message.is_open or (message.state in ARRIVED and report.state in ARRIVED):
-            self._bus.amend(message.id, **news)
 
     def message_changed(self, message: Message) -> None:
         for peer in self._arrivals.sources(message.id) if any(self._peers) else ():
@@ -125,3 +120,31 @@ class Reports:
         for peer in set(map(self._peers.way_to, self._resets.nodes_in(reset.chain))):
             self._resets.owe(peer, reset)
             self._peers.contact(peer).wake()
+
+
+def _reported_turn(message: Message) -> ReportedTurn:
+    if message.answer:
+        return ReportedTurn.ANSWERED
+    if message.turn in AT_WORK:
+        return ReportedTurn.RUNNING
+    return ReportedTurn.NONE if message.turn is Turn.NONE else ReportedTurn.ENDED
+
+
+def _as_event(report: Report, peer: str, words: str) -> PeerReported:
+    answer = None
+    if report.turn is ReportedTurn.ANSWERED:
+        answer = PlainAnswer(report.joins or report.id, report.still_running, report.unfinished)
+    # Mail that is held for a reason which this release has no name for is held all the same.
+    kind = report.obstacle or (ObstacleKind.PAUSED if report.state is State.HELD else None)
+    return PeerReported(
+        delivery=_DELIVERIES[report.state],
+        confirmed=report.confirmed,
+        obstacle=Obstacle(kind, report.reason, peer) if kind else None,
+        turn=_TURNS[report.turn],
+        joins=report.joins or "",
+        has_reply=report.state is State.ANSWERED and not answer,
+        answer=answer,
+        words=words,
+        outcome=report.outcome,
+        reason=f"{report.reason} (on {peer})" if report.reason else "",
+    )

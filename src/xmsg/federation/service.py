@@ -36,7 +36,7 @@ class Federation(Observer):
         introductions = Introductions(context, peers, self._reload)
         self._piped = piped = Piped(peers, introductions, self._handlers.receive)
         self._network = network = Network(context, peers, piped, lambda fault: bus.faults.update(federation=fault))
-        self.pairing = Pairing(context, peers, network, outbox, piped, introductions, self._reload)
+        self.pairing = Pairing(context, peers, network, piped, introductions, self._reload)
         context.remote = PeerQueries(context, peers, network)
         self._in_force, self._outdated = (context.settings.federation, list(peers)), asyncio.Event()
 
@@ -46,8 +46,7 @@ class Federation(Observer):
         self._handoff.message_changed(message)
 
     def recipient_changed(self, address: Address) -> None:
-        if self._handoff.came_or_went(address.name):
-            self._reports.report_queue(address.name)
+        self._handoff.came_or_went(address.name)
 
     def switches_changed(self) -> None:
         self._reload()
@@ -79,6 +78,8 @@ class Federation(Observer):
         if (wanted := (self._bus.context.settings.federation, list(self._peers))) != self._in_force:
             self._in_force = wanted
             self._network.unsettle()
+            with suppress(StorageError):  # the sweep makes up for it
+                self._bus.nodes_changed()
             self._outdated.set()
 
     async def _tidy(self) -> None:

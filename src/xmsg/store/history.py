@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from xmsg.core.addresses import Address
 from xmsg.store.database import Database
-from xmsg.store.messages import OPEN
 
 # Up the replies to the first message, across to all between the same two in its chain, and down to what followed.
 _THREAD = """seq IN (
@@ -46,18 +45,18 @@ class History:
         sql = f"SELECT id FROM messages WHERE {' AND '.join(str(test[0]) for test in tests)} ORDER BY seq DESC LIMIT ?"
         return [found for (found,) in self._db.rows(sql, *(value for test in tests for value in test[1:]), limit)]
 
-    def held(self) -> list[str]:
-        sql = f"SELECT id FROM messages INDEXED BY messages_open WHERE {OPEN} AND +state = 'held' ORDER BY queue, seq"
-        return [found for (found,) in self._db.rows(sql)]
-
-    def unread_outcomes(self, limit: int) -> list[str]:
+    def unread(self, reader: Address, limit: int) -> list[str]:
         """The newest first."""
-        sql = "SELECT id FROM unread_outcomes CROSS JOIN messages USING (id) ORDER BY seq DESC LIMIT ?"
-        return [found for (found,) in self._db.rows(sql, limit)]
+        sql = "SELECT id FROM unread_outcomes CROSS JOIN messages USING (id) WHERE reader = ? ORDER BY seq DESC LIMIT ?"
+        return [found for (found,) in self._db.rows(sql, str(reader), limit)]
 
-    def set_unread(self, message_id: str) -> None:
-        self._db.write("INSERT OR IGNORE INTO unread_outcomes VALUES (?)", message_id)
+    def set_unread(self, message_id: str, reader: Address) -> None:
+        self._db.write("INSERT OR IGNORE INTO unread_outcomes VALUES (?, ?)", message_id, str(reader))
 
-    def set_read(self, message_id: str) -> None:
-        if self._db.row("SELECT 1 FROM unread_outcomes WHERE id = ?", message_id):
-            self._db.write("DELETE FROM unread_outcomes WHERE id = ?", message_id)
+    def set_read(self, message_id: str, reader: Address) -> bool:
+        """False if it was not unread."""
+        where = "unread_outcomes WHERE id = ? AND reader = ?"
+        if not self._db.row(f"SELECT 1 FROM {where}", message_id, str(reader)):
+            return False
+        self._db.write(f"DELETE FROM {where}", message_id, str(reader))
+        return True

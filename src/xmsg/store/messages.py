@@ -1,33 +1,19 @@
 """Messages and their words."""
 
-import json
-from collections.abc import Iterator
-from operator import attrgetter
+from collections.abc import Collection, Iterator
 
-from xmsg.core.addresses import Address, Kind, Party, parse
-from xmsg.core.messages import Message, Offer, Process, Purpose, State, Turn, Via
-from xmsg.core.outcomes import Outcome
-from xmsg.core.passes import Pass
-from xmsg.store.database import PAGE_SIZE, Database, Row
+from xmsg.core.addresses import Address, parse
+from xmsg.core.messages import Message
+from xmsg.core.obstacles import ObstacleKind
+from xmsg.store import message_rows
+from xmsg.store.database import PAGE_SIZE, Database
 
-_FIXED = (
-    "id, purpose, sender, sender_kind, sender_harness, sender_title, fingerprint, sent_at, about, audience,"
-    " chain, epoch, pass, asks, urgent"
-)
-_RECIPIENT = ("recipient", "recipient_kind", "recipient_harness", "recipient_title")
-_PROGRESS = (  # each is also the name of a field
-    *("as_user", "state", "reason", "confirmed", "attempts", "turn", "parked_elsewhere"),
-    *("outcome", "joins", "stalled", "updated_at", "expires_at"),
-)
-_OFFER = [f"offer_{one}" for one in ("via", "holder", "adapter", "pid", "start", "mark", "call", "urgent", "lead")]
-_COLUMNS = ", ".join((_FIXED, *_RECIPIENT, *_PROGRESS))
-_SELECT = f"SELECT seq, {_COLUMNS}, {', '.join(_OFFER)} FROM messages"
-_INSERT = f"INSERT INTO messages (queue, idempotency_key, {_COLUMNS}) VALUES ({', '.join('?' * 33)})"
+_SELECT = f"SELECT {', '.join(message_rows.COLUMNS)} FROM messages"
 _MOST_RECENT = 1024
 
 # Spelt exactly as in the partial indexes, or SQLite will not use them.
-OPEN = "(state IN ('queued', 'held') OR state = 'offered')"
-_FOLLOWED = "(turn = 'running' OR (offer_via IS NOT NULL AND state IN ('held', 'offered')))"
+OPEN = "delivery IN ('waiting', 'offered')"
+FOLLOWED = "(turn NOT IN ('none', 'ended') OR (offer_via IS NOT NULL AND delivery = 'offered'))"
 _PENDING = "outcome IS NULL AND (purpose = 'request' OR asks)"
 
 
@@ -38,9 +24,9 @@ class Messages:
         self._newest_text: dict[str, str] = database.new_cache()  # by its message's id; its offer reads it at once
 
     def add(self, message: Message, text: str, *, erasable: bool, key: str = "") -> None:
-        """It has no offer yet."""
-        row = *_fixed(message), *_party(message.recipient), *_progress(message)
-        message.seq = self._db.write(_INSERT, message.recipient.address.queue, key or None, *row).lastrowid or 0
+        row = message_rows.columns(message) | {"seq": None, "idempotency_key": key or None}
+        sql = f"INSERT INTO messages ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+        message.seq = self._db.write(sql, *row.values()).lastrowid or 0
         self.put_text(message, text, erasable=erasable)
         self._newest_text.clear()
         self._newest_text[message.id] = text
@@ -55,13 +41,7 @@ class Messages:
 
     def save(self, after: Message, before: Message) -> None:
         """Sets only the columns that differ, since SQLite rewrites every index on a column that is set."""
-        progress = zip(_PROGRESS, _progress(before), _progress(after), strict=True)
-        changed = {column: value for column, was, value in progress if value != was}
-        if after.recipient != before.recipient:
-            changed.update(zip(_RECIPIENT, _party(after.recipient), strict=True), queue=after.recipient.address.queue)
-        if after.offer != before.offer:
-            changed.update(zip(_OFFER, _offer_row(after.offer), strict=True))
-        if changed:
+        if changed := message_rows.columns(after, unless_as_in=before):
             self._db.write(
                 f"UPDATE messages SET {' = ?, '.join(changed)} = ? WHERE seq = ?", *changed.values(), after.seq
             )
@@ -84,9 +64,16 @@ class Messages:
     def get(self, message_id: str) -> Message | None:
         if recent := self._recent.get(message_id):
             return recent
-        return _message(row) if (row := self._db.row(f"{_SELECT} WHERE id = ?", message_id)) else None
+        row = self._db.row(f"{_SELECT} WHERE id = ?", message_id) if message_id else None
+        return message_rows.read(row) if row else None
 
     def text(self, message: Message) -> str | None:
+        """All that its receiver is to read; None once that is erased."""
+        body = self.body(message)
+        return f"{message.heading}\n\n{body}" if body and message.heading else body
+
+    def body(self, message: Message) -> str | None:
+        """The same without its heading."""
         sql = "SELECT text FROM texts WHERE seq = ?"
         return self._newest_text.get(message.id) or self._db.value(sql, message.seq)
 
@@ -95,23 +82,33 @@ class Messages:
         return self._find(f"queue = ? AND {OPEN} ORDER BY seq", queue)
 
     def urgent_in(self, queue: str) -> Iterator[Message]:
-        return self._find("queue = ? AND urgent AND state = 'queued' ORDER BY seq", queue)
+        return self._find("queue = ? AND urgent AND delivery = 'waiting' ORDER BY seq", queue)
 
     def pending_from(self, sender: Address, limit: int) -> list[Message]:
         """The last requests of this sender's that have no outcome yet, oldest first."""
         return list(self._find(f"sender = ? AND {_PENDING} ORDER BY seq DESC LIMIT ?", str(sender), limit))[::-1]
 
-    def pending_in(self, queue: str, *, only_stalled: bool = False) -> list[Message]:
-        """The requests that wait for this conversation, or whose turn runs in it."""
-        ours = f"queue = ?1 AND {_PENDING}" + " AND stalled != ''" * only_stalled
-        places = " UNION ".join(f"SELECT seq FROM messages WHERE {ours} AND {one}" for one in (OPEN, _FOLLOWED))
-        return list(self._find(f"seq IN ({places}) ORDER BY seq", queue))
+    def pending_in(self, queue: str) -> list[Message]:
+        """The requests that wait for this conversation, or on which it works."""
+        return list(self._find(f"{_in_progress(f'queue = ?1 AND {_PENDING}')} ORDER BY seq", queue))
 
-    def is_first_stalled(self, request: Message) -> bool:
-        """False if the same thing holds up another request between the same two."""
-        sql = f"SELECT 1 FROM messages WHERE sender = ? AND {_PENDING} AND recipient = ? AND stalled = ? AND seq != ?"
-        ends = str(request.sender.address), str(request.recipient.address)
-        return not self._db.row(sql, *ends, request.stalled, request.seq)
+    def obstructed(self, kinds: Collection[ObstacleKind]) -> list[Message]:
+        """All that have one of these obstacles."""
+        has_one = f"obstacle IN ({', '.join(f'?{number + 1}' for number in range(len(kinds)))})"
+        return list(self._find(f"{_in_progress(has_one)} ORDER BY queue, seq", *kinds))
+
+    def is_first_told(self, request: Message, *, of_its_sender: bool) -> bool:
+        """False if that obstacle has been told of for another request to the same receiver, or between the same two."""
+        sql = "SELECT 1 FROM messages WHERE queue = ? AND +recipient = ? AND told = ? AND seq != ?"
+        values = [request.recipient.address.queue, str(request.recipient.address), request.told, request.seq]
+        if of_its_sender:
+            sql += " AND +sender = ?"
+            values.append(str(request.sender.address))
+        return not any(self._db.row(f"{sql} AND +({_PENDING}) AND {place}", *values) for place in (OPEN, FOLLOWED))
+
+    def sent_in(self, request: Message) -> list[Message]:
+        """The requests that its receiver sent while it worked on this one."""
+        return list(self._find("sent_in = ? AND sent_in != '' ORDER BY seq", request.id))
 
     def open_from(self, sender: Address, queue: str) -> Iterator[Message]:
         return self._find(f"queue = ? AND {OPEN} AND +sender = ? ORDER BY seq", queue, str(sender))
@@ -124,11 +121,11 @@ class Messages:
         return {parse(recipient): count for recipient, count in self._db.rows(sql, queue)}
 
     def followed(self, queue: str) -> list[Message]:
-        """Those handed over but not yet seen, and those whose turn still runs."""
-        return list(self._find(f"queue = ? AND {_FOLLOWED} ORDER BY seq", queue))
+        """Those handed over but not yet seen, and those whose turn is not quite over."""
+        return list(self._find(f"queue = ? AND {FOLLOWED} ORDER BY seq", queue))
 
     def active_queues(self) -> set[str]:
-        sql = f"SELECT queue FROM messages WHERE {OPEN} UNION SELECT queue FROM messages WHERE {_FOLLOWED}"
+        sql = f"SELECT queue FROM messages WHERE {OPEN} UNION SELECT queue FROM messages WHERE {FOLLOWED}"
         return {queue for (queue,) in self._db.rows(sql)}
 
     def replies(self, message: Message) -> list[Message]:
@@ -161,63 +158,7 @@ class Messages:
                 yield message
 
 
-def _party(party: Party) -> Row:
-    return str(party.address), party.kind, party.harness, party.title
-
-
-def _fixed(m: Message) -> Row:
-    chain = m.chain or (None, None, None)
-    what = m.fingerprint, m.sent_at, m.about or None, m.audience
-    return m.id, m.purpose, *_party(m.sender), *what, *chain, m.asks, m.is_urgent
-
-
-_progress = attrgetter(*_PROGRESS)
-
-
-def _offer_row(o: Offer | None) -> Row:
-    if not o:
-        return (None,) * len(_OFFER)
-    process, mark = o.process or (None, None), json.dumps(dict(o.mark)) if o.mark else "{}"
-    return o.via, str(o.holder), o.adapter, *process, mark, o.call, o.is_urgent, o.lead
-
-
-def _offer(row: Row) -> Offer | None:
-    via, holder, adapter, pid, start, mark, call, is_urgent, lead = row
-    if not via:
-        return None
-    process = Process(pid, start) if pid else None
-    return Offer(Via(via), parse(holder), adapter, process, json.loads(mark), call, bool(is_urgent), lead or "")
-
-
-def _message(row: Row) -> Message:
-    seq, message_id, purpose, sender, sender_kind, *sender_names, fingerprint, sent_at, about, audience = row[:11]
-    chain, epoch, number, asks, is_urgent, recipient, recipient_kind, *recipient_names = row[11:20]
-    as_user, state, reason, confirmed, attempts, turn, parked_elsewhere = row[20:27]
-    outcome, joins, stalled, updated_at, expires_at = row[27:32]
-    return Message(
-        seq=seq,
-        id=message_id,
-        purpose=Purpose(purpose),
-        sender=Party(parse(sender), Kind(sender_kind), *sender_names),
-        recipient=Party(parse(recipient), Kind(recipient_kind), *recipient_names),
-        fingerprint=fingerprint,
-        sent_at=sent_at,
-        updated_at=updated_at,
-        expires_at=expires_at,
-        about=about or "",
-        audience=audience,
-        chain=Pass(chain, epoch, number) if chain else None,
-        as_user=bool(as_user),
-        state=State(state),
-        reason=reason,
-        confirmed=bool(confirmed),
-        attempts=attempts,
-        turn=Turn(turn),
-        parked_elsewhere=bool(parked_elsewhere),
-        asks=bool(asks),
-        is_urgent=bool(is_urgent),
-        outcome=outcome and Outcome(outcome),
-        joins=joins,
-        stalled=stalled,
-        offer=_offer(row[32:]),
-    )
+def _in_progress(condition: str) -> str:
+    """The condition, for messages that are open or followed, so that each of the two indexes serves its part."""
+    places = " UNION ".join(f"SELECT seq FROM messages WHERE {condition} AND {place}" for place in (OPEN, FOLLOWED))
+    return f"seq IN ({places})"

@@ -53,6 +53,16 @@ def find(pid: int) -> Process | None:
     return None
 
 
+def is_suspended(process: Process) -> bool:
+    """Whether a signal has stopped it, as Ctrl-Z does."""
+    import psutil
+
+    try:
+        return psutil.Process(process.pid).status() == psutil.STATUS_STOPPED
+    except (psutil.Error, OSError):
+        return False
+
+
 def is_alive(process: Process) -> bool:
     try:
         found = _inspect(process.pid)

@@ -16,6 +16,13 @@ CHILD = "kid"
 # What a window does with the next offer. `linger` leaves it queued, `drop` sends a receipt and `swallow` does not.
 FATES = ("linger", "drop", "swallow", "hold", "refuse", "unreachable")
 ENDINGS = ("answer", "answer", "answer", "empty", "interrupted", "error", "limit")
+# What can stay wrong with a conversation: its record cannot be read, one of the adapter's methods raises for it, or
+# the harness takes no offer.
+FAULTS = ("unreadable", "mark", "offer", "follow", "read", "withdraw", "declines")
+
+
+class Bug(Exception):
+    """What an adapter raises that nobody has foreseen."""
 
 
 @dataclass(eq=False)
@@ -62,6 +69,7 @@ class Toy:
         self.clock, self.judge = clock, judge
         self.windows: list[Window] = []
         self.records: dict[str, list[Row]] = defaultdict(list)
+        self.faults: dict[str, str] = {}  # by conversation
         self.host = None
         self._pids = itertools.count(100)
         self._exit_watches = {}
@@ -80,6 +88,13 @@ class Toy:
 
     def is_alive(self, process):
         return bool(self.window(process))
+
+    def is_suspended(self, process):
+        return False
+
+    def check(self, conversation, method):
+        if self.faults.get(conversation) == method:
+            raise Bug(method)
 
     def on_exit(self, process, callback):
         self._exit_watches[process] = callback
@@ -175,6 +190,7 @@ class ToyAdapter(Adapter):
 
     async def mark(self, info, child=""):
         await asyncio.sleep(0)
+        self._toy.check(info.conversation, "mark")
         return {"rows": len(self._toy.records[info.conversation])}
 
     async def offer(self, info, rendered):
@@ -182,6 +198,9 @@ class ToyAdapter(Adapter):
         if not window or window.conversation != info.conversation:
             raise Unreachable("the session has ended")
         toy.judge.offered(window, rendered)
+        toy.check(info.conversation, "offer")
+        if toy.faults.get(info.conversation) == "declines":
+            raise Unreachable("its plugin threw an error")
         fate, window.fate = window.fate, ""
         match fate:
             case "unreachable":
@@ -200,10 +219,12 @@ class ToyAdapter(Adapter):
         await asyncio.sleep(0)
 
     def follow(self, message_id, offer):
-        return Reader(self._toy.records[offer.holder.name], message_id, offer)
+        self._toy.check(offer.holder.name, "follow")
+        return Reader(self._toy, message_id, offer)
 
     async def withdraw(self, message_id, offer, info):
         await asyncio.sleep(0)
+        self._toy.check(offer.holder.name, "withdraw")
         if not (window := self._toy.window(offer.process)):
             return True
         if window.can_withdraw:
@@ -213,14 +234,18 @@ class ToyAdapter(Adapter):
 
 @dataclass
 class Reader:
-    record: list[Row]
+    toy: Toy
     message_id: str
     offer: object
 
     async def read(self):
         await asyncio.sleep(0)
+        conversation = self.offer.holder.name
+        self.toy.check(conversation, "read")
+        if self.toy.faults.get(conversation) == "unreadable":
+            raise Unreachable("its record cannot be read")
         is_turn = self.offer.via is Via.TURN
-        for row in self.record[self.offer.mark["rows"] :]:
+        for row in self.toy.records[conversation][self.offer.mark["rows"] :]:
             is_place = (row.via is Via.TURN) == is_turn and row.child == self.offer.holder.child
             if is_place and self.message_id in row.message_ids:
                 if row.damage:  # a turn ran, and the record cannot say whose

@@ -5,8 +5,11 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from xmsg.core.messages import ARRIVED, FINAL, OPEN
+from tests.reliability.model.far import FAR
 
+OPEN = {"queued", "held", "offered"}
+ARRIVED = {"delivered", "answered"}
+FINAL = {"failed", "expired", "cancelled"}
 FRAME = re.compile(r"^(\[xmsg · from .*? · (m-[0-9a-f]{12}).*?)\n(.*?)\n\[xmsg · ", re.MULTILINE | re.DOTALL)
 
 
@@ -44,6 +47,7 @@ class Judge:
         self.arrivals: dict[str, Arrival] = {}
         self.states: dict[str, str] = {}  # as last committed
         self.unacked: set[str] = set()  # a mailbox has them, and a crash cut off its ack
+        self.doubtful: set[str] = set()
         self.is_stopped = False
         self._events = itertools.count()
 
@@ -67,12 +71,18 @@ class Judge:
         assert not self.is_stopped, "offered while traffic is stopped"
         is_idle = window.busy_since in (None, self.clock.steady())
         assert is_idle or rendered.is_urgent, "offered in the middle of a turn"
-        assert not window.queue + window.held, "offered while the last offer still waits there"
+        waiting = [one for one in (*window.queue, *window.held) if not self.is_in_doubt(one.message_id)]
+        assert not waiting, "offered while the last offer still waits there"
+
+    def is_in_doubt(self, message_id):
+        """Its sender has been told that it may or may not arrive. Its record may be gone by now."""
+        self.doubtful.update(key for key, row in self.committed().items() if row["is_in_doubt"])
+        return message_id in self.doubtful
 
     def began_turn(self, conversation, rendered):
         frames = FRAME.findall(rendered.text)
         assert frames[0][1] == rendered.message_id
-        for head, message_id, text in frames:
+        for head, message_id, text in frames if not self.is_in_doubt(rendered.message_id) else ():
             self.arrived(conversation, message_id, text, may_overtake=" · urgent" in head)
             sender, _ = self.arrivals[message_id].route
             assert f" · {sender}@here · {message_id}" in head, "the frame names another sender"
@@ -114,13 +124,13 @@ class Judge:
             self.states[message_id] = state
             assert before not in FINAL or state == before, "a final state changed"
             assert state not in ARRIVED or message_id in self.arrivals, f"{state}, yet the receiver never saw it"
-            if state in FINAL:
+            if state in FINAL and not self.is_in_doubt(message_id):
                 assert message_id not in self.arrivals.keys() - self.unacked, f"{state}, yet the receiver saw it"
             if state in FINAL and before != state:
                 assert notices[message_id] == (row["purpose"] != "notice"), f"{state}, without its one notice"
             if row["outcome"] and message_id not in self.outcomes:
                 self.outcomes[message_id] = row["outcome"]
-                is_told = row["outcome"] == "answered" and row["turn"] != "answered"  # by the reply
+                is_told = row["outcome"] == "answered" and not row["answer_turn_of"]  # by the reply
                 needs_notice = row["sender_harness"] and not (is_told or row["joins"])
                 assert row["reason"], "an outcome has no reason"
                 assert notices[message_id] or not needs_notice, "an agent is left waiting in silence"
@@ -131,12 +141,42 @@ class Judge:
     def tells_outcome(self, row):
         return row["purpose"] == "notice" and row["about"] and "is held up" not in self.texts[row["id"]]
 
+    def is_work_on(self, turn, request):
+        """Whether the turn that this message began is the request's own, or was woken by one that its receiver sent."""
+        stored = self.committed()
+        if turn == request or turn not in stored:
+            return True
+        own_request = stored.get(stored[turn]["about"])
+        if own_request and own_request["sent_in"] and self.is_work_on(own_request["sent_in"], request):
+            return True
+        return bool(stored[request]["joins"]) and self.is_work_on(turn, stored[request]["joins"])
+
+    def check_stalls_are_named(self, stalled):
+        """Each of these requests has stood still for longer than `blocked_after`."""
+        stored = self.committed()
+        held_up = [row for row in stored.values() if "is held up" in self.texts[row["id"]]]
+        for request in (stored[message_id] for message_id in stalled):
+            assert request["why"], f"nothing names what holds it up: {request}"
+            assert request["told"] == request["obstacle"] or self.is_stopped, f"its asker has not heard: {request}"
+            waiting = [row for row in held_up if row["about"] == request["id"] and row["state"] in OPEN]
+            assert len(waiting) <= 1, "its asker hears of one obstacle twice"
+
     @property
     def unsettled(self):
-        """Requests to sessions that have no outcome. A mailbox may take its time."""
-        rows = self.committed().values()
-        return [row["id"] for row in rows if is_request(row) and row["recipient_harness"] and not row["outcome"]]
+        """Requests to sessions here that have no outcome. A mailbox may take its time."""
+        rows = (row for row in self.committed().values() if row["recipient_harness"] and row["queue"] != f"@{FAR}")
+        return [row["id"] for row in rows if is_request(row) and not (row["outcome"] or self.waits_for_far(row))]
+
+    def waits_for_far(self, request):
+        rows = self.committed()
+        if request["joins"] in rows:
+            return self.waits_for_far(rows[request["joins"]])
+        own = [row for row in rows.values() if row["sent_in"] == request["id"]]
+        own += [row for row in rows.values() if row["about"] in {sent["id"] for sent in own} and row["asks"]]
+        return any(not row["outcome"] and (row["queue"] == f"@{FAR}" or self.waits_for_far(row)) for row in own)
 
     @property
     def open(self):
-        return {message_id: state for message_id, state in self.states.items() if state in OPEN}
+        """Leaves out mail for the far node, which only its age can end."""
+        rows = self.committed()
+        return {key: state for key, state in self.states.items() if state in OPEN and rows[key]["queue"] != f"@{FAR}"}

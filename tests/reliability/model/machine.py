@@ -5,14 +5,16 @@ import logging
 import selectors
 import sqlite3
 from contextlib import ExitStack, closing, suppress
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 
+from tests.reliability.model.harness import Bug
 from xmsg.bus.bus import Bus
 from xmsg.bus.context import Clock, Context
 from xmsg.core.errors import StorageError
-from xmsg.store import Store
+from xmsg.store import Store, message_rows
 from xmsg.store.messages import Messages
 from xmsg.system import processes
 
@@ -47,37 +49,48 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self.time = clock.steady
 
 
+@lru_cache(maxsize=1024)
+def _as_dict(row):
+    """The columns, and the state that users are shown."""
+    message = message_rows.read(row)
+    derived = {"state": message.state, "queue": message.recipient.address.queue, "why": message.explanation}
+    return dict(zip(message_rows.COLUMNS, row, strict=True)) | derived
+
+
 class Machine(logging.Handler):
     """`harness` makes the adapter and knows the processes. As a log handler, it keeps the daemon's tracebacks."""
 
-    def __init__(self, harness, settings):
+    def __init__(self, harness, settings, remote):
         super().__init__()
         self.clock, self.harness, self.settings = harness.clock, harness, settings
+        self.remote = remote
         self.is_full = False
-        self.loop = self.bus = None
+        self.loop = self.bus = self.context = None
         self._tracebacks, self._tasks = [], []
         self._stack = ExitStack()
         self.file = Path(self._stack.enter_context(TemporaryDirectory())) / "xmsg.db"
         self._connect = sqlite3.connect
         self._reader = self._stack.enter_context(closing(sqlite3.connect(self.file)))
-        self._reader.row_factory = sqlite3.Row
         self.texts, add = {}, Messages.add  # of every message, erased or not
 
         def keep_text(messages, message, text, **options):
-            self.texts[message.id] = text
+            self.texts[message.id] = f"{message.heading}\n\n{text}" if message.heading else text
             add(messages, message, text, **options)
 
         for patch in (
             mock.patch.object(Messages, "add", keep_text),
             mock.patch.object(sqlite3, "connect", self._connect_to_disk),
-            mock.patch.multiple(processes, is_alive=harness.is_alive, on_exit=harness.on_exit),
+            mock.patch.multiple(
+                processes, is_alive=harness.is_alive, is_suspended=harness.is_suspended, on_exit=harness.on_exit
+            ),
             mock.patch.multiple(logging.getLogger("xmsg"), handlers=[self], propagate=False),
         ):
             self._stack.enter_context(patch)
 
     def start(self):
         async def recover():
-            self.bus = Bus(Context(Store(self.file), self.settings, self.clock), [self.harness.adapter])
+            self.context = Context(Store(self.file), self.settings, self.clock, self.remote)
+            self.bus = Bus(self.context, [self.harness.adapter])
             with suppress(StorageError):
                 await self.bus.recover()
 
@@ -123,10 +136,11 @@ class Machine(logging.Handler):
 
     def committed(self):
         """The messages that a crash now would leave, by id."""
-        return {row["id"]: row for row in self._reader.execute("SELECT * FROM messages")}
+        rows = self._reader.execute(f"SELECT {', '.join(message_rows.COLUMNS)} FROM messages")
+        return {row["id"]: row for row in map(_as_dict, rows)}
 
     def emit(self, record):
-        if record.exc_info:
+        if record.exc_info and not isinstance(record.exc_info[1], Bug):
             self._tracebacks.append(record.exc_info[1])
 
     def _run(self):

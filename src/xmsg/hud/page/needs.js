@@ -10,7 +10,7 @@ import { redraw } from "./redraw.js";
 import { answerTo, wordsOf } from "./words.js";
 
 const MOST_SHOWN = 200;
-const WORDS = { mail: wordsOf, answer: answerTo };
+const WORDS = { mail: wordsOf, stranded: wordsOf, answer: answerTo };
 const BUTTONS = {
   reply: { label: "Reply", isMain: true, press: reply },
   allow: { label: "Let them go on", isMain: true, press: ({ address }) => act("allow", { target: address }) },

@@ -1,0 +1,33 @@
+"""One thing that needs the person. `attention.py` makes the list."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from xmsg.core.addresses import Party
+
+
+class NeedKind(StrEnum):
+    STOPPED = "stopped"
+    PASSES = "passes"
+    WAITING = "waiting"
+    HELD = "held"
+    UNREACHABLE = "unreachable"
+    MAIL = "mail"
+    ANSWER = "answer"
+    UNANSWERED = "unanswered"
+    STRANDED = "stranded"  # an answer that could not reach its asker
+
+
+UNREAD = (NeedKind.MAIL, NeedKind.ANSWER, NeedKind.UNANSWERED, NeedKind.STRANDED)  # these go once they are read
+ABOUT_SESSIONS = (NeedKind.PASSES, NeedKind.WAITING, NeedKind.HELD, NeedKind.UNREACHABLE)
+
+
+class Need(NamedTuple):
+    """It never holds a message's words."""
+
+    id: str
+    kind: NeedKind
+    party: Party
+    reason: str
+    message_ids: tuple[str, ...] = ()
+    at: float = 0
