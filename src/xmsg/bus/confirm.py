@@ -51,6 +51,10 @@ class Confirmer:
             case OfferStatus.REFUSED:
                 self._ledger.apply(message_id, Refused(reason or "the receiver refused it"))
 
+    def awaits_approval(self, message_id: str) -> bool:
+        message = self._messages.get(message_id)
+        return bool(message and message.obstacle and message.obstacle.kind is ObstacleKind.APPROVAL)
+
     async def check(self, message: Message) -> None:
         """Take one look at a message that is offered, or whose turn is not quite over."""
         offer = message.offer

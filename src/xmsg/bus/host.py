@@ -56,6 +56,9 @@ class BusHost:
         with suppress(StorageError):  # the record will tell, later
             self._confirmer.offer_status(message_id, status, reason, attempt)
 
+    def is_held(self, message_id: str) -> bool:
+        return self._confirmer.awaits_approval(message_id)
+
     def subagent(
         self, parent: SessionInfo, event: SubagentEvent, agent_id: str, *, name: str = "", agent_type: str = ""
     ) -> None:

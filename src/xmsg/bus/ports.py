@@ -182,6 +182,9 @@ class Host(Protocol):
     def offer_status(self, message_id: str, status: OfferStatus, reason: str = "", attempt: int | None = None) -> None:
         """What the harness says of an offer. It is ignored if `attempt` is not the latest."""
 
+    def is_held(self, message_id: str) -> bool:
+        """Whether the last that the harness said of this offer, also before a restart, is `OfferStatus.HELD`."""
+
     def subagent(
         self, parent: SessionInfo, event: SubagentEvent, agent_id: str, *, name: str = "", agent_type: str = ""
     ) -> None:

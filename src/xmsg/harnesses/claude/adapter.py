@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import re
+import time
 import uuid
 from collections.abc import Awaitable, Callable, Container
 from contextlib import closing, suppress
@@ -121,7 +122,8 @@ class ClaudeAdapter(Adapter):
                 return None
             entry = window.entry
             idle_since = entry.status_updated_at if entry.is_idle and message_id not in self._held else None
-            return Holder(idle_since or 0, window.transcript() if entry.session_id != offer.holder.name else None)
+            moved_to = window.transcript() if entry.session_id != offer.holder.name else None
+            return Holder(idle_since or 0, moved_to, self._host.is_held(message_id))
 
         return TranscriptFollower(message_id, offer, holder)
 
@@ -137,16 +139,15 @@ class ClaudeAdapter(Adapter):
         window = self._windows.by_process.get(process)
         if not (window and window.entry.is_idle) or message_id in self._held:
             return False
-        probe = self._probes.get(process)
-        if not probe or processes.uptime() >= probe.sent_at + probe.interval:
-            # A probe or its answer can be lost. Each shows on the person's screen, so repeats get rarer.
-            probe = _Probe(min(probe.interval * 2, _LONGEST_PROBE_INTERVAL) if probe else _PROBE_TIMEOUT)
-            self._probes[process] = probe
-            await self._inboxes.control(_inbox(window), "notify_when_idle", msg_id=probe.id)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_PROBE_TIMEOUT):
-                await probe.answered.wait()
-        return probe.answered.is_set()
+        if not await self._confirms_idle(window):
+            return False
+        if not self._host.is_held(message_id):
+            return True
+        # It no longer holds the message, and sends no receipt to a daemon that has restarted since the offer.
+        is_written = time.time() > (window.entry.status_updated_at or 0) / 1000 + transcript.WRITTEN_WITHIN
+        if is_written and not (await self.follow(message_id, offer).read()).seen:
+            self._host.offer_status(message_id, OfferStatus.REFUSED, inbox.NOT_APPROVED)
+        return False
 
     async def continuation(self, conversation: str, cwd: str) -> str:
         record = await self._windows.find_transcript(conversation, cwd)
@@ -177,6 +178,19 @@ class ClaudeAdapter(Adapter):
 
     async def close(self, harness: str, started: Started, info: SessionInfo | None) -> None:
         await start.close(started, info, self._windows)
+
+    async def _confirms_idle(self, window: Window) -> bool:
+        process = window.info.process
+        probe = self._probes.get(process)
+        if not probe or processes.uptime() >= probe.sent_at + probe.interval:
+            # A probe or its answer can be lost. Each shows on the person's screen, so repeats get rarer.
+            probe = _Probe(min(probe.interval * 2, _LONGEST_PROBE_INTERVAL) if probe else _PROBE_TIMEOUT)
+            self._probes[process] = probe
+            await self._inboxes.control(_inbox(window), "notify_when_idle", msg_id=probe.id)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PROBE_TIMEOUT):
+                await probe.answered.wait()
+        return probe.answered.is_set()
 
     async def _named_by(self, socket: str, conversation: str) -> list[Window]:
         if (pid := Path(socket).stem).isascii() and pid.isdigit() and (process := processes.find(int(pid[:9]))):

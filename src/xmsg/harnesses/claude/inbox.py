@@ -32,12 +32,13 @@ _LONGEST_NAME = 32  # one of over 64 16-bit characters spoils the envelope
 _ENVELOPE = re.compile(r"<cross-session-message[^>]*>\n?(.*?)\n?</cross-session-message>\s*", re.DOTALL)
 _OURS = re.compile(r"786d7367-([0-9a-f]{4})-4000-8000-([0-9a-f]{12})")  # 786d7367 is "xmsg"
 _SETTING = 'Claude Code\'s setting `"crossSessionInbound": "accept"` lets messages in without asking'
+NOT_APPROVED = f"it was held for the person's approval, and none came. {_SETTING}"
 _MEANINGS = {
     "held": (OfferStatus.HELD, f"it waits for the person's approval in that session. {_SETTING}"),
     "delivered": (OfferStatus.RELEASED, ""),
     "denied": (OfferStatus.REFUSED, "the person denied it in that session"),
     "refused": (OfferStatus.REFUSED, "that session's `crossSessionInbound` setting refused it"),
-    "expired": (OfferStatus.REFUSED, f"it was held for the person's approval, and none came. {_SETTING}"),
+    "expired": (OfferStatus.REFUSED, NOT_APPROVED),
     "dropped": (OfferStatus.DROPPED, "Claude Code dropped it"),
 }
 

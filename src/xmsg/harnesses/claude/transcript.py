@@ -16,7 +16,7 @@ from xmsg.harnesses.claude import projects, rows, work
 from xmsg.harnesses.records import UNCONFIRMED, Copies, Tail, end_of, parse_row, string, time_of
 from xmsg.system import files, processes
 
-_WRITTEN_WITHIN = 3.0  # seconds after a turn, by which its rows are on disk if they ever will be
+WRITTEN_WITHIN = 3.0  # seconds after a turn, by which its rows are on disk if they ever will be
 OVERDUE_AFTER = 1.0  # seconds after which a row is looked for in other folders; less than the bus's `GRACE`
 _LONGEST_BETWEEN_SEARCHES = 60.0
 
@@ -121,6 +121,7 @@ class Holder(NamedTuple):
 
     idle_since: float  # in milliseconds; 0 if it is not idle, or holds the message for its person
     moved_to: Path | None  # the transcript of the other conversation that it has open
+    was_held: bool = False  # it has held the message for its person, which changes its status with no turn
 
 
 class TranscriptFollower:
@@ -141,7 +142,7 @@ class TranscriptFollower:
         holder = self._holder(process) if process else None  # before the read, so that the record is the later word
         has_exited = bool(process and not processes.is_alive(process))
         idle_since = holder.idle_since / 1000 if holder else 0
-        self._rests_since = math.inf if has_exited else idle_since if time.time() > idle_since + _WRITTEN_WITHIN else 0
+        self._rests_since = math.inf if has_exited else idle_since if time.time() > idle_since + WRITTEN_WITHIN else 0
         if holder and holder.moved_to:  # a message that it held runs in whichever conversation is open by then
             self._visited.add(holder.moved_to)
         trace = await self._copies.read(self._candidates())
@@ -155,11 +156,16 @@ class TranscriptFollower:
             raise Unreachable("the result of its call waits in its queue")
         if has_exited:  # what never reached its transcript is no part of the conversation when that is resumed
             self._is_unconfirmed |= not self._is_intact()
-        elif holder and holder.idle_since > self._mark.status_at and not (self._shows_a_turn() and self._is_intact()):
-            if time.time() < holder.idle_since / 1000 + _WRITTEN_WITHIN and not self._is_unconfirmed:
+        elif holder and self._has_had_an_unrecorded_turn(holder):
+            if time.time() < holder.idle_since / 1000 + WRITTEN_WITHIN and not self._is_unconfirmed:
                 raise Unreachable("its last turn is not in its transcript yet")
             self._is_unconfirmed = True
         return UNCONFIRMED if self._is_unconfirmed else trace
+
+    def _has_had_an_unrecorded_turn(self, holder: Holder) -> bool:
+        if holder.idle_since <= self._mark.status_at:
+            return False
+        return not ((holder.was_held or self._shows_a_turn()) and self._is_intact())
 
     def _is_search_due(self, holder: Holder | None) -> bool:
         """Once a row is overdue since the offer or the last turn, and again each time that this delay has doubled."""
