@@ -129,6 +129,20 @@ def test_antigravity_s_rules_join_whichever_option_the_user_fills(world, option)
     assert rules[:2] == ["command(git)", "mcp(xmsg/list)"]
 
 
+def test_opencode_s_and_gemini_s_pieces_join_the_settings_that_their_modules_write(world):
+    harnesses = 'programs.xmsg.harnesses = lib.genAttrs [ "opencode" "gemini" "antigravity" ] (_: { enable = true; });'
+    switch(world, harnesses)
+    before = pieces(world)
+    modules = """
+      programs.opencode = { enable = true; tui.mine = 1; };
+      programs.antigravity-cli = { enable = true; useLegacyGeminiConfig = true; settings.mine = 1; };"""
+    switch(world, harnesses + modules)
+    assert pieces(world) == before
+    for file in (".config/opencode/tui.json", ".gemini/settings.json"):
+        assert (world.home / file).is_symlink()
+        assert json.loads((world.home / file).read_text())["mine"] == 1
+
+
 def test_without_a_claude_code_package_the_server_needs_no_plugin(world):
     switch(world, CLAUDE + "programs.claude-code = { enable = true; package = null; };")
     assert "xmsg" in json.loads((world.home / ".claude.json").read_text())["mcpServers"]
@@ -170,6 +184,25 @@ def test_a_harness_that_is_too_old_gets_a_warning(installed, is_old):
     warnings = evaluate("home", f"{CODEX} imports = let {codex} in [ {{ {installed} }} ];")["warnings"]
     needs = f"needs Codex {descriptions()['codex'].min_version} or later, and your configuration installs 0.146.0"
     assert [needs in warning for warning in warnings] == [True] * is_old
+
+
+@pytest.mark.parametrize(
+    ("harness", "name", "module", "is_old"),
+    [
+        ("opencode", "opencode", "opencode", True),
+        ("pi", "pi-coding-agent", "pi-coding-agent", True),
+        ("copilot", "github-copilot-cli", "github-copilot-cli", True),
+        ("gemini", "gemini-cli", None, True),
+        ("gemini", "antigravity-cli", "antigravity-cli", False),  # the module that they share holds the other's package
+    ],
+)
+def test_so_does_any_other(harness, name, module, is_old):
+    old = f'pkgs.git // {{ pname = "{name}"; version = "0.1"; }}'
+    installed = (
+        f"programs.{module} = {{ enable = true; package = {old}; }};" if module else f"home.packages = [ ({old}) ];"
+    )
+    warnings = evaluate("home", f"programs.xmsg.harnesses.{harness}.enable = true; {installed}")["warnings"]
+    assert [f"needs {descriptions()[harness].title}" in warning for warning in warnings] == [True] * is_old
 
 
 @pytest.mark.settings(autostart=True)
