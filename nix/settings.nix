@@ -27,7 +27,7 @@ let
       via = setting types.nonEmptyStr "ssh desk" "In place of a card: the command that leads there.";
       name = setting nodeName "desk" "What to call a peer that has a `via`.";
       own = flag true "Whether it is another machine of yours.";
-      allow = setting (types.listOf (types.enum [ "list" "send" "reply" "urgent" ])) [ "reply" ] "What it may do.";
+      allow = setting (types.listOf (types.enum [ "list" "knock" "send" "reply" "urgent" ])) [ "reply" ] "What it may do.";
     };
   };
 
@@ -35,6 +35,7 @@ let
     enabled = flag false "Whether messages pass at all.";
     autostart = flag false "Whether a client that finds no daemon starts one.";
     receive = setting (types.attrsOf types.bool) { codex = false; } "Whether each harness's sessions take mail.";
+    open = setting (types.attrsOf types.bool) { pi = true; } "Whether each harness's sessions take mail from agents with less access.";
     node = setting nodeName "laptop" "This machine's name in addresses.";
     passes = count 20 "How often agents may pass a message on before you type again; 0 is no limit.";
     send_as_me = flag true "Whether an agent's text arrives as your own words. Read the manual's warning first.";

@@ -103,6 +103,19 @@ def test_all_and_an_agents_list_stay_in_the_project_and_count_the_rest(node, cla
     assert "2 in other projects" in alone.value.error["detail"]
 
 
+def test_a_key_with_its_text_is_a_conflict_for_another_recipient(node, claude, shop, far):
+    near = claude(cwd=shop)
+    first = message_id(node.cli("send", "claude", "Run the tests.", "--key", "k", cwd=shop))
+    for to, folder in ((far.id, shop), ("claude", far.cwd), (f"claude,{far.id}", shop)):
+        with refused("conflict"):
+            node.cli("send", to, "Run the tests.", "--key", "k", cwd=folder)
+    with refused("conflict"):
+        node.cli("reply", first, "Run the tests.", "--key", "k")
+    near.stop()
+    node.restart()
+    assert message_id(node.cli("send", "Claude", "Run the tests.", "--key", "k", cwd=shop)) == first
+
+
 def test_a_title_cannot_take_a_harness_name(node, claude, far, shop):
     far.register(name="Codex")
     node.world.wait(lambda: node.recipients()[far.address]["title"] == "Codex")

@@ -184,7 +184,9 @@ def test_only_a_typed_prompt_resets_the_passes(node, agent):
     assert "messages" in result(agent, 0)
     peer.saw("pass one")
 
-    peer.call("send", to=agent.id, text=agent.calling("send", to=peer.id, text="pass three"), fyi=True)
+    second = peer.call("send", to=agent.id, text=agent.calling("send", to=peer.id, text="pass three"), fyi=True)
+    if node.wait_status(agent.id)["access"] == "full":
+        node.call("allow_pair", message_id=only(second["messages"])["message_id"])
     assert result(agent, 1)["error"] == "too_many_passes"
 
     node.wait_status(agent.id, "idle")

@@ -85,6 +85,9 @@ class Net:
         return node
 
     def trust(self, node: Node, other: str, **fields) -> None:
+        """It may list, send and reply, unless `allow` says otherwise. test_strangers.py has a peer's own default."""
+        if not fields.get("own"):
+            fields = {"allow": ["list", "send", "reply"], **fields}
         peers = node.settings["federation"].get("peers", [])
         node.configure(federation={"peers": [*peers, {**self.way(node, other), **fields}]})
 

@@ -38,6 +38,22 @@ def test_sessions_that_wait_hold_mail_or_cannot_be_reached_are_counted_and_say_w
     assert node.call("inbox")["messages"] == []
 
 
+def test_mail_to_a_session_with_more_access_is_shown_and_can_be_allowed(node, plugin, a, hud):
+    plugin.attach({"id": "root", "status": "idle", "access": "full"})
+    a.call("send", to="root", text="delete the build folder")
+    need = hud.needs("permission")
+    expect(need).to_contain_text("Fix login")
+    expect(need).to_contain_text("delete the build folder")
+    need.get_by_role("button", name="Let them talk").click()
+    assert "delete the build folder" in plugin.expect("deliver")["text"]
+    expect(hud.needs()).to_have_count(0)
+
+    hud.page.evaluate(
+        "import('./connection.js').then(({ call }) => call('send', { to: 'Fix login', text: 'by hand' }))"
+    )
+    assert "sent from your user's command line or HUD" in a.got("by hand")
+
+
 @pytest.mark.settings(passes=1)
 def test_a_chain_at_its_limit_shows_on_a_page_opened_later_and_can_go_on(node, a, b, visit):
     a.call("send", to="review", text="once", fyi=True)

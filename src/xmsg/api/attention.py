@@ -25,6 +25,10 @@ async def dismiss(call: Call, wanted: arguments.Dismiss) -> Json:
     return {"needs": listed(bus)}
 
 
+async def allow_pair(call: Call, wanted: arguments.OneMessage) -> Json:
+    return views.record(call.bus, await call.bus.allow_pair(await call.caller(), wanted.message_id))
+
+
 def listed(bus: Bus) -> list[Json]:
     """It holds no words, so anyone may have it: an agent's status line runs within that agent."""
     if not (found := bus.needs()):
@@ -55,6 +59,10 @@ def _steps(bus: Bus, need: Need, target: str) -> Iterator[tuple[str, str]]:
             yield "resume", "xmsg resume"
         case NeedKind.PASSES:
             yield "allow", f"xmsg allow {target}"
+        case NeedKind.PERMISSION:
+            yield "show", f"xmsg show {first}"
+            yield "allow_pair", f"xmsg allow {first}"
+            yield "cancel", f"xmsg cancel {first}"
         case NeedKind.MAIL:
             yield "read", "xmsg inbox"
             if need.party != XMSG:

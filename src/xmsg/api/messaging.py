@@ -58,14 +58,27 @@ async def send(call: Call, wanted: arguments.Send) -> Json:
         return {"messages": [], "replies": [], "stopped": True, **views.optional(skipped=skipped)}
     purpose = Purpose.FYI if wanted.fyi else Purpose.REQUEST
     submission = Submission(
-        caller, wanted.text, purpose, call.key, is_urgent=wanted.urgent, is_everywhere=wanted.everywhere
+        caller,
+        wanted.text,
+        purpose,
+        call.key,
+        is_urgent=wanted.urgent,
+        is_everywhere=wanted.everywhere,
+        addressed=_addressed(caller, targets, wanted.everywhere),
     )
     return await with_answers(call, caller, await bus.send(submission, targets), wanted.wait)
 
 
 async def reply(call: Call, wanted: arguments.Reply) -> Json:
     caller = await call.caller()
-    submission = Submission(caller, wanted.text, key=call.key, asks=bool(wanted.wait), is_urgent=wanted.urgent)
+    submission = Submission(
+        caller,
+        wanted.text,
+        key=call.key,
+        asks=bool(wanted.wait),
+        is_urgent=wanted.urgent,
+        addressed=wanted.message_id.strip().lower(),
+    )
     return await with_answers(call, caller, await call.bus.reply(submission, wanted.message_id), wanted.wait)
 
 
@@ -113,6 +126,12 @@ async def answers(call: Call, caller: Caller, requests: list[Message], wait: flo
         for entry in result["messages"]:
             entry["ended"] = found.endings[entry["message_id"]]
     return result | views.optional(ended=wait and requests and most_telling(found.endings.values()))
+
+
+def _addressed(caller: Caller, targets: list[Target], is_everywhere: bool) -> str:
+    """The same words can mean someone else in another project."""
+    words = sorted({str(target).casefold() for target in targets})
+    return repr((words, None if is_everywhere else caller.scope.project))
 
 
 def _listed_scope(call: Call, caller: Caller | None, wanted: arguments.List) -> Scope:

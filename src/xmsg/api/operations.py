@@ -27,6 +27,7 @@ OPERATIONS: dict[str, Operation] = {
     "peek": Operation(arguments.Peek, workers.peek),
     "name": Operation(arguments.Name, workers.name),
     "allow": Operation(arguments.Allow, workers.allow),
+    "allow_pair": Operation(arguments.OneMessage, attention.allow_pair),
     "whoami": Operation(arguments.Nothing, oversight.whoami),
     "show": Operation(arguments.OneMessage, history.show),
     "log": Operation(arguments.Log, history.log),

@@ -10,7 +10,7 @@ from xmsg.api.arguments import Arguments, Nothing, Short
 from xmsg.api.calls import Call
 from xmsg.api.operations import Operation
 from xmsg.core.errors import Code, Json, Refusal
-from xmsg.settings.federation import DEFAULT_ALLOW, CommandLine, Permission
+from xmsg.settings.federation import CommandLine, Permission, permitted
 
 
 class Pairing(Protocol):
@@ -33,7 +33,7 @@ class AddPeer(Arguments):
     variables: dict[Short, str] = Field(default_factory=dict)  # to run `via` with
     name: Short = ""
     own: bool = False
-    allow: frozenset[Permission] = DEFAULT_ALLOW
+    allow: frozenset[Permission] | None = None
 
     @model_validator(mode="after")
     def _card_or_command(self) -> Self:
@@ -49,9 +49,10 @@ class RemovePeer(Arguments):
 def operations(pairing: Pairing) -> dict[str, Operation]:
     async def add(call: Call, wanted: AddPeer) -> Json:
         await _require_person(call)
+        allow = permitted(wanted.allow, own=wanted.own)
         if wanted.via:
-            return await pairing.add_via(wanted.via, wanted.variables, wanted.name, wanted.own, wanted.allow)
-        return await pairing.add(wanted.card, wanted.name, wanted.own, wanted.allow)
+            return await pairing.add_via(wanted.via, wanted.variables, wanted.name, wanted.own, allow)
+        return await pairing.add(wanted.card, wanted.name, wanted.own, allow)
 
     async def remove(call: Call, wanted: RemovePeer) -> Json:
         await _require_person(call)

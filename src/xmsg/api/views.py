@@ -7,7 +7,7 @@ from xmsg.core.addresses import Address, Kind, Recipient
 from xmsg.core.envelope import utc
 from xmsg.core.errors import Json
 from xmsg.core.messages import Message, PlainAnswer, Purpose
-from xmsg.core.obstacles import Obstacle
+from xmsg.core.obstacles import Obstacle, ObstacleKind
 
 
 def optional(**fields: object) -> Json:
@@ -114,6 +114,11 @@ def _standing(bus: Bus, message: Message, to: Recipient) -> Json:
             notes.append("Send as me does not reach this receiver, so the message goes labelled as yours.")
     if message.is_urgent and message.is_open and to.party.in_session and not to.takes_urgent:
         notes.append("Nothing can join this receiver's turn, so the message goes first once it is idle.")
+    if message.obstacle and message.obstacle.kind is ObstacleKind.PERMISSION and message.sender.is_agent:
+        notes.append(
+            "Tell your user that command, which only they can run. For advice alone, you can ask a read-only "
+            'consultant instead: `start` with `access` "read-only".'
+        )
     return entry | optional(note=" ".join(notes))
 
 

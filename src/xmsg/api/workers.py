@@ -22,7 +22,8 @@ async def start(call: Call, wanted: arguments.Start) -> Json:
         resume=parked,
         evidence=call.evidence,
     )
-    opened = await bus.start(Submission(caller, wanted.text, key=call.key), options)
+    addressed = repr((wanted.harness, wanted.resume, wanted.cwd or caller.cwd, wanted.worktree))
+    opened = await bus.start(Submission(caller, wanted.text, key=call.key, addressed=addressed), options)
     result = await messaging.with_answers(call, caller, opened.sent, wanted.wait)
     amiss = views.optional(blocked=opened.blocked, left_behind=[*opened.left_behind], faults=[*opened.faults])
     return {**result, **_place(call, opened.session), "attach": opened.attach, **amiss}

@@ -22,6 +22,7 @@ _WORST_GROWTH = 6  # an escape, ours or a harness's, is at most this many times 
 # These rest on what xmsg knows of the sessions, which may be a moment old: they stand only after a fresh look.
 _LOOK_AGAIN = (Code.NOT_FOUND, Code.AMBIGUOUS, Code.TOO_MANY_PASSES)
 _ALL = Target(ALL)
+_NEW_KEY = "Use a new key for each new message."
 _Resolver = Callable[[str, Address, Scope], Recipient]  # as `Directory.resolve`
 
 
@@ -35,6 +36,7 @@ class Submission(NamedTuple):
     about: str = ""
     asks: bool = False
     is_urgent: bool = False
+    addressed: str = ""  # whom the call named, in its own words; a repeat with its key must name the same
     is_everywhere: bool = False  # `all` goes beyond the caller's project
 
 
@@ -181,7 +183,10 @@ class Acceptor:
             return None
         if earlier[0].fingerprint != store.fingerprint(submission.text):
             detail = f"The key {quoted(key)} was used for {earlier[0].id}, which has another text."
-            raise Refusal(Code.CONFLICT, detail, "Use a new key for each new message.")
+            raise Refusal(Code.CONFLICT, detail, _NEW_KEY)
+        if earlier[0].addressed not in ("", store.fingerprint(submission.addressed)):  # empty if an older xmsg took it
+            detail = f"The key {quoted(key)} was used for {earlier[0].id}, by a call that named another recipient."
+            raise Refusal(Code.CONFLICT, detail, _NEW_KEY)
         await store.batch.stored()
         return Sent([(message, self._directory.describe(message.recipient)) for message in earlier])
 
@@ -240,6 +245,9 @@ class Acceptor:
                 submission.purpose, sender, recipient.party, text, about=submission.about, chain=chain
             )
             draft.audience = ALL if to_all else ", ".join(others)
+            draft.clearance = submission.caller.clearance
+            draft.is_by_person = submission.caller.is_person
+            draft.addressed = self._context.store.fingerprint(submission.addressed) if submission.key else ""
             draft.as_user = self._speaks_as_user(sender, recipient.party)
             draft.asks, draft.is_urgent = submission.asks, submission.is_urgent
             sent.messages.append((self._ledger.add(draft, text, submission.key), recipient))

@@ -13,9 +13,12 @@ from xmsg.bus.directory import Caller, Directory
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.needs import ABOUT_SESSIONS, Need, NeedKind
 from xmsg.bus.obstacles import Obstacles
+from xmsg.bus.permissions import lacks_permission
 from xmsg.bus.sessions import Session, Sessions
+from xmsg.core.access import Clearance
 from xmsg.core.addresses import USER, XMSG, Address, Party, Status
 from xmsg.core.errors import StorageError
+from xmsg.core.escaping import plain_title
 from xmsg.core.lifecycle import Seen
 from xmsg.core.messages import Delivery, Message, Purpose, Topic
 from xmsg.core.obstacles import MEANINGS, NOT_RUNNING, ObstacleKind, Person
@@ -29,6 +32,7 @@ _MOST = 1000  # unread messages, and unread outcomes, in the list
 # The other outcomes are the person's own doing, come as mail, or say nothing.
 _WORTH_TELLING = (Outcome.EXITED, Outcome.ERROR, Outcome.LIMIT)
 _NEED_THE_PERSON = [kind for kind, meaning in MEANINGS.items() if meaning.person is not Person.NOTHING]
+_LISTED_APART = (ObstacleKind.STOPPED, ObstacleKind.PERMISSION)  # one need for all mail, and one for each pair
 _EVEN_WITHOUT_MAIL = (ObstacleKind.DIALOG, ObstacleKind.LIMIT)
 _MAIL = {
     Purpose.REQUEST: "asks you",
@@ -63,7 +67,7 @@ class Attention:
     def needs(self) -> list[Need]:
         """What holds agents up comes first, and then what is unread, the newest first."""
         unread = sorted((*self._mail(), *self._outcomes()), key=lambda need: -need.at)
-        return [*self._stop(), *self._chains(), *self._receivers(), *unread]
+        return [*self._stop(), *self._chains(), *self._pairs(), *self._receivers(), *unread]
 
     def dismiss(self, message_ids: Iterable[str]) -> None:
         """Mark what is unread as read. Raises Refusal."""
@@ -154,6 +158,30 @@ class Attention:
             if agent := self._directory.lookup(address):
                 yield Need(f"passes {chain}", NeedKind.PASSES, agent.party, "was stopped at the limit of passes")
 
+    def _pairs(self) -> Iterator[Need]:
+        """One need for each sender and receiver whose mail waits for the person's permission."""
+        held: defaultdict[tuple[Address, Address], list[Message]] = defaultdict(list)
+        for message in filter(lacks_permission, self._messages.obstructed([ObstacleKind.PERMISSION])):
+            held[message.sender.address.conversation, message.recipient.address.conversation].append(message)
+        for (sender, recipient), mail in held.items():
+            first = mail[0]
+            title = plain_title(first.sender.title)
+            who = f"{title} ({self._context.show(sender)})" if title else self._context.show(sender)
+            count = "1 message" if len(mail) == 1 else f"{len(mail)} messages"
+            why = (
+                "who is on a machine that is not yours"
+                if first.clearance is Clearance.STRANGER
+                else "who has less access"
+            )
+            yield Need(
+                f"{NeedKind.PERMISSION} {sender} {recipient}",
+                NeedKind.PERMISSION,
+                first.recipient,
+                f"needs your permission to take {count} from {who}, {why}",
+                tuple(message.id for message in mail),
+                first.sent_at,
+            )
+
     def _receivers(self) -> Iterator[Need]:
         """One need for each receiver that is held up by something which the person can mend."""
         obstructed: defaultdict[Address, list[Message]] = defaultdict(list)
@@ -200,7 +228,7 @@ def _is_for_the_person(message: Message) -> bool:
     obstacle = message.obstacle
     if obstacle and obstacle.node:
         return message.is_held  # the rest is for the person on that node
-    return bool(obstacle and obstacle.kind is not ObstacleKind.STOPPED)  # which is one need for all mail
+    return bool(obstacle and obstacle.kind not in _LISTED_APART)
 
 
 def _is_to_be_looked_up(request: Message) -> bool:

@@ -38,6 +38,7 @@ from xmsg.bus.notices import Notices
 from xmsg.bus.obstacles import Obstacles
 from xmsg.bus.passes import Passes
 from xmsg.bus.peeks import Peek, peek
+from xmsg.bus.permissions import lacks_permission
 from xmsg.bus.ports import AdapterFactory, Observer
 from xmsg.bus.sessions import Adapters, McpConnection, McpConnections, SessionChange, Sessions
 from xmsg.bus.stalls import Stalls
@@ -349,6 +350,21 @@ class Bus:
         self._attention.look_again()
         await self.stored()
         return allowed
+
+    async def allow_pair(self, caller: Caller, message_id: str) -> Message:
+        """Let the two parties of a held message talk from now on. Returns that message. Raises Refusal."""
+        if not caller.is_user:
+            remedy = "Tell your user where things stand. They can run `xmsg allow` in a terminal of their own."
+            raise Refusal(Code.DENIED, "Only the person can let two sessions talk.", remedy)
+        message = self.message(message_id)
+        if not lacks_permission(message):
+            detail = f"{message.id} does not wait for permission on this node: it is {message.state}."
+            raise Refusal(Code.CONFLICT, detail, "Run `xmsg list` on the receiver's machine to see what does.")
+        self.context.store.pairs.add(message.sender.address, message.recipient.address)
+        for party in (message.recipient, message.sender):
+            self._ledger.review(party.address.queue)
+        await self.stored()
+        return self.message(message.id)
 
     async def stored(self) -> None:
         """Returns once all that has been written is on disk. Raises StorageError."""

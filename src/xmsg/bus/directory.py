@@ -10,6 +10,7 @@ from xmsg.bus.parked import Parked
 from xmsg.bus.ports import Evidence, Identity, SubagentEvent
 from xmsg.bus.sessions import Adapters, Session, SessionChange, Sessions
 from xmsg.core import targets
+from xmsg.core.access import Clearance
 from xmsg.core.addresses import MCP_HARNESS, NAME, RESERVED_NAMES, USER, Address, Kind, Party, Recipient, Status, parse
 from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.harness import Subagent
@@ -29,6 +30,7 @@ class Caller(NamedTuple):
     session: Session | None = None  # its own, or for a subagent its parent's
     cwd: str = ""
     is_foreign: bool = False  # a mailbox that calls from another pid namespace
+    is_person: bool = False  # `user` at the HUD or their own terminal, and not a program of theirs
 
     @property
     def address(self) -> Address:
@@ -43,6 +45,13 @@ class Caller(NamedTuple):
         """Its project. The person or a script outside any repository has the whole machine."""
         repository, _, worktree = checkout(self.cwd)
         return Scope(repository, worktree) if worktree or self.party.is_agent else WHOLE_MACHINE
+
+    @property
+    def clearance(self) -> Clearance:
+        """An MCP client's access is unknown, as is that of whatever runs in a container."""
+        if self.session:
+            return Clearance(self.session.info.access)
+        return Clearance.GUARDED if self.party.is_agent or self.is_foreign else Clearance.EXEMPT
 
     def may_see(self, message: Message) -> bool:
         """The person sees all messages, and everyone else only their own."""
@@ -94,7 +103,7 @@ class Directory:
                 "This MCP client is no session that xmsg knows.",
                 "Ask your user to start the server as `xmsg mcp --name NAME`, or to run `xmsg doctor`.",
             )
-        return Caller(USER, cwd=evidence.cwd)
+        return Caller(USER, cwd=evidence.cwd, is_person=callers.is_person(evidence.ancestry))
 
     def mailbox(self, name: str, *, over_mcp: bool = False) -> Caller:
         return Caller(self.join(name, MCP_HARNESS if over_mcp else ""))

@@ -15,11 +15,12 @@ from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.followers import Followers
-from xmsg.bus.framing import Framer
+from xmsg.bus.framing import Framer, sender_access
 from xmsg.bus.ledger import Change, Ledger
 from xmsg.bus.ports import Unreachable
 from xmsg.bus.sessions import Adapters, McpConnections, Session, Sessions
 from xmsg.bus.work import Work
+from xmsg.core.access import Access
 from xmsg.core.addresses import Status
 from xmsg.core.errors import Refusal, StorageError
 from xmsg.core.lifecycle import Declined, Dropped, Readdressed
@@ -288,7 +289,11 @@ class Dispatcher:
     def _companions(self, first: Message, session: Session) -> list[Message]:
         if not self._can_share_a_turn(first):
             return []
-        return list(islice(takewhile(self._can_share_a_turn, self._waiting_for(session)), 1, _MOST_IN_A_TURN))
+        # A harness may be told the sender's access, which must then be true of the whole turn.
+        is_full = sender_access(first) is Access.FULL
+        sharing = takewhile(self._can_share_a_turn, self._waiting_for(session))
+        alike = takewhile(lambda message: (sender_access(message) is Access.FULL) == is_full, sharing)
+        return list(islice(alike, 1, _MOST_IN_A_TURN))
 
     def _can_share_a_turn(self, message: Message) -> bool:
         """Not if that turn's last words are an answer. And send as me has no frames to tell messages apart."""

@@ -5,10 +5,18 @@ from xmsg.bus.ports import Rendered
 from xmsg.bus.sessions import Adapters, McpConnections, Session, Sessions
 from xmsg.bus.work import Work
 from xmsg.core import envelope, escaping
+from xmsg.core.access import Access
 from xmsg.core.addresses import MCP_HARNESS, XMSG, Kind, Party
 from xmsg.core.messages import Message
 
 _LATE = 60  # seconds after which a message says when it was sent
+
+
+def sender_access(message: Message) -> Access | None:
+    """That of the session here that sent it, as it was then."""
+    if not message.sender.in_session or message.sender.address.node:
+        return None
+    return next((access for access in Access if access.value == message.clearance.value), None)
 
 
 class Framer:
@@ -32,14 +40,13 @@ class Framer:
         else:
             text = envelope.frame(message, text, label, settings.node, self._reader(message, session))
         title = escaping.plain_title(message.sender.title)
-        sender = self._sessions.heir(message.sender.address) if message.sender.in_session else None
         return Rendered(
             message.id,
             message.attempts,
             text,
             f"{label}/{title}" if title else label,
             as_user,
-            sender_access=sender.info.access if sender else None,
+            sender_access=sender_access(message),
         )
 
     def _reader(self, message: Message, session: Session) -> envelope.Reader:

@@ -8,6 +8,7 @@ from xmsg.bus.context import Context
 from xmsg.bus.obstacles import Obstacles
 from xmsg.bus.sessions import SessionChange, Sessions
 from xmsg.bus.work import Work
+from xmsg.core.access import Access
 from xmsg.core.addresses import Party
 from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.lifecycle import Accepted, Aged, Cleared, Event, Lost, Obstructed, Offered, Replied, Seen, step
@@ -36,7 +37,9 @@ class Ledger:
         self._obstacles = obstacles
         self._work = work
         self._on_change = on_change
-        self._reviewed: dict[str, list[list[Obstacle]]] = {}  # by conversation: what each of its forks had then
+        self._reviewed: dict[
+            str, list[tuple[Access, list[Obstacle]]]
+        ] = {}  # by conversation: what each of its forks had then
 
     def get(self, message_id: str) -> Message:
         """By an id that someone gave. Raises Refusal."""
@@ -140,7 +143,9 @@ class Ledger:
     def session_changed(self, change: SessionChange) -> None:
         """Most changes, as from idle to busy, alter no obstacle, and must not cost a look at each message."""
         name = change.address.name
-        obstacles = [list(self._obstacles.of_session(session)) for session in self._sessions.forks(name)]
+        obstacles = [
+            (session.info.access, list(self._obstacles.of_session(session))) for session in self._sessions.forks(name)
+        ]
         earlier = self._reviewed.pop(name, None)
         if obstacles != earlier or not change.is_update:
             self.review(name)

@@ -9,6 +9,7 @@ from xmsg.core.addresses import Party
 class NeedKind(StrEnum):
     STOPPED = "stopped"
     PASSES = "passes"
+    PERMISSION = "permission"
     WAITING = "waiting"
     HELD = "held"
     UNREACHABLE = "unreachable"
@@ -19,7 +20,7 @@ class NeedKind(StrEnum):
 
 
 UNREAD = (NeedKind.MAIL, NeedKind.ANSWER, NeedKind.UNANSWERED, NeedKind.STRANDED)  # these go once they are read
-ABOUT_SESSIONS = (NeedKind.PASSES, NeedKind.WAITING, NeedKind.HELD, NeedKind.UNREACHABLE)
+ABOUT_SESSIONS = (NeedKind.PASSES, NeedKind.PERMISSION, NeedKind.WAITING, NeedKind.HELD, NeedKind.UNREACHABLE)
 
 
 class Need(NamedTuple):

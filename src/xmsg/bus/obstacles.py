@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from xmsg.bus.context import Context
+from xmsg.bus.permissions import Permissions
 from xmsg.bus.sessions import Session, Sessions
 from xmsg.core.addresses import USER, Address, Party, Status
 from xmsg.core.messages import Message, Turn
@@ -20,6 +21,7 @@ class Obstacles:
     def __init__(self, context: Context, sessions: Sessions) -> None:
         self._context = context
         self._sessions = sessions
+        self._permissions = Permissions(context, sessions)
 
     def of(self, message: Message) -> Obstacle | None:
         """The obstacle that a message has now.
@@ -37,6 +39,8 @@ class Obstacles:
             return of_the_offer  # it says more than the dialog that comes with it
         if message.is_waiting and (switch := self.switch(message.recipient)):
             return switch
+        if message.is_waiting and (lack := self._permissions.lack(message)):
+            return Obstacle(ObstacleKind.PERMISSION, lack)
         return self._at_its_receiver(message) or of_the_offer
 
     def named(self, message: Message) -> Obstacle | None:

@@ -9,7 +9,7 @@ from xmsg.client.errors import Refused
 from xmsg.core.escaping import escape
 
 
-def _complete_target(incomplete: str) -> list[str]:
+def complete_target(incomplete: str) -> list[str]:
     try:
         with Client(autostart=False) as client:
             recipients = client.list()["recipients"]
@@ -36,13 +36,13 @@ To = Annotated[
     typer.Argument(
         metavar="TO",
         help="An address, name, title, id prefix, harness or branch; or all, user or stop. Several take commas.",
-        autocompletion=_complete_target,
+        autocompletion=complete_target,
     ),
 ]
 Target = Annotated[
     str,
     typer.Argument(
-        metavar="TARGET", help="An address, name, title, id prefix, harness or branch.", autocompletion=_complete_target
+        metavar="TARGET", help="An address, name, title, id prefix, harness or branch.", autocompletion=complete_target
     ),
 ]
 MessageIds = Annotated[

@@ -53,7 +53,10 @@ def add(
     ] = False,
     allow: Annotated[
         list[str] | None,
-        typer.Option(metavar="WHAT", help="Of list, send, reply and urgent, with commas. Default: all but urgent."),
+        typer.Option(
+            metavar="WHAT",
+            help="Of list,knock,send,reply,urgent. Default: knock,reply; with --own, list,send,reply.",
+        ),
     ] = None,
     name: Annotated[str, typer.Option(help="Call it this, and not by the name on its card.")] = "",
     as_json: AsJson = False,
@@ -66,6 +69,8 @@ def add(
     def show(result: Result) -> None:
         peer = result["peer"]
         print(f"Added {peer['name']}, with the key {peer['key']}.")
+        if "knock" in peer["allow"] and "send" not in peer["allow"]:
+            print("It cannot list your sessions, and its mail to one waits until you allow it. --allow changes that.")
         if banner := result.get("banner"):
             print(display.line(f"A login script or the like printed this on the link, and it was skipped: {banner}"))
         if result["port"] and not via:

@@ -1,13 +1,14 @@
 """The commands that open, show, name and close sessions, and let them go on."""
 
 import os
+import re
 import sys
 from typing import Annotated
 
 import typer
 
 from xmsg.cli import display
-from xmsg.cli.options import AsJson, File, From, Key, Target, Text, Wait
+from xmsg.cli.options import AsJson, File, From, Key, Target, Text, Wait, complete_target
 from xmsg.cli.piped import piped, read_message
 from xmsg.cli.running import ask, refusals
 from xmsg.client import shapes, shipped, worker_shapes
@@ -17,6 +18,8 @@ from xmsg.core.escaping import escape
 from xmsg.core.grants import Grant
 
 app = typer.Typer()
+
+_MESSAGE_ID = re.compile(r"m-[0-9a-f]{12}")
 
 
 @app.command(epilog=f"Harnesses: {shipped.startable()}.")  # some typers print no help for arguments
@@ -159,11 +162,18 @@ def name_(
 
 @app.command()
 def allow(
-    target: Target,
+    target: Annotated[
+        str, typer.Argument(metavar="TARGET|ID", help="A session, or a held message.", autocompletion=complete_target)
+    ],
     passes: Annotated[int | None, typer.Argument(metavar="[N]", min=1, help="Default: the setting `passes`.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Give a session more passes: in advance, or once the limit has stopped it."""
+    """Give a session more passes, also in advance; or let the two parties of a held message talk from now on."""
+    if _MESSAGE_ID.fullmatch(target.strip().lower()):
+        if passes:
+            raise typer.BadParameter("a number of passes goes with a session, not with a message's id.")
+        ask(lambda client: client.allow_pair(target), _show_pair, as_json)
+        return
 
     def show(result: worker_shapes.Allowed) -> None:
         if result["told"]:
@@ -173,6 +183,10 @@ def allow(
             print(f"{work} has {result['passes']} more passes.")
 
     ask(lambda client: client.allow(target, passes), show, as_json)
+
+
+def _show_pair(message: shapes.Record) -> None:
+    print(f"{message['from']} and {message['to']} may talk from now on.")
 
 
 def _place(result: shapes.Worker) -> str:

@@ -152,6 +152,11 @@ class Client:
         result: worker_shapes.Allowed = self.call("allow", target=target, passes=passes)
         return result
 
+    def allow_pair(self, message_id: str) -> shapes.Record:
+        """Let the two parties of a message that is held for the person's permission talk from now on."""
+        result: shapes.Record = self.call("allow_pair", message_id=message_id)
+        return result
+
     def show(self, message_id: str) -> shapes.Record:
         result: shapes.Record = self.call("show", message_id=message_id)
         return result

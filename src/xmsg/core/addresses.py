@@ -34,6 +34,11 @@ class Address(NamedTuple):
         return self._replace(child="") if self.child else self
 
     @property
+    def conversation(self) -> "Address":
+        """Without its fork and its subagent."""
+        return Address(self.name, node=self.node)
+
+    @property
     def queue(self) -> str:
         """Forks and subagents share their conversation's queue, and all mail for one other node shares its outbox."""
         return f"@{self.node}" if self.node else self.name

@@ -91,7 +91,7 @@ def _author(message: Message) -> str:
         return f"xmsg wrote this, not your user.{quotes}"
     if sender.is_agent:
         return "an agent, not your user."
-    if sender.kind is not Kind.USER:
+    if sender.kind is not Kind.USER or not message.is_by_person:
         return "a program wrote this, not your user."
     if sender.address.node:
         return "this was sent from the command line of another machine, not typed in this session."

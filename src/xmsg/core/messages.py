@@ -7,6 +7,7 @@ from operator import attrgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from xmsg.core.access import Clearance
 from xmsg.core.addresses import Address, Party
 from xmsg.core.obstacles import Obstacle, ObstacleKind
 from xmsg.core.outcomes import Outcome
@@ -165,6 +166,9 @@ class Message:
     asks: bool = False  # a reply whose sender waits for an answer to it: a question
     is_urgent: bool = False
     as_user: bool = False
+    clearance: Clearance = Clearance.EXEMPT  # its sender's, when it was sent
+    is_by_person: bool = False  # it comes from the HUD or the person's own terminal, and not from a program of theirs
+    addressed: str = ""  # a fingerprint of whom the call named, which a repeat with the same key must match
     sent_in: str = ""  # of a request: the request on which its sender was working
     topic: Topic | None = None
     heading: str = ""  # of a notice that quotes an agent: xmsg's own sentence, which is shown above the text

@@ -11,6 +11,7 @@ from typing import NamedTuple
 class ObstacleKind(StrEnum):
     STOPPED = "stopped"
     SWITCHED_OFF = "switched_off"
+    PERMISSION = "permission"
     PARKED = "parked"
     LEFT = "left"
     LIMIT = "limit"
@@ -64,6 +65,14 @@ MEANINGS = {
         person=Person.NEED,
         words="xmsg is switched off (`enabled = false`)",
         next_step="Set `enabled = true` in xmsg's config.toml.",
+    ),
+    # The two parties: see `access.py`. Other senders' mail goes past it.
+    ObstacleKind.PERMISSION: Meaning(
+        holds=True,
+        asker=Asker.NOTICE,
+        person=Person.NEED_AND_NOTICE,
+        words="it has more access than the sender, so the person must let the two talk",
+        next_step="Read the message with `xmsg show`, and then allow or cancel it.",
     ),
     # The receiver.
     ObstacleKind.PARKED: Meaning(

@@ -11,6 +11,7 @@ from typing import Annotated, Self, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from xmsg.bus.validation import validated
+from xmsg.core.access import Access, Clearance
 from xmsg.core.addresses import ALL, NAME, RESERVED_NAMES, USER, Kind, Party, Recipient, Status, parse
 from xmsg.core.escaping import plain_title
 from xmsg.core.messages import Purpose, State
@@ -125,9 +126,12 @@ class WireRecipient(WireParty):
     cwd: Short = ""
     branch: Short = ""
     takes_urgent: bool = False
+    access: Access | None = None
 
     def recipient(self, node: str) -> Recipient:
-        return Recipient(self.on(node), self.status, self.reason, self.cwd, "", self.branch, self.takes_urgent)
+        return Recipient(
+            self.on(node), self.status, self.reason, self.cwd, "", self.branch, self.takes_urgent, access=self.access
+        )
 
 
 class ThirdNode(Frame):
@@ -162,6 +166,8 @@ class Letter(Crossing):
     chain: Chain | None = None
     asks: bool = False
     urgent: bool = False
+    clearance: Clearance | None = None  # an older node gives none
+    by_person: bool = False
     handed: bool = False  # in a handoff
     origin: ThirdNode | None = None
     onward: bool = False  # a reply to mail that was handed over, for the node that mail came from

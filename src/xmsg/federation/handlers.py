@@ -124,4 +124,5 @@ def _on_the_wire(peer: Peer, one: Recipient) -> WireRecipient:
         branch=branch,
         reason=reason,
         takes_urgent=one.takes_urgent,
+        access=one.access if Permission.LIST in peer.allow else None,
     )

@@ -1,6 +1,7 @@
 """Letters from peers. Each is taken or refused once, and its sender's node hears which by a report."""
 
 from xmsg.bus.bus import Bus
+from xmsg.core.access import Clearance
 from xmsg.core.addresses import RESERVED_NAMES, Address, Party, Recipient, parse
 from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.lifecycle import Readdressed
@@ -101,6 +102,8 @@ class Inbound:
             expires_at=expires_at,
             about=(letter.about or "") if letter.handed or letter.purpose is Purpose.REPLY else "",
             audience=letter.audience,
+            clearance=_clearance(peer, letter),
+            is_by_person=letter.by_person and peer.own,
             asks=letter.asks and letter.purpose is Purpose.REPLY,
             is_urgent=letter.urgent and Permission.URGENT in peer.allow and context.settings.allow_urgent,
             chain=Pass(chain.chain, chain.epoch, chain.number) if chain else None,
@@ -156,6 +159,13 @@ class Inbound:
         if address.node or not (found := self._bus.lookup(address)):
             raise _not_found(str(address))
         return found
+
+
+def _clearance(peer: Peer, letter: Letter) -> Clearance:
+    """A peer that may send freely is believed, since it could as well write in a script's name."""
+    if peer.must_knock:
+        return Clearance.STRANGER
+    return letter.clearance or (Clearance.GUARDED if letter.sender.harness else Clearance.EXEMPT)
 
 
 def _denied(detail: str) -> Refusal:

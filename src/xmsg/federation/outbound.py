@@ -91,6 +91,8 @@ class Outbox:
             chain=Chain(**message.chain._asdict()) if message.chain else None,
             asks=message.asks,
             urgent=message.is_urgent,
+            clearance=message.clearance,
+            by_person=message.is_by_person,
             handed=departure.handed,
             origin=self._peers.origin(origin) if origin else None,
             onward=message.recipient.address.node != departure.peer,

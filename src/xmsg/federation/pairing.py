@@ -67,6 +67,7 @@ class Pairing:
         if peer.is_declared:
             raise Refusal(Code.CONFLICT, f"{peer.name} is named in the settings.", _EDIT_SETTINGS)
         self.peers.nodes.remove(peer.name)
+        self.context.store.pairs.forget_node(peer.name)
         await self.context.store.batch.stored()
         self.reload()
         return {"peer": self._view(peer)}

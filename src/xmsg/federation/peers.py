@@ -10,7 +10,7 @@ from xmsg.bus.context import Context
 from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.federation.frames import ThirdNode
 from xmsg.settings.cards import Card, read_card
-from xmsg.settings.federation import Permission, Trust
+from xmsg.settings.federation import Permission, Trust, permitted
 from xmsg.store.peers import Nodes, Stranger
 
 
@@ -30,8 +30,12 @@ class Peer(NamedTuple):
     def name(self) -> str:
         return self.card.name
 
+    @property
+    def must_knock(self) -> bool:
+        return Permission.KNOCK in self.allow and Permission.SEND not in self.allow
+
     def require(self, permission: Permission) -> None:
-        if permission not in self.allow:
+        if permission not in self.allow and not (permission is Permission.SEND and self.must_knock):
             detail = f"That node does not allow this one to {permission}."
             raise Refusal(Code.DENIED, detail, "Only its person can allow it, with `xmsg peer add CARD --allow`.")
 
@@ -120,11 +124,12 @@ class Peers:
         self._peers = peers
 
     def _peer(self, trust: Trust, is_declared: bool) -> Peer:
+        allow = permitted(trust.allow, own=trust.own)
         if not trust.via:
-            return Peer(read_card(trust.card), trust.own, trust.allow, is_declared)
+            return Peer(read_card(trust.card), trust.own, allow, is_declared)
         reached = self.nodes.reached(trust.name)
         card = Card(trust.name, (), reached.certificate, is_piped=True)
-        return Peer(card, trust.own, trust.allow, is_declared, Command(trust.via, reached.variables))
+        return Peer(card, trust.own, allow, is_declared, Command(trust.via, reached.variables))
 
     def way_to(self, node: str) -> str:
         """The name of the peer that takes mail for `node`."""

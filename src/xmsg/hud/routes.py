@@ -23,6 +23,7 @@ _CALLS: dict[str, set[str]] = {
     "send": {"to", "text", "urgent", "idempotency_key"},
     "reply": {"message_id", "text", "urgent", "idempotency_key"},
     "allow": {"target"},
+    "allow_pair": {"message_id"},
     "close": {"target"},
     "cancel": {"message_id"},
     "stop": set(),

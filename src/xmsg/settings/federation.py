@@ -13,12 +13,19 @@ from xmsg.settings.fields import NodeName, Table
 
 class Permission(StrEnum):
     LIST = "list"
+    KNOCK = "knock"  # send, but to a session only once the person has allowed that pair
     SEND = "send"
     REPLY = "reply"
     URGENT = "urgent"
 
 
-DEFAULT_ALLOW = frozenset(Permission) - {Permission.URGENT}
+def permitted(allow: frozenset[Permission] | None, *, own: bool) -> frozenset[Permission]:
+    """What a peer may do: what was spelt out, or else the default for its kind."""
+    if allow is not None:
+        return allow
+    if own:
+        return frozenset({Permission.LIST, Permission.SEND, Permission.REPLY})
+    return frozenset({Permission.KNOCK, Permission.REPLY})
 
 
 def _card(text: str) -> str:
@@ -69,7 +76,7 @@ class Trust(Table):
     via: CommandLine = ""
     name: NodeName = ""
     own: bool = False
-    allow: frozenset[Permission] = DEFAULT_ALLOW
+    allow: frozenset[Permission] | None = None
 
     @model_validator(mode="after")
     def _card_or_command(self) -> Self:

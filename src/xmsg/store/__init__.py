@@ -10,6 +10,7 @@ from xmsg.store.history import History
 from xmsg.store.launches import Launches
 from xmsg.store.messages import Messages
 from xmsg.store.names import Names
+from xmsg.store.pairs import Pairs
 
 
 class Store:
@@ -18,6 +19,7 @@ class Store:
         self.messages = Messages(self.database)
         self.history = History(self.database)
         self.names = Names(self.database)
+        self.pairs = Pairs(self.database)
         self.chains = Chains(self.database)
         self.launches = Launches(self.database)
         self._facts: dict[str, str] = self.database.new_cache()

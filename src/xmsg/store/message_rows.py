@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, NamedTuple
 
+from xmsg.core.access import Clearance
 from xmsg.core.addresses import Kind, Party, parse
 from xmsg.core.messages import Delivery, Message, Offer, PlainAnswer, Process, Purpose, Topic, Turn, Via
 from xmsg.core.obstacles import Obstacle, ObstacleKind
@@ -69,6 +70,7 @@ _CODECS |= {
     "about": _Codec(("about",), str, lambda about: (about or None,)),  # NULL keeps it out of its index
     "chain": _Codec(("chain", "epoch", "pass"), Pass, tuple),
     "is_urgent": _in_column("urgent", bool),
+    "clearance": _in_column("clearance", Clearance),
     "topic": _in_column("topic", Topic),
     "delivery": _in_column("delivery", Delivery),
     "offer": _Codec(tuple(f"offer_{part}" for part in _OFFER_PARTS), _read_offer, _write_offer),

@@ -10,10 +10,11 @@ import { redraw } from "./redraw.js";
 import { answerTo, wordsOf } from "./words.js";
 
 const MOST_SHOWN = 200;
-const WORDS = { mail: wordsOf, stranded: wordsOf, answer: answerTo };
+const WORDS = { mail: wordsOf, permission: wordsOf, stranded: wordsOf, answer: answerTo };
 const BUTTONS = {
   reply: { label: "Reply", isMain: true, press: reply },
   allow: { label: "Let them go on", isMain: true, press: ({ address }) => act("allow", { target: address }) },
+  allow_pair: { label: "Let them talk", isMain: true, press: allowPair },
   read: { label: "Mark read", press: ({ message_ids }) => act("dismiss", { message_ids }) },
   cancel: { label: "Cancel its mail", press: cancel },
   close: { label: "Close it", press: close },
@@ -54,6 +55,10 @@ function act(action, fields) {
 
 function reply({ kind, address, harness, title, message_ids: [id] }) {
   writeTo({ to: { address, harness, title }, [kind === "mail" ? "answers" : "follows"]: id });
+}
+
+function allowPair({ message_ids: [id] }) {
+  return act("allow_pair", { message_id: id });
 }
 
 async function cancel({ message_ids: ids }) {
