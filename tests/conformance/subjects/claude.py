@@ -21,7 +21,7 @@ class _ClaudeAgent(ScriptedAgent):
 
 class StandInClaude(Subject):
     harness = "claude"
-    promises = ~(Promise.DRAFTS | Promise.GOES_ON)  # it has no prompt to type into
+    promises = ~Promise.DRAFTS  # it has no prompt to type into
 
     def install(self):
         """The stand-in comes wired."""
@@ -32,7 +32,7 @@ class StandInClaude(Subject):
 
 class RealClaude(Subject):
     harness = "claude"
-    promises = ~Promise.GOES_ON
+    promises = ~Promise(0)
     marks = (pytest.mark.real,)
 
     def start(self):
