@@ -10,13 +10,14 @@ from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.dispatch import Dispatcher
-from xmsg.bus.ports import Adapter, OfferStatus, SubagentEvent
+from xmsg.bus.ports import Adapter, Consulting, OfferStatus, SubagentEvent
 from xmsg.bus.sessions import Adapters, Session, Sessions
 from xmsg.core.errors import Code, Refusal, StorageError
 from xmsg.core.harness import Harness, SessionInfo, Subagent
 from xmsg.core.messages import Process
 from xmsg.core.targets import Target
 from xmsg.settings import Settings
+from xmsg.system import processes
 from xmsg.system.watching import Watcher
 
 
@@ -37,6 +38,7 @@ class BusHost:
         return self._context.settings
 
     def report(self, sessions: Sequence[SessionInfo], of: Process | None = None) -> None:
+        sessions = [info for info in sessions if not self._is_a_consultants(info)]
         self._sessions.report(self.adapter, sessions, of)
         for info in sessions:
             self._set_subagents(info)
@@ -98,6 +100,13 @@ class BusHost:
             )
         except StorageError as error:
             raise error.refusal from error
+
+    def _is_a_consultants(self, info: SessionInfo) -> bool:
+        """A consultant's harness leaves the traces of any session, but mail must reach it only as the consultant."""
+        if self._sessions.find(info.conversation, info.process):
+            return False
+        above = processes.ancestry(info.process.pid)[1:]
+        return any(self._sessions.owner(process) == Consulting.name for process in above)
 
     def _set_subagents(self, info: SessionInfo) -> None:
         if info.subagents is not None and (session := self._sessions.find(info.conversation, info.process)):

@@ -8,6 +8,7 @@ The life of an offer: the dispatcher calls `refresh`, and if the session is idle
 two steps, so `follow` and `withdraw` must work from the stored `Offer` alone.
 """
 
+from abc import abstractmethod
 from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -132,6 +133,7 @@ class Launch(NamedTuple):
     effort: str = ""
     access: Grant = Grant.DEFAULT
     resume: str = ""  # the parked conversation to reopen, whose folder is `cwd`
+    address: str = ""  # for a consultant, whose address the bus chooses
     # To be awaited as soon as anything runs, with what is known by then. A start that is cut off is ended by this.
     note: Callable[[Started], Awaitable[None]] = _forget
 
@@ -300,6 +302,48 @@ class Adapter(Protocol):
 
     def _lacks(self, what: str) -> Refusal:
         return Refusal(Code.BAD_REQUEST, f"The {self.name} adapter has no {what}.", "See docs/harnesses.md.")
+
+
+class Cost(NamedTuple):
+    """Of one message to a consultant."""
+
+    seconds: float
+    input_tokens: int  # 0 if its program does not say
+    output_tokens: int
+
+
+class Consulting(Adapter):
+    """The adapter of consultants, whichever their harness. `start` brings one up, idle, and again for a live one."""
+
+    name = "consult"
+
+    @abstractmethod
+    def offers(self, harness: str) -> bool:
+        """Whether there is a consultant by this name."""
+
+    @abstractmethod
+    def check(self, launch: Launch) -> None:
+        """Raise the Refusal that `start` would, where that can be known with nothing made."""
+
+    @abstractmethod
+    def objection(self, launch: Launch, *, was_used_here: bool) -> str:
+        """Why an agent must ask the person first; empty if it need not."""
+
+    @abstractmethod
+    def is_vouched_for(self, conversation: str) -> bool:
+        """False if it runs a program that xmsg cannot make read-only."""
+
+    @abstractmethod
+    def interrupt(self, conversation: str, message_id: str) -> bool:
+        """Begin to end its work on this message. False if it is not working on that."""
+
+    @abstractmethod
+    def dismiss(self, conversation: str) -> None:
+        """It has no more mail. It is parked when this returns, and its process ends."""
+
+    @abstractmethod
+    async def cost(self, conversation: str, message_id: str) -> Cost | None:
+        """None until its work on that message has ended."""
 
 
 AdapterFactory = Callable[[Host], Adapter]

@@ -1,0 +1,71 @@
+"""Copilot CLI as a consultant.
+
+Its plan mode still runs what the person has approved, so it gets only the tools that read. If it runs in a folder that
+the person trusts, it starts that folder's hooks and MCP servers, and no option stops that.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from xmsg.harnesses.consult.description import (
+    CONVERSATION,
+    Command,
+    Description,
+    Output,
+    Report,
+    Setup,
+    count,
+    items,
+    json_in,
+    table,
+)
+from xmsg.harnesses.records import string
+
+_USAGE = "usage.json"
+
+
+async def _command(setup: Setup) -> Command:
+    servers = table(json_in(setup.home / "mcp-config.json"), "mcpServers")
+    argv = [
+        "copilot", "--output-format", "json", "--available-tools=view,grep,glob", "--no-ask-user", "--no-auto-update",
+        "--no-experimental", "--disable-builtin-mcps", *(f"--disable-mcp-server={name}" for name in servers),
+        "--add-dir", str(setup.top), "--add-dir", str(setup.changes),
+        "--usage-output-file", str(setup.scratch / _USAGE),
+        *setup.option("--model", setup.launch.model), *setup.option("--reasoning-effort", setup.launch.effort),
+    ]  # fmt: skip
+    return Command(argv, ["--session-id", CONVERSATION], env={"COPILOT_ALLOW_ALL": None})
+
+
+def _read(output: Output) -> Report:
+    report = Report()
+    for row in output.rows():
+        match row.get("type"):
+            case "assistant.message":  # an answer can come in several, as after the output limit
+                calls_tools = items(row, "data", "toolRequests")
+                report.answer = "" if calls_tools else report.answer + string(row, "data", "content")
+                report.error, report.http_status = "", 0
+            case "session.error":
+                report.error = string(row, "data", "message") or "an error"
+                report.http_status = count(row, "data", "statusCode")
+            case "result":
+                report.conversation = string(row, "sessionId")
+    for model in table(json_in(output.scratch / _USAGE), "modelMetrics").values():
+        report.input_tokens += count(model, "usage", "inputTokens")
+        report.output_tokens += count(model, "usage", "outputTokens")
+    return report
+
+
+def _knows(home: Path, folders: Sequence[Path]) -> bool:
+    trusted = items(json_in(home / "config.json"), "trustedFolders")
+    return any(str(folder) in trusted for folder in folders)
+
+
+CONSULTANT = Description(
+    harness="copilot",
+    command=_command,
+    read=_read,
+    knows=_knows,
+    login="run `copilot login`",
+    runs_outside=True,
+    counts_all_turns=True,
+)
