@@ -12,7 +12,7 @@ and knows a repeat by the message's id and its *hop*, which counts the crossings
     reports     states and resets, both ways    handoff           conversations that move
     remote      the bus's questions to peers    handlers          answers to peers' frames
     frames      what nodes say                  network, links/   mutual TLS, NATS, and any command
-    introductions   pairing over a command
+    sender      the task that speaks to a peer  introductions     pairing over a command
 
 Only `keys` and the links import cryptography, aiohttp or nats, and they are loaded when they are first needed.
 """

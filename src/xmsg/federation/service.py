@@ -15,11 +15,12 @@ from xmsg.federation.inbound import Inbound
 from xmsg.federation.introductions import Introductions
 from xmsg.federation.links.piped import Piped
 from xmsg.federation.network import Network
-from xmsg.federation.outbound import Outbox, PeerSender
+from xmsg.federation.outbound import Outbox
 from xmsg.federation.pairing import Pairing
 from xmsg.federation.peers import Peers
 from xmsg.federation.remote import PeerQueries
 from xmsg.federation.reports import Reports
+from xmsg.federation.sender import PeerSender
 from xmsg.store.crossings import Arrivals
 from xmsg.store.peers import Moves
 
