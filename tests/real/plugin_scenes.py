@@ -2,11 +2,13 @@
 
 import json
 import re
+import sys
+from pathlib import Path
 
 from tests.rig import claude
-from tests.rig.model import Gate, call, fail, say
+from tests.rig.model import Gate, call, cut, fail, say
 from tests.rig.node import message_id, only, refused
-from tests.rig.steps import framed_id, reply, tool
+from tests.rig.steps import framed_id, once_told, reply, tool
 from tests.rig.world import PATIENCE, alive, wait
 
 
@@ -68,6 +70,28 @@ def answer_to(node, session, *steps):
 def a_long_answer_is_whole(node, session):
     words = "word " * 51_000 + "END"
     assert answer_to(node, session, say(words))["text"] == words
+
+
+def an_unfinished_answer_says_so(node, session):
+    answer = answer_to(node, session, cut("the first half"))
+    assert (answer["text"], answer["unfinished"]) == ("the first half", True)
+
+
+def a_background_shell_is_answered_twice(node, session, in_background, news):
+    """`in_background` makes the step that runs a command there, and `news` is how the model hears of its end."""
+    flag = node.world.work / node.world.unique("flag")
+    waiting = once_told(news, say("Two tests fail."), say("Tests are running."))
+    node.call("inbox", from_="script")
+    first = answer_to(node, session, in_background(f"until [ -e {flag} ]; do sleep 0.1; done"), *[waiting] * 3)
+    assert (first["text"], first["still_running"]) == ("Tests are running.", "a background shell")
+    flag.touch()
+    assert only(node.call("inbox", wait=PATIENCE, from_="script")["messages"])["text"] == "Two tests fail."
+
+
+def doctor_says_of_loading(node):
+    """No harness is on this PATH, which saves asking each for its version."""
+    report = json.loads(node.run("doctor", "--json", env={"PATH": str(Path(sys.executable).parent)}).stdout)
+    return [(check["subject"], check["ok"]) for check in report["checks"] if " loaded " in check["detail"]]
 
 
 def start_waits_for_the_person(node, session, decline):
@@ -135,6 +159,7 @@ def urgent_mail_joins_the_turn_once(node, session):
 def it_exchanges_mail_with_claude_code(node, session):
     world = node.world
     assert node.run("install", "claude").returncode == 0
+    node.configure(open={node.wait_status(session.id)["harness"]: True})  # it may have more access than Claude Code
     other = claude.start(world)
     other.wait_for_tools()
     node.wait_status(other.id, "idle")

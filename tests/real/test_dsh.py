@@ -94,7 +94,7 @@ def test_turns_that_do_not_run_their_course(node, world):
     scenes.a_kill_is_an_exit(node, session)
 
 
-def test_its_title_its_access_and_the_question_before_start(node, world):
+def test_title_access_answers_and_the_question_before_start(node, world):
     install(node)
     session, step_for = open_session(node), world.model.step_for
     world.model.step_for = lambda request: fail() if request.is_side_query else step_for(request)  # no title is made
@@ -105,9 +105,16 @@ def test_its_title_its_access_and_the_question_before_start(node, world):
 
     scenes.has_access(node, session, "guarded")
     scenes.start_waits_for_the_person(node, session, session.interrupt)
-    for command, access in (("/permission danger-full-access", "full"), ("/plan", "read-only")):
-        session.command(command)
-        scenes.has_access(node, session, access)
+    session.command("/permission danger-full-access")
+    scenes.has_access(node, session, "full")
+
+    def in_background(command):
+        return call("bash", {"command": command, "description": "Test", "run_in_background": True})
+
+    scenes.a_background_shell_is_answered_twice(node, session, in_background, "Read its output")
+    scenes.an_unfinished_answer_says_so(node, session)
+    session.command("/plan")
+    scenes.has_access(node, session, "read-only")
 
 
 def test_urgent_mail_and_a_log_that_is_replaced(node, world):

@@ -18,7 +18,7 @@ class CopilotAgent(PluginAgent):
 
 class RealCopilot(Subject):
     harness = "copilot"
-    promises = EVERYTHING | Promise.CODE | Promise.PARTS
+    promises = EVERYTHING | Promise.CODE | Promise.GOES_ON | Promise.PARTS
     marks = (pytest.mark.real, pytest.mark.needs("copilot"))
 
     def start(self):

@@ -1,6 +1,6 @@
 """The adapter for every harness that has a plugin."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from xmsg.bus.ports import UNCLEAR, Adapter, Channel, Evidence, Host, Identity, Launch, Rendered, Started, Unreachable
 from xmsg.client import shipped
@@ -10,7 +10,7 @@ from xmsg.core.messages import Offer, Process
 from xmsg.harnesses import registry
 from xmsg.harnesses.folders import Folders
 from xmsg.harnesses.plugin import start
-from xmsg.harnesses.plugin.frames import PROTOCOL, REMEDY, Progress, Session, Traced, parse_attach
+from xmsg.harnesses.plugin.frames import PROTOCOL, REMEDY, Feature, Progress, Session, Traced, parse_attach
 from xmsg.harnesses.plugin.plugins import Declined, Plugin, Plugins
 from xmsg.harnesses.plugin.record import Mark, PluginFollower, Records
 
@@ -89,6 +89,9 @@ class PluginAdapter(Adapter):
     def processes(self) -> Container[Process]:
         return self._plugins.by_process
 
+    def attached(self) -> Iterable[Process]:
+        return {plugin.process for plugin in self._plugins.all if Feature.SERVICE not in plugin.features}
+
     async def identify(self, evidence: Evidence) -> Identity | None:
         """A call may come before the news of its session, or before its plugin is back after a restart."""
         if (identity := self._named(evidence)) is not UNCLEAR:
@@ -102,11 +105,19 @@ class PluginAdapter(Adapter):
         process, stamp = evidence.nearest(self.processes()), evidence.meta.get(_STAMP)
         if process:
             plugins = self._plugins.by_process[process]
+            if Feature.SERVICE in plugins[0].features:
+                return self._served_by(plugins[0], str(stamp or evidence.env.get(plugins[0].session_variable)))
         else:
             plugins = self._plugins.all if stamp or self._plugins.session_variables.keys() & evidence.env.keys() else []
         named = [one.identify(str(key)) for one in plugins if (key := stamp or evidence.env.get(one.session_variable))]
         is_agent = named if process else stamp or any(one.session_variable in evidence.env for one in _SHIPPED.values())
         return next(filter(None, named), UNCLEAR if is_agent else None)
+
+    def _served_by(self, service: Plugin, agent_id: str) -> Identity:
+        """A service runs the tools and the commands of sessions that other processes of its harness announce."""
+        found = (one.identify(agent_id) for one in self._plugins.all if one.harness.name == service.harness.name)
+        identity = next(filter(None, found), None)
+        return identity._replace(through=service.process) if identity else UNCLEAR
 
     async def mark(self, info: SessionInfo, child: str = "") -> Json:
         session = self._reported.get(info.process, {}).get(info.conversation)

@@ -40,7 +40,8 @@ function define(ctx, client, { name, description, inputSchema }) {
       const question = questionBefore(name, args)
       const source = { type: 'tool', messageID, id }
       if (question) await ctx.permission.assert({ sessionID, agent, action: name, resources: [question], source })
-      return { content: await client.call(name, args, sessionID, signal) }
+      // A thrown refusal would reach the model as JSON within a JSON string.
+      return { content: await client.call(name, args, sessionID, signal).catch(({ message }) => message) }
     },
   }
 }
