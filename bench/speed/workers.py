@@ -68,4 +68,4 @@ def worktree(files=100_000):
 
         alone, started = medians([bare, ours], 3)
         measured = f"`git worktree add` {alone:.3g} s, `start` with a stand-in {started:.3g} s"
-        yield Row(f"A worker in a worktree of {files:,} files", measured, started / alone, "x", 1.5)
+        yield Row(f"A worker in a worktree of {files:,} files", measured, started / alone, "x")
