@@ -1,12 +1,14 @@
 """What needs the person, each with its next steps."""
 
+import shlex
 from collections.abc import Iterator
 
 from xmsg.api import arguments, views
 from xmsg.api.calls import Call
 from xmsg.bus.bus import UNREAD, Bus, Need, NeedKind
+from xmsg.client import shipped
 from xmsg.core.abbreviations import short_targets
-from xmsg.core.addresses import XMSG
+from xmsg.core.addresses import XMSG, Kind, Status
 from xmsg.core.envelope import utc
 from xmsg.core.errors import Code, Json, Refusal
 
@@ -52,6 +54,11 @@ def _view(bus: Bus, need: Need, target: str) -> Json:
     }
 
 
+def _can_be_resumed(bus: Bus, need: Need) -> bool:
+    is_parked = bus.describe(need.party).status is Status.PARKED
+    return is_parked and need.party.kind is Kind.SESSION and need.party.harness in shipped.opened()
+
+
 def _steps(bus: Bus, need: Need, target: str) -> Iterator[tuple[str, str]]:
     first = next(iter(need.message_ids), "")
     match need.kind:
@@ -67,6 +74,12 @@ def _steps(bus: Bus, need: Need, target: str) -> Iterator[tuple[str, str]]:
             yield "read", "xmsg inbox"
             if need.party != XMSG:
                 yield "reply", f"xmsg reply {first}"
+        case NeedKind.UNANSWERED | NeedKind.CUT_OFF if _can_be_resumed(bus, need):
+            again = f"Your task {first} was cut off. Finish it, and give your answer."
+            yield "reopen", f"xmsg start --resume {target} {shlex.quote(again)}"
+            yield "read", f"xmsg replies {first}" if need.kind is NeedKind.UNANSWERED else f"xmsg show {first}"
+        case NeedKind.CUT_OFF:
+            yield "read", f"xmsg show {first}"
         case NeedKind.ANSWER | NeedKind.UNANSWERED:
             yield "read", f"xmsg replies {first}"
             yield "reply", f"xmsg send {target}"
@@ -75,7 +88,8 @@ def _steps(bus: Bus, need: Need, target: str) -> Iterator[tuple[str, str]]:
         case NeedKind.WAITING | NeedKind.HELD | NeedKind.UNREACHABLE:
             attach = views.recipient(bus, bus.describe(need.party)).get("attach")
             if attach:
-                yield "attach", attach
+                yield "peek", f"xmsg peek {target}"
+                yield "attach", f"xmsg attach {target}"
             if first:
                 yield "cancel", f"xmsg cancel {first}"
             if attach:

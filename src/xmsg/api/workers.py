@@ -42,15 +42,16 @@ async def close(call: Call, wanted: arguments.Close) -> Json:
 async def peek(call: Call, wanted: arguments.Peek) -> Json:
     caller = await call.caller()
     target = await _local(call, caller, wanted.target)
+    standing = call.bus.describe(target.party)  # a name finds a worker at a trust dialog among the parked
     seen = await call.bus.peek(caller, target.party, call.evidence.env.get("PATH", ""))
     found = views.optional(
-        reason=target.reason,
+        reason=standing.reason,
         pending=seen.pending,
         screen=seen.screen,
         tmux=seen.terminal and seen.terminal._asdict(),
         attach=seen.attach,
     )
-    return {**_place(call, target), "session_status": target.status, **found}
+    return {**_place(call, target), "session_status": standing.status, **found}
 
 
 async def name(call: Call, wanted: arguments.Name) -> Json:

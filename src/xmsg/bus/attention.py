@@ -15,6 +15,7 @@ from xmsg.bus.needs import ABOUT_SESSIONS, Need, NeedKind
 from xmsg.bus.obstacles import Obstacles
 from xmsg.bus.permissions import lacks_permission
 from xmsg.bus.sessions import Session, Sessions
+from xmsg.core import escaping
 from xmsg.core.access import Clearance
 from xmsg.core.addresses import USER, XMSG, Address, Party, Status
 from xmsg.core.errors import StorageError
@@ -99,13 +100,26 @@ class Attention:
             self._history.set_unread(message.id, USER.address)
         elif before and _is_stranded(before) and not _is_stranded(message):
             self._history.set_read(message.id, USER.address)
+        if before and not before.outcome and self._is_cut_off(message):
+            self._history.set_unread(message.id, USER.address)
+            self.look_again()
         if self._concerns_the_person(message) or (before and self._concerns_the_person(before)):
             self.look_again()
 
     def session_changed(self, conversation: str) -> None:
         is_at_dialog = any(session.info.status is Status.WAITING for session in self._sessions.forks(conversation))
-        if is_at_dialog or conversation in self._listed or self._context.store.names.limit(conversation):
+        names = self._context.store.names
+        start = names.start(conversation)
+        if is_at_dialog or (start and start.is_at_dialog) or conversation in self._listed or names.limit(conversation):
             self.look_again()
+
+    def resumed_or_closed(self, conversation: str) -> None:
+        """Someone has seen to the tasks that were cut off there."""
+        for message_id in self._history.unread_at(conversation, USER.address):
+            message = self._messages.get(message_id)
+            if message and message.outcome is Outcome.EXITED:
+                self._history.set_read(message_id, USER.address)
+                self.look_again()
 
     def chain_reset(self, chain: str) -> None:
         if chain in self._listed:
@@ -148,6 +162,15 @@ class Attention:
             or (message.chain is not None and message.chain.chain in self._listed)
             or message.recipient.address.name in self._listed
         )
+
+    def _is_cut_off(self, request: Message) -> bool:
+        """Its receiver has just ended, and was a worker; or its asker has gone too, as in a reboot."""
+        if request.outcome is not Outcome.EXITED or request.recipient.address.node:
+            return False
+        if start := self._context.store.names.start(request.recipient.address.name):
+            return not start.is_closed
+        asker = request.sender
+        return asker.in_session and not asker.address.node and not self._sessions.is_live(asker.address.name)
 
     def _stop(self) -> Iterator[Need]:
         if by := self._context.stopped_by:
@@ -192,6 +215,9 @@ class Attention:
             mail = obstructed.pop(session.address, [])
             if mail or session.info.status is Status.WAITING or session.address.name in limited:
                 yield from self._of_session(session, mail)
+        for worker in self._directory.starting():
+            why = f"has not come up: {worker.reason}"
+            yield _about(NeedKind.WAITING, worker.party, why, obstructed.pop(worker.address, []))
         for mail in obstructed.values():
             yield _of_mail(mail[0].recipient, mail)
 
@@ -217,6 +243,9 @@ class Attention:
                 kind, reason = NeedKind.STRANDED, f"did not get the answer to its request: {message.explanation}"
             elif message.answer:
                 kind, reason = NeedKind.ANSWER, "answered you in its own session"
+            elif message.outcome is Outcome.EXITED and message.sender != USER:
+                asker = escaping.plain_title(message.sender.title) or self._context.show(message.sender.address)
+                kind, reason = NeedKind.CUT_OFF, f"ended in the middle of a task from {asker}"
             elif _is_worth_telling(message):
                 kind, reason = NeedKind.UNANSWERED, f"did not answer you: {message.reason}"
             else:

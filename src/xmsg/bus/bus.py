@@ -47,6 +47,7 @@ from xmsg.bus.upkeep import Upkeep
 from xmsg.bus.waits import Waits
 from xmsg.bus.words import Words
 from xmsg.bus.work import Work
+from xmsg.bus.worker_watch import WorkerWatch
 from xmsg.bus.workers import StartOptions, Workers
 from xmsg.core.addresses import Address, Party, Recipient
 from xmsg.core.errors import Code, Refusal, StorageError
@@ -126,6 +127,7 @@ class Bus:
         history = History(context, directory, ledger, words)
         answers = AnswerReader(context, directory, ledger, leases, self._waits, notices, words, dispatcher, attention)
         self._workers = workers = Workers(context, adapters, sessions, directory, acceptor, endings, session_changed)
+        self._worker_watch = WorkerWatch(context, sessions, ledger, notices, session_changed)
         for factory in factories:
             host = BusHost(context, self.watcher, adapters, sessions, directory, acceptor, confirmer, dispatcher)
             host.adapter = factory(host)
@@ -157,6 +159,7 @@ class Bus:
         self._passes.count(message, before)
         self._ledger.follow_lead(change)
         self._stalls.watch(message)
+        self._worker_watch.message_changed(message, before)
         self._notices.message_changed(change)  # before the waits, which take the notices
         self._attention.message_changed(message, before)
         self._waits.message_changed(message, before)
@@ -173,6 +176,9 @@ class Bus:
             self._workers.session_arrived(address)
         was_prompted = self._passes.prompted(address, change.prompted)
         self._limits.session_changed(change, was_prompted=was_prompted)
+        self._worker_watch.session_changed(change, was_prompted=was_prompted)
+        if change.has_arrived or change.is_closed:
+            self._attention.resumed_or_closed(address.name)
         if change.is_new_fork:
             self._notices.forked(address)
         self._ledger.session_changed(change)
@@ -245,6 +251,7 @@ class Bus:
         self._leases.recover()
         self._react(self._switches_changed)
         self._upkeep.catch_up()
+        self._worker_watch.recover()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

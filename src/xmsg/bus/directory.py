@@ -139,6 +139,8 @@ class Directory:
             if self._sessions.is_expected(party.address):
                 return Recipient(party, Status.UNREACHABLE, "it has not been seen since the daemon restarted")
             obstacle = self._obstacles.of_parked(party.address)
+            if obstacle.kind is ObstacleKind.DIALOG:
+                return Recipient(party, Status.WAITING, obstacle.words)
             return Recipient(party, Status.PARKED, "" if obstacle.kind is ObstacleKind.PARKED else obstacle.words)
         found = self._of_session(session)
         if party.kind is Kind.SESSION:
@@ -277,8 +279,15 @@ class Directory:
 
     def listing(self, *, parked: bool) -> list[Recipient]:
         sessions = [one for session in self.live() for one in (session, *self.active_children(session))]
-        others = located([*map(_as_parked, self.parked.all())]) if parked else []
-        return [*sessions, *self.mailboxes(), *others]
+        starting = {worker.address: worker for worker in self.starting()}
+        others = [_as_parked(known) for known in self.parked.all()] if parked else []
+        others = [other for other in others if other.address not in starting]
+        return [*sessions, *located([*starting.values()]), *self.mailboxes(), *located(others)]
+
+    def starting(self) -> list[Recipient]:
+        """The workers that sit at a trust or login dialog, and so are no sessions yet."""
+        names = (start.conversation for start in self._names.open_starts() if start.is_at_dialog)
+        return list(filter(None, (self.lookup(Address(name)) for name in names if not self._sessions.is_live(name))))
 
     def join(self, name: str, harness: str) -> Party:
         """The mailbox with this name, made if it is new. With a `harness` it is an agent's, and else a script's."""

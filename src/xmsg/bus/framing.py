@@ -56,6 +56,7 @@ class Framer:
         age = clock.now() - message.sent_at
         waited_for_the_session = age > clock.steady() - session.since
         resumed = [request.id for request in self._work.served_by(message) if request.id != message.id]
+        start = self._context.store.names.start(session.address.name)
         return envelope.Reader(
             session.address,
             has_tools=self._mcp.has_tools(session),
@@ -63,6 +64,7 @@ class Framer:
             is_late=age > _LATE or waited_for_the_session,
             child_name=child.name if child else "",
             resumes=resumed[0] if resumed else "",
+            is_unwatched=bool(start and start.task == message.id),
         )
 
     def _label(self, sender: Party) -> str:

@@ -16,10 +16,12 @@ class NeedKind(StrEnum):
     MAIL = "mail"
     ANSWER = "answer"
     UNANSWERED = "unanswered"
+    CUT_OFF = "cut_off"  # a task of an agent or a script, whose receiver ended in the middle of it
     STRANDED = "stranded"  # an answer that could not reach its asker
 
 
-UNREAD = (NeedKind.MAIL, NeedKind.ANSWER, NeedKind.UNANSWERED, NeedKind.STRANDED)  # these go once they are read
+# These go once they are read.
+UNREAD = (NeedKind.MAIL, NeedKind.ANSWER, NeedKind.UNANSWERED, NeedKind.CUT_OFF, NeedKind.STRANDED)
 ABOUT_SESSIONS = (NeedKind.PASSES, NeedKind.PERMISSION, NeedKind.WAITING, NeedKind.HELD, NeedKind.UNREACHABLE)
 
 

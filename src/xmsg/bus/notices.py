@@ -104,6 +104,14 @@ class Notices:
             reply = self._ledger.draft(Purpose.REPLY, request.recipient, request.sender, piece, **fields)
             self._ledger.add(reply, piece)
 
+    def finished_with_help(self, request: Message) -> None:
+        """The words of that turn are the person's, so they are left out."""
+        text = (
+            f"{self._subject(request)} was cut short, but your user has since typed in that worker, and it has now "
+            "finished that turn. Send it a message to hear its result."
+        )
+        self._ledger.add(self._ledger.draft(Purpose.NOTICE, XMSG, request.sender, text, chain=request.chain), text)
+
     def no_more_answers(self, request: Message, count: int) -> None:
         if not request.sender.address.node:
             news = f"has had {count} later answers, and no more will be passed on. {_ASK_AGAIN}"

@@ -78,6 +78,9 @@ class Obstacles:
             yield Obstacle(ObstacleKind.LIMIT, limit.reason)
 
     def of_parked(self, address: Address) -> Obstacle:
+        start = self._context.store.names.start(address.name)
+        if start and start.is_at_dialog:
+            return because(ObstacleKind.DIALOG, start.blocked)
         known = self._context.store.names.get(address.name)
         return Obstacle(ObstacleKind.LEFT if known and known.is_cleared else ObstacleKind.PARKED)
 

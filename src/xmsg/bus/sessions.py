@@ -51,6 +51,7 @@ class SessionChange(NamedTuple):
     is_new_fork: bool = False  # it has just joined other processes on its conversation
     has_arrived: bool = False  # it is new, and not merely found again after a restart
     began_turn: bool = False
+    is_closed: bool = False  # it is a worker, and xmsg has ended it
     is_update: bool = False  # only its status or description changed, and not who takes which mail
 
 

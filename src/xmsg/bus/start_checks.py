@@ -16,8 +16,6 @@ from xmsg.core.access import Access
 from xmsg.core.addresses import Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.grants import Grant
-from xmsg.store.names import Start
-from xmsg.system import processes
 from xmsg.system.git_commands import OF_ONE_CHECKOUT
 
 NEW_FOLDER = "new"
@@ -95,7 +93,7 @@ class StartChecks:
         name, shown = parked.address.name, self._context.show(parked.address)
         start = self._context.store.names.start(name)
         # Another resume may have finished since `parked` was looked up.
-        is_open = self._sessions.is_live(name) or bool(start and is_starting(start))
+        is_open = self._sessions.is_live(name) or bool(start and start.is_at_dialog)
         if parked.party.kind is not Kind.SESSION or parked.status is not Status.PARKED or is_open:
             remedy = "Send to it as it is. `list` with `parked` shows the others."
             raise Refusal(Code.CONFLICT, f"{shown} is no parked conversation.", remedy)
@@ -127,11 +125,6 @@ class StartChecks:
         else:
             remedy = "Restore it."
         raise Refusal(Code.BAD_REQUEST, f"{quoted(str(folder), 300)} is no folder.", remedy)
-
-
-def is_starting(start: Start) -> bool:
-    """It still sits at the dialog that it met."""
-    return bool(start.blocked and not start.is_closed and start.process and processes.is_alive(start.process))
 
 
 def _check_grant(caller: Caller, grant: Grant, *, is_in_worktree: bool) -> None:

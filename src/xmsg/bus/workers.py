@@ -280,7 +280,7 @@ class Workers:
 
     def _save(self, start: Start) -> None:
         self._names.save_start(start)
-        self._on_change(SessionChange(Address(start.conversation)))
+        self._on_change(SessionChange(Address(start.conversation), is_closed=start.is_closed))
 
     def _locate(self, party: Party) -> Recipient:
         return located([self._directory.lookup(party.address) or self._directory.describe(party)])[0]

@@ -13,11 +13,16 @@ def names() -> list[str]:
     return sorted(name for name in os.listdir(f"{PACKAGE}/harnesses") if os.path.exists(_description(name)))
 
 
+def opened() -> list[str]:
+    """Those whose sessions xmsg can open. The others are typed into."""
+    return [name for name in names() if _has(name, "adapter.py") or _has(name, "program.py")]
+
+
 def startable() -> str:
-    """Those that `start` takes, in words. One that is typed into can be run only as a consultant."""
-    opened = [name for name in names() if _has(name, "adapter.py") or _has(name, "program.py")]
-    consulted = [f"{name} (only read-only)" for name in names() if name not in opened and _has(name, "consult.py")]
-    return ", ".join(opened + consulted)
+    """Those that `start` takes, in words."""
+    workers = opened()
+    consultants = [f"{name} (only read-only)" for name in names() if name not in workers and _has(name, "consult.py")]
+    return ", ".join(workers + consultants)
 
 
 def table(name: str) -> "dict[str, Any]":

@@ -36,6 +36,7 @@ class Reader(NamedTuple):
     is_late: bool = False  # the message has waited long enough for its time to matter
     child_name: str = ""  # of the subagent it was meant for
     resumes: str = ""  # the request, still open, on which it goes on working in this turn
+    is_unwatched: bool = False  # it is a worker, and this is its first task
 
 
 def utc(moment: float) -> str:
@@ -70,6 +71,9 @@ def frame(message: Message, body: str, sender_label: str, here: str, reader: Rea
     elif meant != reader.address:
         parts.append(f"to={meant}")
     advice = f"{_author(message)} {_how_to_answer(message, reader)}"
+    if reader.is_unwatched:
+        by = f"the xmsg reply tool, with message_id {message.id} and `wait`" if reader.has_tools else "your answer"
+        advice += f" Nobody is watching this session, so put any question to the sender, in {by}."
     return f"{OPENER} · {' · '.join(filter(None, parts))}]\n{body}\n{OPENER} · {advice}]"
 
 

@@ -50,6 +50,11 @@ class History:
         sql = "SELECT id FROM unread_outcomes CROSS JOIN messages USING (id) WHERE reader = ? ORDER BY seq DESC LIMIT ?"
         return [found for (found,) in self._db.rows(sql, str(reader), limit)]
 
+    def unread_at(self, queue: str, reader: Address) -> list[str]:
+        """Those that went to this conversation."""
+        sql = "SELECT id FROM unread_outcomes CROSS JOIN messages USING (id) WHERE reader = ? AND queue = ?"
+        return [found for (found,) in self._db.rows(sql, str(reader), queue)]
+
     def set_unread(self, message_id: str, reader: Address) -> None:
         self._db.write("INSERT OR IGNORE INTO unread_outcomes VALUES (?, ?)", message_id, str(reader))
 

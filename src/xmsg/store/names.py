@@ -36,6 +36,14 @@ class Start(NamedTuple):
     terminal: tuple[str, str] | None = None  # its tmux server's socket, and its session there
     blocked: str = ""  # the dialog that it met, until it has come up
     is_taken: bool = False  # the person has opened it again, so it is theirs, and counts as closed
+    task: str = ""  # its first request
+    unfinished: str = ""  # an agent's request whose turn was cut short
+    is_helped: bool = False  # the person has typed in it since
+
+    @property
+    def is_at_dialog(self) -> bool:
+        """Its process runs, but it has yet to come up as a session."""
+        return bool(self.blocked and self.process and not self.is_closed)
 
 
 class Limit(NamedTuple):
@@ -183,10 +191,11 @@ class Names:
 
     def save_start(self, start: Start) -> None:
         self._db.write(
-            "INSERT OR REPLACE INTO starts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO starts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(start.conversation, start.attach, *(start.process or (None, None))),
             *(str(start.starter), json.dumps(dict(start.handle)), start.is_closed),
             *(start.access, *(start.terminal or (None, None)), start.blocked, start.is_taken),
+            *(start.task, start.unfinished, start.is_helped),
         )
 
     def start(self, conversation: str) -> Start | None:
@@ -207,7 +216,8 @@ class Names:
 
 
 def _start(row: Row) -> Start:
-    conversation, attach, pid, start, starter, handle, closed, access, socket, session, blocked, taken = row
+    conversation, attach, pid, start, starter, handle, closed, access, socket, session, blocked, taken = row[:12]
+    task, unfinished, helped = row[12:]
     process = Process(pid, start) if pid else None
     return Start(
         conversation,
@@ -220,6 +230,9 @@ def _start(row: Row) -> Start:
         terminal=(socket, session) if socket else None,
         blocked=blocked,
         is_taken=bool(taken),
+        task=task,
+        unfinished=unfinished,
+        is_helped=bool(helped),
     )
 
 

@@ -80,7 +80,7 @@ function needView() {
     if (need.at) time.update(need.at);
     setRemedy(reason, need.reason[0].toUpperCase() + need.reason.slice(1));
     words.update(WORDS[need.kind]?.(need.message_ids[0]));
-    setText(attach, need.steps.find((step) => step.action === "attach")?.command ?? "");
+    setText(attach, need.steps.find((step) => ["attach", "reopen"].includes(step.action))?.command ?? "");
     show(foot, steps.length);
     setList(foot, steps, (step) => step.action, buttonView);
   }

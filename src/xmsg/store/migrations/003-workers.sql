@@ -3,6 +3,9 @@ ALTER TABLE starts ADD COLUMN tmux_socket TEXT;
 ALTER TABLE starts ADD COLUMN tmux_session TEXT;
 ALTER TABLE starts ADD COLUMN blocked TEXT NOT NULL DEFAULT '';
 ALTER TABLE starts ADD COLUMN taken INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE starts ADD COLUMN task TEXT NOT NULL DEFAULT '';
+ALTER TABLE starts ADD COLUMN unfinished TEXT NOT NULL DEFAULT '';
+ALTER TABLE starts ADD COLUMN helped INTEGER NOT NULL DEFAULT 0;
 
 -- The starts that are under way. A daemon that finds one from before it began takes it back.
 CREATE TABLE launches (
