@@ -27,8 +27,6 @@ test_the_longest_text_arrives_whole = test_mail.test_the_longest_text_arrives_wh
 test_mail_waits_for_a_node_that_is_away = test_mail.test_mail_waits_for_a_node_that_is_away
 test_mail_follows_a_conversation_there_and_back = test_handoff.test_mail_follows_a_conversation_there_and_back
 
-ALLOW = "--allow", "list,send,reply"
-
 
 @pytest.fixture
 def link():
@@ -117,7 +115,7 @@ def test_with_a_real_claude_code_in_a_container(laptop, new_node):
     container.run("xmsg", "install", "claude")
     is_cut = laptop.world.root / "cut"
     laptop.world.program("enter", f'[ ! -e {is_cut} ] && exec {container.command} "$@"')
-    added = laptop.cli("peer", "add", "--via", "enter", "--name", "box", *ALLOW)["peer"]
+    added = laptop.cli("peer", "add", "--via", "enter", "--name", "box")["peer"]
     assert (added["reachable"], added["own"]) == (True, False)
     inside = claude.start(box, "--name", "Reviewer")
     inside.wait_for_tools()
@@ -131,7 +129,7 @@ def test_with_a_real_claude_code_in_a_container(laptop, new_node):
         gate.open()
 
     gate = Gate(say("looks fine"))
-    asked = laptop.send("reviewer@box", f"Please review. {box.script(gate)}", from_="script")
+    asked = laptop.send("claude@box", f"Please review. {box.script(gate)}", from_="script")
     cut_while(gate)
     inside.wait_idle()
     is_cut.unlink()
