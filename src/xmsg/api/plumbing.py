@@ -32,7 +32,8 @@ async def subagent(call: Call, wanted: arguments.Subagent) -> Json:
         raise Refusal(Code.UNKNOWN_CALLER, "Only a session has subagents.", "Make this call from within the session.")
     if wanted.event == "send":
         target = Target(str(session.address._replace(child=wanted.agent_id)))
-        return views.sent(bus, await bus.send(Submission(caller, wanted.text, key=call.key), [target]))
+        submission = Submission(caller, wanted.text, key=call.key, addressed=str(target))
+        return views.sent(bus, await bus.send(submission, [target]))
     child = bus.subagent(session, SubagentEvent(wanted.event), wanted.agent_id, wanted.name, wanted.agent_type)
     await bus.stored()
     return {"address": bus.context.show(child.address)}

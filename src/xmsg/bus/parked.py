@@ -33,9 +33,6 @@ class Parked:
     def nearest(self, word: str) -> list[Known]:
         return self._known([name for name, *_ in targets.nearest(word, self._recent(), iter)])
 
-    def read_again(self, count: int) -> None:
-        """Nothing is cached any more; this goes with its call in the sweep."""
-
     def _recent(self) -> list[Row]:
         return list(
             islice((row for row in self._names.latest() if not self._sessions.is_live(row[0])), _SUGGESTED_FROM)

@@ -7,6 +7,7 @@ from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.lifecycle import Readdressed
 from xmsg.core.messages import Message, Purpose, State
 from xmsg.core.passes import Pass
+from xmsg.core.targets import is_called
 from xmsg.federation.frames import MOST_HOPS, UNKNOWN_HARNESS, Letter, Messages, Withdrawal
 from xmsg.federation.peers import Peer, Peers
 from xmsg.settings.federation import Permission
@@ -137,11 +138,20 @@ class Inbound:
                 raise _denied("Only replies to mail that was handed over are passed on.")
             recipient = addressee
         elif wanted.harness == UNKNOWN_HARNESS:
-            recipient = self.find(peer, str(wanted.address)).party
+            recipient = self._named_while_away(peer, str(wanted.address)).party
         else:
             recipient = self._exactly(wanted.address).party
         self._bus.check_room(recipient, letter.text)  # a stop here only holds what its sender's node has accepted
         return recipient
+
+    def _named_while_away(self, peer: Peer, word: str) -> Recipient:
+        """A letter does not say which project its sender is in, so a harness or a branch could be another project's."""
+        found = self.find(peer, word)
+        is_shared = found.party.in_session and word.casefold() in (found.party.harness, found.branch.casefold())
+        if is_shared and not is_called(word, found.address.name, found.party.title):
+            detail = f"{quoted(word)} was sent while that node was away, and names no session in particular."
+            raise Refusal(Code.NOT_FOUND, detail, "Send it again.")
+        return found
 
     def _addressee(self, peer: Peer, reply: Letter) -> Party | None:
         """The party to the original that a reply is for. The other must be on the peer, or have moved there."""

@@ -31,7 +31,8 @@ def _is_nested(process: Process) -> bool:
     return any(len(line.split()) > 2 for line in status.splitlines() if line.startswith(b"NSpid:"))
 
 
-def is_person(ancestry: Sequence[Process]) -> bool:
+@lru_cache(maxsize=1024)
+def is_person(ancestry: tuple[Process, ...]) -> bool:
     """Whether the caller is the HUD, or xmsg's command as typed at a shell's prompt. In doubt it is not.
 
     A terminal alone proves nothing, since an agent that xmsg does not know runs its commands in one of its own making.
