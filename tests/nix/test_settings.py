@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from tests.nix.driver import PROJECT, NixError, evaluate
 from xmsg import settings
+from xmsg.settings.federation import Permission
 
 ON = "programs.xmsg.enable = true;"
 
@@ -46,6 +47,13 @@ def test_federation_is_written_as_the_daemon_reads_it(cold_node):
     peer, desk = settings.Settings.model_validate(written).federation.peers
     assert (peer.own, set(peer.allow)) == (False, {"reply"})
     assert (desk.via, desk.name, desk.own) == ("ssh desk", "desk", True)
+
+
+def test_every_permission_of_a_peer_can_be_given():
+    allow = " ".join(f'"{permission}"' for permission in Permission)
+    peers = f'[ {{ via = "ssh desk"; name = "desk"; allow = [ {allow} ]; }} ]'
+    config = evaluate("home", f"{ON} programs.xmsg.settings.federation.peers = {peers};")
+    assert config["programs"]["xmsg"]["settings"]["federation"]["peers"][0]["allow"] == list(Permission)
 
 
 def test_nats_with_a_package_that_lacks_it_fails_the_evaluation():
