@@ -223,7 +223,12 @@ class Attention:
 
     def _of_session(self, session: Session, mail: list[Message]) -> Iterator[Need]:
         own = next((found for found in self._obstacles.of_session(session) if found.kind in _EVEN_WITHOUT_MAIL), None)
-        if own and own.kind is ObstacleKind.DIALOG:
+        to_approve = [
+            message for message in mail if message.obstacle and message.obstacle.kind is ObstacleKind.APPROVAL
+        ]
+        if to_approve:  # its dialog is about this mail, whose reason says how to be spared it
+            yield _of_mail(session.party, to_approve)
+        elif own and own.kind is ObstacleKind.DIALOG:
             why = f"waits for you in its own window: {session.info.reason or 'it shows a dialog'}"
             yield _about(NeedKind.WAITING, session.party, why, mail)
         elif mail:

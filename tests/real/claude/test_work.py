@@ -64,7 +64,8 @@ def test_installing_leaves_the_system_prompt_and_the_other_tools_as_they_were(co
         else:
             session.type("hello")
         body = session.wait(session.requests)[-1].body
-        return body["system"], {tool["name"]: tool for tool in body["tools"] if "xmsg" not in tool["name"]}
+        _, *system = body["system"]  # the first block has a hash of the first prompt
+        return system, {tool["name"]: tool for tool in body["tools"] if "xmsg" not in tool["name"]}
 
     plain = request(has_tools=False)
     world.run("xmsg", "install", "claude")
