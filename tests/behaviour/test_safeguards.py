@@ -232,7 +232,7 @@ def test_delivered_words_are_erased_and_still_read_from_the_transcript(node, wor
     with b.busy():
         first = message_id(a.call("send", to=b.id, text=long_text))
         second = message_id(a.call("send", to=b.id, text=f"{replied} {word}"))
-        cancelled = node.send(b.id, f"cancelled {word}", idempotency_key="k")
+        cancelled = node.send(b.id, "never arrived", idempotency_key="k")
         assert files_with(node, word)
         node.call("cancel", message_id=cancelled)
     a.got(f"reply {word}")
@@ -243,7 +243,7 @@ def test_delivered_words_are_erased_and_still_read_from_the_transcript(node, wor
     assert only(a.call("replies", message_id=first)["replies"])["text"] == f"answer {word}"
     assert only(a.call("replies", message_id=second)["replies"])["text"] == f"reply {word}"
     assert node.show(first)["text"] == long_text
-    assert node.show(cancelled)["text"] is None
+    assert node.show(cancelled)["text"] == "never arrived"
     assert files_with(node, word) == []
 
     b.transcript_path().unlink()

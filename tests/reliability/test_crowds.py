@@ -13,9 +13,9 @@ from tests.reliability.model.harness import ToyAdapter
 from tests.reliability.model.world import SCRIPT, SWEEP, USER, Actor, World
 from tests.rig.node import message_id, only
 from xmsg.bus.attention import Attention
-from xmsg.bus.confirm import Confirmer
 from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.ports import Observer, Remote
+from xmsg.bus.words import Words
 from xmsg.core.addresses import Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Refusal
 from xmsg.core.messages import Purpose
@@ -183,6 +183,7 @@ def test_recipients_on_a_silent_node_cost_one_timeout(crowd):
 def test_a_node_is_asked_about_a_receiver_after_a_wait_only_if_that_has_not_answered(crowd):
     there = Recipient(Party(Address("box", node="desk"), Kind.MAILBOX), Status.IDLE)
     remote = crowd.machine.context.remote = mock.create_autospec(Remote, instance=True)
+    remote.why_away.return_value = ""
     remote.resolve.return_value, remote.locate.return_value = there, there._replace(status=Status.UNREACHABLE)
     asking = crowd.ask(Actor(SCRIPT), "send", to="box@desk", wait=20)
     request = crowd.bus.message(only(crowd.machine.committed()))
@@ -223,7 +224,7 @@ def test_a_plain_answer_comes_from_the_notice_that_the_wait_took(crowd):
     asker = crowd.toy.windows[-1]
     del crowd.toy.report
     asking = crowd.ask(Actor("asker", asker), "send", to="a", wait=20)
-    with mock.patch.object(Confirmer, "answer") as read_again:
+    with mock.patch.object(Words, "answer") as read_again:
         crowd.happen(crowd.toy.end_turn, crowd.window, "answer")
         crowd.machine.advance(0.5)
     assert only(asking.result["replies"])["text"] == f"the answer to {message_id(asking.result)}"

@@ -14,7 +14,7 @@ from xmsg.core.messages import State
 from xmsg.store import Database
 
 # The sessions that these were offered to have ended since, and so they go back in the queue.
-CHANGED_BY_A_START = {"held": {"state", "reason"}, "offered": {"state"}}
+CHANGED_BY_A_START = {"held": {"state", "reason"}, "offered": {"state", "reason"}}
 
 
 def layout(file):
@@ -50,6 +50,8 @@ def test_it_reads_as_it_did(then, cold_node):
     for one in log["messages"]:
         before = then[one["message_id"]]
         kept = before.keys() - {"updated_at", "answer"} - CHANGED_BY_A_START.get(before["text"], set())
+        if before["state"] == "queued" and not before["reason"]:  # it now says what a message waits for
+            kept.remove("reason")
         assert {key: one[key] for key in kept} == {key: before[key] for key in kept}
     assert list(log["chains"].values()) == [2]
     recipients = cold_node.recipients()
