@@ -62,6 +62,7 @@ class Crowd(World):
             return [one.removesuffix("@here") for one in refusal.extra["candidates"]]
 
     def work(self, action):
+        self.machine.committed()  # so that the judge has read the rows already, and that is not counted
         count, earlier = 0, sys.gettrace()
 
         def step(*_):
