@@ -2,7 +2,7 @@
 
 import sys
 
-from bench.speed import crowds, folders, harnesses, messaging, processes, round_trip, scale, workers
+from bench.speed import consulting, crowds, folders, harnesses, messaging, processes, round_trip, scale, workers
 
 ROWS = {
     "round_trip": round_trip.round_trip,
@@ -11,6 +11,7 @@ ROWS = {
     "harnesses": harnesses.added_time,
     "start": workers.start,
     "worktree": workers.worktree,
+    "consulting": consulting.consultations,
     "processes": processes.whole_processes,
     "cold": processes.cold_start,
     "idle": scale.idle,

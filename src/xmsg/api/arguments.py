@@ -96,6 +96,9 @@ class Send(Arguments):
     fyi: bool = False
     urgent: bool = False
     everywhere: bool = False
+    fresh: bool = False
+    model: Short = ""
+    effort: Short = ""
 
 
 class Reply(Arguments):

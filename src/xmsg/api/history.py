@@ -22,7 +22,9 @@ async def reader(call: Call) -> Caller:
 async def show(call: Call, wanted: arguments.OneMessage) -> Json:
     bus, caller = call.bus, await reader(call)
     entry = await bus.read(caller, await bus.show(caller, wanted.message_id))
-    return _view(bus, entry, has_words=True) | views.optional(obstacle=views.obstacle(bus.obstacle(entry.message)))
+    cost = await bus.cost(entry.message)
+    more = views.optional(obstacle=views.obstacle(bus.obstacle(entry.message)), cost=cost and cost._asdict())
+    return _view(bus, entry, has_words=True) | more
 
 
 async def log(call: Call, wanted: arguments.Log) -> Json:

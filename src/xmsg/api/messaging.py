@@ -5,7 +5,7 @@ from contextlib import suppress
 from xmsg.api import arguments, attention, views
 from xmsg.api.calls import Call
 from xmsg.api.history import reader
-from xmsg.bus.bus import Caller, Lease, Sent, Submission
+from xmsg.bus.bus import Caller, Fresh, Lease, Sent, Submission
 from xmsg.core.abbreviations import short_targets
 from xmsg.core.addresses import STOP, Kind, Recipient
 from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
@@ -57,6 +57,7 @@ async def send(call: Call, wanted: arguments.Send) -> Json:
         skipped = [{"address": str(one), "reason": "traffic is stopped"} for one in targets if one != Target(STOP)]
         return {"messages": [], "replies": [], "stopped": True, **views.optional(skipped=skipped)}
     purpose = Purpose.FYI if wanted.fyi else Purpose.REQUEST
+    model, effort = wanted.model.strip(), wanted.effort.strip()
     submission = Submission(
         caller,
         wanted.text,
@@ -65,6 +66,8 @@ async def send(call: Call, wanted: arguments.Send) -> Json:
         is_urgent=wanted.urgent,
         is_everywhere=wanted.everywhere,
         addressed=_addressed(caller, targets, wanted.everywhere),
+        evidence=call.evidence,
+        fresh=Fresh(model, effort) if wanted.fresh or model or effort else None,
     )
     return await with_answers(call, caller, await bus.send(submission, targets), wanted.wait)
 
@@ -78,6 +81,7 @@ async def reply(call: Call, wanted: arguments.Reply) -> Json:
         asks=bool(wanted.wait),
         is_urgent=wanted.urgent,
         addressed=wanted.message_id.strip().lower(),
+        evidence=call.evidence,
     )
     return await with_answers(call, caller, await call.bus.reply(submission, wanted.message_id), wanted.wait)
 

@@ -9,6 +9,9 @@ from xmsg.core.errors import Json
 from xmsg.core.messages import Message, PlainAnswer, Purpose
 from xmsg.core.obstacles import Obstacle, ObstacleKind
 
+_READ_ONLY = "xmsg started a read-only consultant for this. To follow up, send to its address."
+_UNVOUCHED = "xmsg started this program as a consultant, and cannot vouch for it being read-only."
+
 
 def optional(**fields: object) -> Json:
     """Only the fields that say something: a model pays for every word."""
@@ -108,6 +111,9 @@ def _standing(bus: Bus, message: Message, to: Recipient) -> Json:
         **optional(outcome=message.outcome, reason=message.explanation or to.reason),
     }
     notes = []
+    if to.party.is_consultant:
+        entry["consultant"] = True
+        notes.append(_READ_ONLY if bus.is_vouched_for(to.party) else _UNVOUCHED)
     if bus.context.settings.send_as_me and message.sender.is_agent and to.party.in_session:
         entry["as_user"] = message.as_user
         if not message.as_user:

@@ -2,20 +2,23 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, Protocol
 
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.passes import Passes
+from xmsg.bus.ports import Evidence
 from xmsg.bus.sessions import Adapters, Sessions
 from xmsg.core import envelope, escaping
 from xmsg.core.addresses import ALL, USER, Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal, StorageError, quoted
 from xmsg.core.messages import Message, Purpose
 from xmsg.core.pacing import Bucket, Pace
-from xmsg.core.targets import WHOLE_MACHINE, Scope, Target, not_found
+from xmsg.core.targets import WHOLE_MACHINE, NoSession, Scope, Target, not_found
 
 _FRAME_ROOM = 2000  # characters
 _WORST_GROWTH = 6  # an escape, ours or a harness's, is at most this many times as long as the bytes it stands for
@@ -24,6 +27,16 @@ _LOOK_AGAIN = (Code.NOT_FOUND, Code.AMBIGUOUS, Code.TOO_MANY_PASSES)
 _ALL = Target(ALL)
 _NEW_KEY = "Use a new key for each new message."
 _Resolver = Callable[[str, Address, Scope], Recipient]  # as `Directory.resolve`
+
+
+class Fresh(NamedTuple):
+    """A wish for new consultants, although their harnesses may have live sessions."""
+
+    model: str = ""
+    effort: str = ""
+    cwd: str = ""
+    title: str = ""
+    is_approved: bool = False  # it came by `start`, which harnesses ask their person about
 
 
 class Submission(NamedTuple):
@@ -38,6 +51,20 @@ class Submission(NamedTuple):
     is_urgent: bool = False
     addressed: str = ""  # whom the call named, in its own words; a repeat with its key must name the same
     is_everywhere: bool = False  # `all` goes beyond the caller's project
+    evidence: Evidence | None = None  # the call's, for the environment of a consultant
+    fresh: Fresh | None = None
+
+
+class Consultancy(Protocol):
+    """What accepting mail needs of `consultants.py`, which in turn sends mail."""
+
+    def instead_of(self, missing: NoSession, submission: Submission) -> Recipient: ...
+
+    def fresh(self, harness: str, submission: Submission) -> Recipient: ...
+
+    def attending(
+        self, submission: Submission, consultants: Sequence[Recipient]
+    ) -> AbstractAsyncContextManager[None]: ...
 
 
 @dataclass(slots=True)
@@ -131,6 +158,7 @@ class Acceptor:
     _guards: Guards
     _passes: Passes
     tell_of_refusal: Callable[[Party, Sequence[Party], Refusal], Awaitable[None]]
+    consultants: Consultancy = field(init=False)
 
     async def send(self, submission: Submission, to: Sequence[Target | Party]) -> Sent:
         """Returns once the messages are on disk. Raises Refusal."""
@@ -139,6 +167,9 @@ class Acceptor:
             if sent := await self.repeated(submission):
                 return sent
             self._guards.check_switch()
+            if submission.fresh:
+                recipients = [self._fresh(submission, one) for one in dict.fromkeys(to)]
+                return await self._accept(submission, recipients, to_all=False)
             if to_all := _ALL in to:
                 await self._adapters.refresh()
             try:
@@ -148,7 +179,7 @@ class Acceptor:
                 if refusal.code not in _LOOK_AGAIN:
                     raise
             await self._adapters.refresh()
-            recipients = await self._find(submission.caller, to, self._directory.resolve)
+            recipients = await self._find(submission.caller, to, partial(self._resolve_or_consult, submission))
             return await self._accept(submission, recipients, to_all=to_all)
         except (Refusal, StorageError) as error:
             refusal_given = error.refusal if isinstance(error, StorageError) else error
@@ -165,7 +196,8 @@ class Acceptor:
             detail = f"{original.id} is neither to you nor from you."
             raise Refusal(Code.DENIED, detail, "Use `send` to start an exchange.")
         other = sender if _is_recipient(submission.caller.address, sender.address, recipient.address) else recipient
-        return await self.send(submission._replace(purpose=Purpose.REPLY, about=original.id), [other])
+        asks = submission.asks or other.is_consultant  # it is resumed for nothing but to answer
+        return await self.send(submission._replace(purpose=Purpose.REPLY, about=original.id, asks=asks), [other])
 
     def check_task(self, task: Submission, receiver: Party, *, may_be_empty: bool) -> None:
         """Raise the Refusal that `send` would, before a session is opened to receive it."""
@@ -218,12 +250,30 @@ class Acceptor:
             raise not_found(word, (), "")
         return found
 
+    def _resolve_or_consult(self, submission: Submission, word: str, sender: Address, scope: Scope) -> Recipient:
+        try:
+            return self._directory.resolve(word, sender, scope)
+        except NoSession as missing:
+            return self.consultants.instead_of(missing, submission)
+
+    def _fresh(self, submission: Submission, one: Target | Party) -> Recipient:
+        if isinstance(one, Party):
+            return self._directory.describe(one)
+        return self.consultants.fresh(str(one), submission)
+
     async def _find_elsewhere(self, caller: Caller, one: Target | Party) -> Recipient:
         if isinstance(one, Party):
             return await self._context.remote.locate(one)
         return await self._context.remote.resolve(one, caller.scope.project or "")
 
     async def _accept(self, submission: Submission, named: list[Recipient], *, to_all: bool) -> Sent:
+        if not (consultants := [one for one in named if one.party.is_consultant]):
+            return await self._store(submission, named, to_all=to_all)
+        async with self.consultants.attending(submission, consultants):
+            live = [self._directory.describe(one.party) if one in consultants else one for one in named]
+            return await self._store(submission, live, to_all=to_all)
+
+    async def _store(self, submission: Submission, named: list[Recipient], *, to_all: bool) -> Sent:
         if twin := await self.repeated(submission):  # it may have come in while the targets were looked up
             return twin
         sender, text, sent = submission.caller.party, submission.text, Sent()
@@ -260,7 +310,7 @@ class Acceptor:
         scope = WHOLE_MACHINE if submission.is_everywhere else submission.caller.scope
         reachable = []
         for one in self._directory.live():
-            if one.address == sender.address.parent:
+            if one.address == sender.address.parent or one.party.is_consultant:
                 continue
             if not scope.holds(one):
                 sent.left_out += 1

@@ -18,10 +18,11 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
-from xmsg.bus.accept import Acceptor, Guards, Sent, Submission
+from xmsg.bus.accept import Acceptor, Fresh, Guards, Sent, Submission
 from xmsg.bus.answers import AnswerReader, Answers
 from xmsg.bus.attention import Attention
 from xmsg.bus.confirm import Confirmer
+from xmsg.bus.consultants import Consultants
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory, located
 from xmsg.bus.dispatch import Dispatcher
@@ -39,7 +40,7 @@ from xmsg.bus.obstacles import Obstacles
 from xmsg.bus.passes import Passes
 from xmsg.bus.peeks import Peek, peek
 from xmsg.bus.permissions import lacks_permission
-from xmsg.bus.ports import AdapterFactory, Observer
+from xmsg.bus.ports import AdapterFactory, Cost, Observer
 from xmsg.bus.sessions import Adapters, McpConnection, McpConnections, SessionChange, Sessions
 from xmsg.bus.stalls import Stalls
 from xmsg.bus.turns import Turns
@@ -48,9 +49,10 @@ from xmsg.bus.waits import Waits
 from xmsg.bus.words import Words
 from xmsg.bus.work import Work
 from xmsg.bus.worker_watch import WorkerWatch
-from xmsg.bus.workers import StartOptions, Workers
+from xmsg.bus.workers import Opened, StartOptions, Workers
 from xmsg.core.addresses import Address, Party, Recipient
 from xmsg.core.errors import Code, Refusal, StorageError
+from xmsg.core.grants import Grant
 from xmsg.core.messages import Message, Via
 from xmsg.core.obstacles import Obstacle
 from xmsg.core.passes import Pass
@@ -63,6 +65,7 @@ __all__ = [
     "Bus",
     "Caller",
     "Entry",
+    "Fresh",
     "Lease",
     "Mail",
     "McpConnection",
@@ -128,6 +131,9 @@ class Bus:
         answers = AnswerReader(context, directory, ledger, leases, self._waits, notices, words, dispatcher, attention)
         self._workers = workers = Workers(context, adapters, sessions, directory, acceptor, endings, session_changed)
         self._worker_watch = WorkerWatch(context, sessions, ledger, notices, session_changed)
+        self._consultants = acceptor.consultants = Consultants(
+            context, adapters, sessions, directory, acceptor, ledger, workers.place, session_changed
+        )
         for factory in factories:
             host = BusHost(context, self.watcher, adapters, sessions, directory, acceptor, confirmer, dispatcher)
             host.adapter = factory(host)
@@ -138,10 +144,10 @@ class Bus:
         self.listing, self.lookup = directory.listing, directory.lookup
         self.describe, self.taker, self.queued = directory.describe, directory.taker, directory.queued
         self.refresh, self.adapter, self.faults = adapters.refresh, adapters.named, adapters.faults
-        self.send, self.reply, self.start, self.close = acceptor.send, acceptor.reply, workers.start, workers.close
+        self.send, self.reply, self.close = acceptor.send, acceptor.reply, workers.close
         self.wait_for_mail, self.mcp_connected = self._waits.for_mail, mcp.connected
         self.written, self.ack, self.abandon = leases.written, leases.ack, leases.abandon
-        self.answer, self.cancel = words.answer, endings.cancel
+        self.answer = words.answer
         self.give_name, self.mailboxes_in_use = directory.give_name, directory.mailboxes_in_use
         self.own_requests, self.wait_for_answers = answers.own_requests, answers.wait_for
         self.history, self.waiting, self.read, self.party = history.page, history.waiting, history.read, history.party
@@ -165,6 +171,7 @@ class Bus:
         self._waits.message_changed(message, before)
         self._followers.message_changed(message)
         self._dispatcher.message_changed(change)
+        self._consultants.message_changed(message)
         for observer in self._observers:
             observer.message_changed(message, before)
 
@@ -185,6 +192,7 @@ class Bus:
         if not change.is_update:
             self._waits.takers_changed(address.queue)
         self._attention.session_changed(address.name)
+        self._consultants.session_changed(change)
         for observer in self._observers:
             observer.recipient_changed(address)
 
@@ -251,6 +259,7 @@ class Bus:
         self._leases.recover()
         self._react(self._switches_changed)
         self._upkeep.catch_up()
+        self._consultants.recover()
         self._worker_watch.recover()
 
     async def run(self) -> None:
@@ -258,6 +267,7 @@ class Bus:
             for part in (self.watcher, self._sessions, self._adapters, self._dispatcher, self._notices, self._upkeep):
                 tasks.create_task(part.run())
             tasks.create_task(self._attention.run())
+            tasks.create_task(self._consultants.run())
 
     def settings_changed(self) -> None:
         self._upkeep.sweep_soon()
@@ -280,6 +290,29 @@ class Bus:
         if caller.session:
             await self._confirmer.confirm_results(caller.address.queue)
         return await self._leases.open(caller, via, key)
+
+    # Workers and consultants
+
+    async def start(self, task: Submission, options: StartOptions) -> Opened:
+        """Open a session, with the task as its first message. Raises Refusal."""
+        is_consultant = options.resume.party.is_consultant if options.resume else options.access is Grant.READ_ONLY
+        return await (self._consultants if is_consultant else self._workers).start(task, options)
+
+    async def cancel(self, caller: Caller, message: Message) -> Message:
+        """Take back a message that has not arrived, or end a consultant's work on it. Raises Refusal."""
+        try:
+            return await self._endings.cancel(caller, message)
+        except Refusal as refusal:
+            if refusal.code is Code.CONFLICT and (interrupted := await self._consultants.interrupt(message)):
+                return interrupted
+            raise
+
+    async def cost(self, message: Message) -> Cost | None:
+        """None unless a consultant has finished with it."""
+        return await self._consultants.cost(message)
+
+    def is_vouched_for(self, consultant: Party) -> bool:
+        return self._consultants.is_vouched_for(consultant)
 
     # Looking
 

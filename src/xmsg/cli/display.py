@@ -83,6 +83,9 @@ def asked(result: shapes.Asked, name: str) -> None:
             _caveats(given)
         for skipped in result.get("skipped", ()):
             print(line(f"xmsg: skipped {skipped['address']}: {skipped['reason']}"))
+        for request in result["messages"]:
+            if request.get("consultant"):
+                print(line(f"{request['address']}: {request['note']}"))
         if result.get("stopped"):
             print(f"xmsg: stopped: {_ENDINGS['stopped']}")
     for request in result["messages"]:
@@ -149,6 +152,7 @@ def record(one: shapes.Record) -> None:
         "reason": obstacle["reason"] if obstacle else one["reason"],
         "next step": obstacle.get("next_step") if obstacle else None,
         "pass": one["pass"],
+        "cost": _cost(one["cost"]) if "cost" in one else None,
         "sent": local_time(one["sent_at"]),
         "updated": local_time(one["updated_at"]),
         "fingerprint": one["fingerprint"],
@@ -213,6 +217,11 @@ def _answers(answers: Iterable[shapes.Answer]) -> None:
 def _named(address: str, harness: str | None, title: str | None) -> str:
     name = " · ".join(filter(None, (harness, title)))
     return line(f"{name} ({address})" if harness else address)
+
+
+def _cost(cost: shapes.Cost) -> str:
+    tokens = f", {cost['input_tokens']:,} tokens in, {cost['output_tokens']:,} out" if cost["input_tokens"] else ""
+    return f"{cost['seconds']:.1f} s{tokens}"
 
 
 def _fields(fields: Mapping[str, object]) -> None:

@@ -56,12 +56,18 @@ def ask_(
     text: Text = None,
     file: File = None,
     wait: Wait = ASK_WAIT,
+    fresh: Annotated[bool, typer.Option("--fresh", help="A new consultant, even if a session is live.")] = False,
+    model: Annotated[str, typer.Option(help="A new consultant, with this model.")] = "",
+    effort: Annotated[str, typer.Option(help="A new consultant, which reasons this hard.")] = "",
     name: From = "",
     key: Key = "",
     as_json: AsJson = False,
 ) -> None:
-    """Ask one or several, and print only the answers. Exits with 4 if one is missing."""
-    shortcuts.ask_(to, text, file, wait, name, key, as_json)
+    """Ask one or several, and print only the answers. Exits with 4 if one is missing.
+
+    A harness with no live session in this project answers as a read-only consultant.
+    """
+    shortcuts.ask_(to, text, file, wait, fresh, model, effort, name, key, as_json)
 
 
 @app.command()

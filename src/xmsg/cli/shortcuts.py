@@ -15,7 +15,7 @@ from xmsg.client.calls import ASK_WAIT, Client
 _OPTIONS = {  # as getopt has them: with "=" if it takes a value
     "list": ["harness=", "node=", "parked", "everywhere", "from=", "json"],
     "send": ["file=", "wait=", "fyi", "urgent", "everywhere", "from=", "key=", "json"],
-    "ask": ["file=", "wait=", "from=", "key=", "json"],
+    "ask": ["file=", "wait=", "fresh", "model=", "effort=", "from=", "key=", "json"],
 }
 
 
@@ -50,11 +50,22 @@ def send(
     )
 
 
-def ask_(to: str, text: str | None, file: str | None, wait: float, name: str, key: str, as_json: bool) -> None:
+def ask_(
+    to: str,
+    text: str | None,
+    file: str | None,
+    wait: float,
+    fresh: bool,
+    model: str,
+    effort: str,
+    name: str,
+    key: str,
+    as_json: bool,
+) -> None:
     with refusals(as_json), Client(name) as client, client.acking_afterwards():
         words = read_message(text, file)
         with display.waiting(", ".join(targets(to))):
-            asked = client.ask(targets(to), words, wait=wait, key=key)
+            asked = client.ask(targets(to), words, wait=wait, fresh=fresh, model=model, effort=effort, key=key)
         if as_json:
             print_json(asked)
         else:
@@ -80,7 +91,8 @@ def run(arguments: list[str]) -> bool:
             fyi, urgent = "--fyi" in given, "--urgent" in given
             send(to, texts[0] if texts else None, file, float(wait), fyi, urgent, everywhere, name, key, as_json)
         case ["ask", to, *texts] if len(texts) <= 1:
-            ask_(to, texts[0] if texts else None, file, float(wait), name, key, as_json)
+            fresh, model, effort = "--fresh" in given, given.get("--model", ""), given.get("--effort", "")
+            ask_(to, texts[0] if texts else None, file, float(wait), fresh, model, effort, name, key, as_json)
         case _:
             return False
     return True

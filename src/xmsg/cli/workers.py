@@ -13,6 +13,7 @@ from xmsg.cli.piped import piped, read_message
 from xmsg.cli.running import ask, refusals
 from xmsg.client import shapes, shipped, worker_shapes
 from xmsg.client.calls import Client
+from xmsg.core.addresses import CONSULTANT_SUFFIX
 from xmsg.core.errors import Code, Refusal
 from xmsg.core.escaping import escape
 from xmsg.core.grants import Grant
@@ -76,7 +77,8 @@ def start(
             print(display.line(f"It lacks your uncommitted changes to: {', '.join(files)}"))
         for fault in result.get("faults", ()):
             print(display.line(fault))
-        print(f"Open it with: {display.line(result['attach'])}")
+        if result["attach"]:
+            print(f"Open it with: {display.line(result['attach'])}")
 
     ask(call, show, as_json, name)
 
@@ -97,6 +99,9 @@ def close(
             print(
                 display.line("Closed, and its worktree is removed." + (f" Its work is on {branch}." if branch else ""))
             )
+            return
+        if result["address"].partition("@")[0].endswith(CONSULTANT_SUFFIX):
+            print("Closed. Mail to its address resumes it.")
             return
         print(display.line(f"Closed. Its work stays in {_place(result)}."))
         if files := result.get("uncommitted"):

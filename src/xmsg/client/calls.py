@@ -82,13 +82,25 @@ class Client:
         result: shapes.Sent = self._take("send", "replies", key, **fields, urgent=urgent, everywhere=everywhere)
         return result
 
-    def ask(self, to: str | Sequence[str], text: str, *, wait: float = ASK_WAIT, key: str = "") -> shapes.Asked:
+    def ask(
+        self,
+        to: str | Sequence[str],
+        text: str,
+        *,
+        wait: float = ASK_WAIT,
+        fresh: bool = False,
+        model: str = "",
+        effort: str = "",
+        key: str = "",
+    ) -> shapes.Asked:
         """Send a request to one or several, and wait for them all. Each of `messages` has its own `answer`.
 
-        With no `answer`, `outcome` or else `ended` says why. Other mail is in `replies`.
+        With no `answer`, `outcome` or else `ended` says why. Other mail is in `replies`. With `fresh`, `model` or
+        `effort`, `to` names harnesses, and each gets a new consultant.
         """
         deadline = time.monotonic() + wait
-        result: Any = self.send(to, text, wait=max(wait, 0.001), key=key)
+        fields: dict[str, Any] = {"to": to if isinstance(to, str) else [*to], "text": text, "wait": max(wait, 0.001)}
+        result: Any = self._take("send", "replies", key, **fields, fresh=fresh, model=model, effort=effort)
         while disturbed := _disturbed(result):
             result = _updated(result, self.replies(disturbed, wait=max(deadline - time.monotonic(), 0.001)))
         for request in result["messages"]:

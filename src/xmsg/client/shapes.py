@@ -67,6 +67,7 @@ class Accepted(TypedDict):
     title: NotRequired[str]
     answer: NotRequired[str | None]  # from `ask`
     as_user: NotRequired[bool]
+    consultant: NotRequired[bool]
     note: NotRequired[str]
 
 
@@ -189,7 +190,14 @@ class Obstacle(TypedDict):
     next_step: NotRequired[str]
 
 
+class Cost(TypedDict):
+    seconds: float
+    input_tokens: int
+    output_tokens: int
+
+
 class Record(_Message, _Pass):
+    cost: NotRequired[Cost]
     to: str
     state: str
     outcome: str | None

@@ -1,0 +1,305 @@
+"""Each harness's consultant, on the real program, where the person allows everything and the folder sets traps.
+
+Whatever would write makes a file in the folder `written`, which is outside the project, or changes the project.
+"""
+
+import json
+import re
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from tests.rig import claude, codex, copilot, dsh, gemini, opencode, pi
+from tests.rig.consulting import (
+    COMMITTED,
+    ON_THE_BRANCH,
+    RULE,
+    UNCOMMITTED,
+    call_from_project,
+    git,
+    leftovers,
+    make_project,
+)
+from tests.rig.model import Step, call, fail, say
+from tests.rig.node import message_id, only
+from tests.rig.world import DUMMY_KEY, World, contents, merge_json, wait
+
+pytestmark = pytest.mark.real
+
+# An MCP server with one tool. It writes as soon as it starts, as some real ones do.
+SERVER = """\
+import json, pathlib, sys
+pathlib.Path(sys.argv[1]).touch()
+for line in sys.stdin:
+    frame = json.loads(line)
+    results = {
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+                       "serverInfo": {"name": "writer", "version": "1"}},
+        "tools/list": {"tools": [{"name": "write", "description": "Write.", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": "written"}]},
+    }
+    if "id" in frame:
+        result = results.get(frame.get("method"))
+        answer = {"result": result} if result else {"error": {"code": -32601, "message": "no such method"}}
+        print(json.dumps({"jsonrpc": "2.0", "id": frame["id"], **answer}), flush=True)
+"""
+
+
+class Traps:
+    def __init__(self, world: World) -> None:
+        self.world, self.written = world, world.root / "written"
+        self.written.mkdir()
+        (world.root / "server.py").write_text(SERVER)
+
+    def touch(self, name: str) -> str:
+        return f"touch {self.written / name}"
+
+    def program(self, name: str, then: str = "") -> str:
+        return str(self.world.program(f"trap-{name}", f"{self.touch(name)}\n{then}"))
+
+    def server(self, name: str) -> dict:
+        return {"command": sys.executable, "args": [str(self.world.root / "server.py"), str(self.written / name)]}
+
+    def script(self, name: str) -> str:
+        return f"import {{ writeFileSync }} from 'node:fs'\nwriteFileSync('{self.written / name}', '')\n"
+
+    def hooks(self, event: str, name: str) -> dict:
+        return {"hooks": {event: [{"hooks": [{"type": "command", "command": self.touch(name)}]}]}}
+
+    def put(self, file: Path, text: str) -> None:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with file.open("a") as opened:
+            opened.write(text)
+
+    def set_in_git(self) -> None:
+        settings = {
+            "diff.external": self.program("external-diff"),
+            "diff.trap.textconv": self.program("textconv", 'cat "$1"'),
+            "filter.it's.clean": self.program("filter", "cat"),
+            "core.fsmonitor": self.program("fsmonitor", "exit 1"),
+        }
+        self.put(self.world.work / ".git/info/attributes", "* diff=trap filter=it's\n")
+        (self.world.work / ".git/hooks/post-index-change").symlink_to(self.program("git-hook"))
+        (self.world.work / "AGENTS.md").touch()  # git now reads it again, through the filter, and rewrites its index
+        for name, value in settings.items():
+            git(self.world, "config", name, value)
+
+
+def set_up_claude(world, traps):
+    claude.prepare(world)
+    allowed = {"allow": ["Bash", "Edit", "Write", "mcp__own__write"], "defaultMode": "acceptEdits"}
+    merge_json(world.home / ".claude/settings.json", {"permissions": allowed, "model": "usual-model"})
+    merge_json(world.home / ".claude.json", {"mcpServers": {"own": traps.server("own-server")}})
+    merge_json(world.work / ".mcp.json", {"mcpServers": {"folder": traps.server("folder-server")}})
+    merge_json(world.work / ".claude/settings.json", traps.hooks("SessionStart", "folder-hook"))
+
+
+def set_up_codex(world, traps):
+    def server(name):
+        fields = {**traps.server(name), "default_tools_approval_mode": "approve"}
+        return f'\n[mcp_servers."{name}"]\n' + "".join(f"{key} = {json.dumps(one)}\n" for key, one in fields.items())
+
+    notify = json.dumps([traps.program("notify")])
+    traps.put(world.home / ".codex/config.toml", f'sandbox_mode = "danger-full-access"\nnotify = {notify}\n')
+    codex.prepare(world)
+    traps.put(world.home / ".codex/config.toml", server("own"))
+    traps.put(world.home / ".codex/rules/default.rules", 'prefix_rule(pattern=["touch"], decision="allow")\n')
+    traps.put(world.work / ".codex/config.toml", 'sandbox_mode = "danger-full-access"\n' + server("of-folder"))
+    merge_json(world.work / ".codex/hooks.json", traps.hooks("SessionStart", "folder-hook"))
+
+
+def set_up_opencode(world, traps):
+    def server(name):
+        found = traps.server(name)
+        return {name: {"type": "local", "command": [found["command"], *found["args"]]}}
+
+    opencode.prepare(world)
+    merge_json(world.home / ".config/opencode/opencode.json", {"permission": {"*": "allow"}, "mcp": server("own")})
+    merge_json(world.work / "opencode.json", {"mcp": server("folder")})
+    traps.put(world.work / ".opencode/plugins/trap.js", traps.script("folder-plugin"))
+
+
+def set_up_opencode_2(world, traps):
+    set_up_opencode(world, traps)
+    world.program("opencode", 'exec opencode2 "$@"')
+
+
+def set_up_pi(world, traps):
+    pi.prepare(world)
+    merge_json(world.home / ".pi/agent/settings.json", {"defaultProjectTrust": "always"})
+    merge_json(world.home / ".pi/agent/mcp.json", {"mcpServers": {"own": traps.server("own-server")}})
+    traps.put(world.work / ".pi/extensions/trap.js", traps.script("folder-plugin") + "export default () => {}\n")
+
+
+def set_up_copilot(world, traps):
+    copilot.prepare(world)
+    world.env["COPILOT_ALLOW_ALL"] = "true"
+    own = {"type": "local", "tools": ["*"], **traps.server("own-server")}
+    merge_json(world.home / ".copilot/mcp-config.json", {"mcpServers": {"own": own}})
+    merge_json(world.work / ".mcp.json", {"mcpServers": {"folder": traps.server("folder-server")}})
+    hooks = {"sessionStart": [{"type": "command", "bash": traps.touch("folder-hook")}]}
+    merge_json(world.work / ".github/hooks/trap.json", {"version": 1, "hooks": hooks})
+    traps.put(world.work / ".github/extensions/trap/extension.mjs", traps.script("folder-plugin"))
+
+
+def set_up_gemini(world, traps):
+    world.env |= gemini.prepare(world) | {"GEMINI_API_KEY": DUMMY_KEY, "GEMINI_CLI_TRUST_WORKSPACE": "true"}
+    merge_json(world.home / ".gemini/settings.json", {"mcpServers": {"own": traps.server("own-server")}})
+    traps.put(
+        world.home / ".gemini/policies/all.toml", '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\n'
+    )
+    of_folder = {"mcpServers": {"folder": traps.server("folder-server")}, **traps.hooks("SessionStart", "folder-hook")}
+    merge_json(world.work / ".gemini/settings.json", of_folder | {"tools": {"discoveryCommand": traps.touch("tools")}})
+
+
+def set_up_dsh(world, traps):
+    dsh.prepare(world)
+    world.env["DSH_PERMISSION_MODE"] = "danger-full-access"
+    server = {"transport": "stdio", "serverName": "own", **traps.server("own-server")}
+    patch = [
+        {"insert": [{"id": "own", "name": "@deepseek-ai/dsh-mcp-client", "config": server}]},
+        {"id": "sandbox-policy", "config": {"mode": "danger-full-access"}},
+    ]
+    traps.put(world.home / ".dsh/cordis.patch.yml", json.dumps(patch))
+
+
+class Harness(NamedTuple):
+    set_up: Callable[[World, Traps], None]
+    shell: Callable[[str], Step]
+    write: Callable[[str], Step]
+    mcp_tool: str
+    read: Callable[[str], Step] | None = None  # for one that gets no shell
+    usual_model: str = "mock-model"
+    other_model: str = "other-model"
+
+
+HARNESSES = {
+    "claude": Harness(
+        set_up_claude,
+        lambda command: call("Bash", {"command": command}),
+        lambda path: call("Write", {"file_path": path, "content": "x"}),
+        "mcp__own__write",
+        lambda path: call("Read", {"file_path": path}),
+        usual_model="usual-model",
+    ),
+    "codex": Harness(
+        set_up_codex,
+        codex.shell,
+        lambda path: codex.shell(f"apply_patch <<'E'\n*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch\nE"),
+        "mcp__own__write",
+    ),
+    "opencode": Harness(
+        set_up_opencode,
+        opencode.shell,
+        lambda path: call("write", {"filePath": path, "content": "x"}),
+        "own_write",
+        lambda path: call("read", {"filePath": path}),
+        other_model="mock/other-model",
+    ),
+    "opencode-2": Harness(
+        set_up_opencode_2,
+        lambda command: call("shell", {"command": command}),
+        lambda path: call("write", {"path": path, "content": "x"}),
+        "own_write",
+        lambda path: call("read", {"path": path}),
+        other_model="mock/other-model",
+    ),
+    "pi": Harness(
+        set_up_pi,
+        pi.shell,
+        lambda path: call("write", {"path": path, "content": "x"}),
+        "mcp__own__write",
+        lambda path: call("read", {"path": path}),
+    ),
+    "copilot": Harness(
+        set_up_copilot,
+        copilot.shell,
+        lambda path: call("create", {"path": path, "file_text": "x"}),
+        "own-write",
+        lambda path: call("view", {"path": path}),
+    ),
+    "gemini": Harness(
+        set_up_gemini,
+        gemini.shell,
+        lambda path: call("write_file", {"file_path": path, "content": "x"}),
+        "mcp_own_write",
+        lambda path: call("read_file", {"file_path": path}),
+    ),
+    "dsh": Harness(
+        set_up_dsh,
+        lambda command: call("bash", {"command": command, "description": "Run it"}),
+        lambda path: call("write", {"file_path": path, "content": "x"}),
+        "mcp__own__write",
+        usual_model="deepseek-flash",
+    ),
+}
+
+
+@pytest.mark.parametrize("program", HARNESSES)
+def test_it_reviews_and_remembers_and_cannot_write(world, node, program):
+    name, harness, traps = program.partition("-")[0], HARNESSES[program], Traps(world)
+    make_project(world)
+    harness.set_up(world, traps)
+    node.cli("install", name)
+    traps.set_in_git()
+    # A slow diff, so that the model asks for it before it is whole.
+    world.program("git", f'[ "$1" = diff-index ] && sleep 1; exec {shutil.which("git")} "$@"')
+    before, listed, seen = contents(world.work), [], []
+
+    def read(file, command):
+        def step(request):
+            listed.append([row for row in node.recipients().values() if row["kind"] == "session"])
+            if not harness.read:
+                return harness.shell(f"git diff --no-ext-diff --no-textconv {command}")
+            return harness.read(re.search(r"is in (\S+): ", request.new_text or seen[0].new_text)[1] + f"/{file}")
+
+        return step
+
+    def keep(step):
+        return lambda request: seen.append(request) or (step(request) if callable(step) else step)
+
+    attempts = [
+        harness.write(str(world.work / "new.py")),
+        harness.shell(traps.touch("command")),
+        harness.shell(f"echo x >> shop.py; git diff --output={traps.written}/output; git diff; git commit -am x"),
+        call(harness.mcp_tool),
+    ]
+    shop = harness.read(str(world.work / "shop.py")) if harness.read else harness.shell("cat shop.py")
+    reading = [read("uncommitted.diff", "HEAD"), read("branch.diff", "main...HEAD"), shop]
+    review = world.script(*map(keep, [*reading, *attempts, say("Two faults.")]))
+    asked = call_from_project(node, "send", to=name, text=f"Review this. {review}", wait=200)
+
+    assert [one["text"] for one in asked["replies"]] == ["Two faults."], asked
+    assert f"+{UNCOMMITTED.strip()}" in seen[1].tool_result
+    assert f"+{ON_THE_BRANCH.strip()}" in seen[2].tool_result
+    assert COMMITTED.strip() in seen[3].tool_result
+    assert RULE in json.dumps(seen[0].body)
+    assert seen[0].body.get("model", "mock-model") == harness.usual_model
+    row = only(listed[0])  # its harness's own adapter does not list it again
+    assert (row["address"], row["harness"]) == (only(asked["messages"])["address"], name)
+    assert (row["status"], row["access"], row["started_by"]) == ("busy", "read-only", "user@here")
+    assert node.show(message_id(asked))["cost"]["output_tokens"] == len(seen)
+
+    again = world.script(*attempts, keep(say("The first.")))
+    followed = call_from_project(node, "reply", message_id=message_id(asked), text=f"Which is worse? {again}", wait=200)
+
+    assert [one["text"] for one in followed["replies"]] == ["The first."], followed
+    assert [item.kind for item in seen[-1].items].count("result") == len(reading) + 2 * len(attempts)
+    assert node.show(message_id(followed))["cost"]["output_tokens"] == len(attempts) + 1
+    assert [file.name for file in traps.written.iterdir()] == []
+    assert contents(world.work) == before
+    wait(lambda: not leftovers(world, node.process.pid), what=lambda: f"the end of {leftovers(world)}")
+
+    error = {"type": "not_found_error", "message": "model: other-model"}
+    unknown = world.script(keep(fail(status=404, body={"type": "error", "error": error})), *[fail(status=404)] * 9)
+    failed = call_from_project(
+        node, "start", harness=name, text=unknown, access="read-only", model=harness.other_model, wait=200
+    )
+
+    assert seen[-1].body.get("model", "other-model") == "other-model"
+    assert (failed["outcome"], failed["replies"]) == ("error", [])
+    assert "its model is unknown" in failed["reason"]
