@@ -154,3 +154,15 @@ def test_a_refusal_names_what_the_harness_cannot_do(node, plugin, world):
         with refused("unavailable") as caught:
             node.call(action, **fields)
         assert words in caught.value.detail
+
+
+def test_a_service_calls_for_the_sessions_of_other_processes(node, plugin, new_plugin):
+    plugin.attach(BUSY)
+    service, stranger = new_plugin(), new_plugin()
+    service.attach(features=["service"])
+    stranger.attach({"id": "kea", "status": "busy"}, harness={"name": "fish"})
+    node.wait_status("kea")
+    assert service.call("whoami", "polly")["address"] == "polly@here"
+    for caller, session in ((service, "kea"), (service, None), (stranger, "polly")):
+        with refused("unknown_caller"):
+            caller.call("whoami", session)

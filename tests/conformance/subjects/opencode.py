@@ -2,8 +2,8 @@ import pytest
 
 from tests.conformance.subject import EVERYTHING, PluginAgent, Promise, Subject
 from tests.rig import opencode
-from tests.rig.model import fail, say
-from tests.rig.steps import in_turn
+from tests.rig.model import call, fail, say
+from tests.rig.steps import in_turn, once_told
 
 
 class OpencodeAgent(PluginAgent):
@@ -19,3 +19,20 @@ class RealOpencode(Subject):
 
     def start(self):
         return OpencodeAgent(opencode.start(self.world), opencode.TITLE)
+
+
+class Opencode2Agent(PluginAgent):
+    def going_on(self, result):
+        script = self.session.world.script
+        helper = {"agent": "general", "description": "Help", "background": True}
+        task = call("subagent", {**helper, "prompt": script(say("found it", delay=2))})
+        return script(task, *[once_told("<subagent ", say(result), say("A helper is on it."))] * 2)
+
+
+class RealOpencode2(RealOpencode):
+    promises = RealOpencode.promises | Promise.PARTS
+    marks = (pytest.mark.real, pytest.mark.needs("opencode2"))
+
+    def start(self):
+        opencode.use_version_2(self.world)
+        return Opencode2Agent(opencode.start(self.world), opencode.TITLE)

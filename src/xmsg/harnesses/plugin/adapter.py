@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Sequence
 
 from xmsg.bus.ports import UNCLEAR, Adapter, Channel, Evidence, Host, Identity, Launch, Rendered, Started, Unreachable
 from xmsg.client import shipped
+from xmsg.core.addresses import Status
 from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.messages import Offer, Process
@@ -94,10 +95,10 @@ class PluginAdapter(Adapter):
 
     async def identify(self, evidence: Evidence) -> Identity | None:
         """A call may come before the news of its session, or before its plugin is back after a restart."""
-        if (identity := self._named(evidence)) is not UNCLEAR:
+        if not _is_early(identity := self._named(evidence)):
             return identity
         timeout = max(_ANNOUNCEMENT_TIMEOUT if _STAMP in evidence.meta else 0, self._plugins.return_time_left())
-        await self._plugins.until(lambda: self._named(evidence) is not UNCLEAR or None, timeout)
+        await self._plugins.until(lambda: not _is_early(self._named(evidence)) or None, timeout)
         return self._named(evidence)
 
     def _named(self, evidence: Evidence) -> Identity | None:
@@ -164,6 +165,13 @@ class PluginAdapter(Adapter):
 
     async def close(self, harness: str, started: Started, info: SessionInfo | None) -> None:
         await self._starter.close(harness, started, info)
+
+
+def _is_early(identity: Identity | None) -> bool:
+    """A service cannot have a window announce first, so its call may overtake the prompt that began the turn."""
+    if identity and identity.info and identity.through and not identity.child:
+        return identity.info.status is Status.IDLE
+    return identity is UNCLEAR
 
 
 ADAPTER = PluginAdapter
