@@ -352,6 +352,11 @@ class Bus:
                 recipient, self._mcp.has_tools(session), list(dict.fromkeys(held)), session.info.is_one_shot
             )
 
+    def harness_pids(self) -> set[int]:
+        """The processes that have a live session, or a plugin that would announce one."""
+        attached = (process for adapter in self._adapters.by_name.values() for process in adapter.attached())
+        return {process.pid for process in (*attached, *(session.info.process for session in self._sessions))}
+
     # Stopping
 
     @property
