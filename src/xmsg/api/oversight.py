@@ -49,6 +49,7 @@ async def status(call: Call, _: arguments.Nothing) -> Json:
         **switches(bus),
         "needs": attention.listed(bus),
         "faults": {name: fault for name, fault in bus.faults.items() if fault},
+        "harness_pids": sorted(bus.harness_pids()),
         "sessions": [
             {**views.watched_recipient(bus, recipient), "has_tools": has_tools, "held": holds, "one_shot": one_shot}
             for recipient, has_tools, holds, one_shot in bus.sessions()

@@ -251,5 +251,6 @@ class DaemonStatus(Switches):
     socket: str
     database: str
     faults: dict[str, str]
+    harness_pids: list[int]
     sessions: list[Session]
     needs: list[Need]
