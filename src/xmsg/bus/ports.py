@@ -243,6 +243,10 @@ class Adapter(Protocol):
         """
         return ()
 
+    def attached(self) -> Iterable[Process]:
+        """The processes that would announce a session if they had one, so that `doctor` does not miss xmsg there."""
+        return ()
+
     async def mark(self, info: SessionInfo, child: str = "") -> Json:
         """The present end of the session's record, or of its subagent's. Later releases must still read it."""
         return {}
