@@ -53,9 +53,10 @@ TOOLS = {
     )
     | _READ_ONLY,
     "send": _tool(
-        "Message another agent session; it reads this when its turn ends. `to`: an address, a name or title, a harness "
-        '("codex"), "all", "user" (the person) or "stop" (halts all agent traffic). You always hear how a request '
-        "ends: in this call if you `wait`, or else as a new turn.",
+        "Ask or message another agent; it reads this when its turn ends. `to`: an address, a name or title, a harness "
+        '("codex"), "all", "user" (the person) or "stop" (halts all agent traffic). A harness with no session here '
+        "answers as a read-only consultant in your folder, so for a review just send, with `wait` 3600. You always "
+        "hear how a request ends: in this call if you `wait`, or else as a new turn.",
         *("to", "text"),
         to=_argument("string", 'One recipient, or several as ["a", "b"]'),
         text=_STRING,
