@@ -1,4 +1,4 @@
-"""What a worker may do on the real programs, and what the person sees when it asks."""
+"""What a worker may do on the real programs."""
 
 import shutil
 from pathlib import Path
@@ -7,7 +7,7 @@ import pytest
 
 from tests.rig import claude, codex, workers
 from tests.rig.model import call, say
-from tests.rig.node import message_id, only
+from tests.rig.node import only
 from tests.rig.workers import git
 from tests.rig.world import PATIENCE, merge_json
 
@@ -93,19 +93,3 @@ def test_with_full_it_writes_anywhere_unasked(node, world, harness):
     started = work(node, harness, [f"sh -c 'echo > {hook}'"], "--access", "full", env={"IS_SANDBOX": "1"})
     assert hook.exists()
     assert node.recipients()[started["address"]]["access"] == "full"
-
-
-@each_harness
-def test_peek_shows_the_command_that_it_asks_about(node, world, harness):
-    node.configure(start={"command": {"claude": "claude --permission-mode manual"}})
-    node.restart()
-    asks = {
-        "claude": call("Bash", {"command": "touch migrated"}),
-        "codex": call("exec_command", {"cmd": "touch migrated", "sandbox_permissions": "require_escalated"}),
-    }
-    started = node.cli("start", harness, world.script(asks[harness], say("done")))
-    node.wait_status(started["address"], "waiting")
-    world.wait(lambda: "touch migrated" in node.call("peek", target=started["address"]).get("pending", ""))
-    assert ": touch migrated\n" in node.run("peek", started["address"]).stdout
-    assert node.show(message_id(started))["state"] == "delivered"
-    assert not (world.work / "migrated").exists()

@@ -115,6 +115,7 @@ class Started(NamedTuple):
     process: Process | None = None  # lets it count towards `start.limit` while it is blocked
     handle: Mapping[str, Any] = MappingProxyType({})  # stored as JSON, for `close`. It must hold no secret
     terminal: Terminal | None = None  # if it runs in tmux
+    declined: str = ""  # a regular expression for its screen, if it runs on when the person declines that dialog
 
 
 async def _forget(_: Started) -> None:

@@ -1,25 +1,28 @@
 """Keeps an eye on the workers, since nobody else does: on a dialog at the start, and on the person's help."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
 from xmsg.bus.context import Context
+from xmsg.bus.launches import own_launcher
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.notices import Notices
 from xmsg.bus.sessions import SessionChange, Sessions
 from xmsg.core.addresses import Address, Status
-from xmsg.core.errors import StorageError
+from xmsg.core.errors import Refusal, StorageError
 from xmsg.core.grants import Grant
 from xmsg.core.lifecycle import Refused
 from xmsg.core.messages import Message
 from xmsg.core.outcomes import Outcome
 from xmsg.store.names import Start
 from xmsg.system import processes
+from xmsg.system.panes import Terminal
 
 # After these the task is still to be done, and the person may well say "go on".
 _LEFT_UNFINISHED = (Outcome.INTERRUPTED, Outcome.ERROR, Outcome.LIMIT)
+_LOOK_EVERY = 2.0  # seconds
 _IDLE_FOR = 1.5  # seconds; a harness shows a prompt a moment before it shows the turn that this begins
 
 
@@ -40,7 +43,7 @@ class WorkerWatch:
         self._notices = notices
         self._on_change = on_change
         # Both by conversation.
-        self._exit_watches: dict[str, Callable[[], None]] = {}
+        self._dialog_watches: dict[str, asyncio.Task[None]] = {}
         self._idle_timers: dict[str, asyncio.TimerHandle] = {}
 
     def recover(self) -> None:
@@ -82,20 +85,20 @@ class WorkerWatch:
     def _watch_dialog(self, start: Start) -> None:
         """It is no session yet, so no adapter would notice its end."""
         name = start.conversation
-        if end_watch := self._exit_watches.pop(name, None):
-            end_watch()
-        if start.is_at_dialog and start.process:
-            self._exit_watches[name] = processes.on_exit(start.process, partial(self._ended_at_dialog, name))
+        if watch := self._dialog_watches.pop(name, None):
+            watch.cancel()
+        if start.is_at_dialog:
+            self._dialog_watches[name] = asyncio.create_task(self._await_its_end(start))
 
-    def _ended_at_dialog(self, conversation: str) -> None:
+    async def _await_its_end(self, start: Start) -> None:
+        while not await _has_given_up(start):  # noqa: ASYNC110 (no event tells what a screen shows)
+            await asyncio.sleep(_LOOK_EVERY)
+        name = start.conversation
         with suppress(StorageError):  # the next daemon sees to it
-            start = self._names.start(conversation)
-            if not (start and start.is_at_dialog and start.process) or processes.is_alive(start.process):
-                return
-            self._names.save_start(start._replace(is_closed=True))
-            for request in self._messages.pending_in(conversation):
+            self._names.save_start((self._names.start(name) or start)._replace(blocked=""))
+            for request in self._messages.pending_in(name):
                 self._ledger.apply(request.id, Refused(f"its receiver ended before it came up ({start.blocked})"))
-            self._on_change(SessionChange(Address(conversation)))
+            self._on_change(SessionChange(Address(name)))
 
     # The person's help
 
@@ -123,3 +126,14 @@ class WorkerWatch:
     def _asker(self, start: Start) -> Address | None:
         request = self._messages.get(start.unfinished)
         return request.sender.address if request else None
+
+
+async def _has_given_up(start: Start) -> bool:
+    """It has exited at its dialog, or has gone on without its conversation."""
+    if not (start.process and processes.is_alive(start.process)):
+        return True
+    if not (start.terminal and start.declined):
+        return False
+    with suppress(Refusal, OSError):
+        return bool(re.search(start.declined, await Terminal(*start.terminal).screen(own_launcher(start.path))))
+    return False

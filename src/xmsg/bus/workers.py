@@ -166,6 +166,8 @@ class Workers:
             access=launch.access,
             terminal=started.terminal,
             blocked="" if is_live else started.blocked,
+            declined=started.declined,
+            path=launch.path,
         )
         self._save(start)
         attempt.keep()

@@ -39,6 +39,8 @@ class Start(NamedTuple):
     task: str = ""  # its first request
     unfinished: str = ""  # an agent's request whose turn was cut short
     is_helped: bool = False  # the person has typed in it since
+    declined: str = ""  # as in `Started`
+    path: str = ""  # the starter's PATH, on which tmux is
 
     @property
     def is_at_dialog(self) -> bool:
@@ -191,11 +193,11 @@ class Names:
 
     def save_start(self, start: Start) -> None:
         self._db.write(
-            "INSERT OR REPLACE INTO starts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO starts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             *(start.conversation, start.attach, *(start.process or (None, None))),
             *(str(start.starter), json.dumps(dict(start.handle)), start.is_closed),
             *(start.access, *(start.terminal or (None, None)), start.blocked, start.is_taken),
-            *(start.task, start.unfinished, start.is_helped),
+            *(start.task, start.unfinished, start.is_helped, start.declined, start.path),
         )
 
     def start(self, conversation: str) -> Start | None:
@@ -217,7 +219,7 @@ class Names:
 
 def _start(row: Row) -> Start:
     conversation, attach, pid, start, starter, handle, closed, access, socket, session, blocked, taken = row[:12]
-    task, unfinished, helped = row[12:]
+    task, unfinished, helped, declined, path = row[12:]
     process = Process(pid, start) if pid else None
     return Start(
         conversation,
@@ -233,6 +235,8 @@ def _start(row: Row) -> Start:
         task=task,
         unfinished=unfinished,
         is_helped=bool(helped),
+        declined=declined,
+        path=path,
     )
 
 

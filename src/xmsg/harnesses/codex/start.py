@@ -36,6 +36,7 @@ _DIALOGS = {
     r"(?i)hooks need review": "whether to trust its hooks",
     r"(?i)enter (to )?(continue|confirm)": "a start-up question",
 }
+_DECLINED = r"Command Center +by "  # where it goes, with no thread, when the person does not trust the folder
 # Runs a server for as long as `user`, a shell command, does.
 _SERVE = """\
 {server} </dev/null >/dev/null 2>&1 &
@@ -88,7 +89,8 @@ async def start(launch: Launch, home: Home, loaded: LoadedThreads) -> Started:
         await loaded.refresh(thread)
         return thread if thread in loaded.sessions else None
 
-    return await in_tmux(launch, argv, find, _DIALOGS, {"CODEX_HOME": str(home.path)}, thread)
+    started = await in_tmux(launch, argv, find, _DIALOGS, {"CODEX_HOME": str(home.path)}, thread)
+    return started._replace(declined=_DECLINED)
 
 
 def _options(command: Sequence[str]) -> list[str]:

@@ -6,6 +6,8 @@ ALTER TABLE starts ADD COLUMN taken INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE starts ADD COLUMN task TEXT NOT NULL DEFAULT '';
 ALTER TABLE starts ADD COLUMN unfinished TEXT NOT NULL DEFAULT '';
 ALTER TABLE starts ADD COLUMN helped INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE starts ADD COLUMN declined TEXT NOT NULL DEFAULT '';
+ALTER TABLE starts ADD COLUMN path TEXT NOT NULL DEFAULT '';
 
 -- The starts that are under way. A daemon that finds one from before it began takes it back.
 CREATE TABLE launches (
