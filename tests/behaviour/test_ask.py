@@ -4,7 +4,7 @@ import json
 
 from tests.rig import terminal
 from tests.rig.model import Gate, fail, say
-from tests.rig.node import message_id, only
+from tests.rig.node import message_id
 from tests.rig.steps import reply, tool
 from tests.rig.world import PATIENCE, wait
 
@@ -46,11 +46,6 @@ def test_one_that_fails_is_named_and_costs_no_other_answer(node, world, a, b):
     assert [(one["title"], one["answer"]) for one in asked["messages"]] == [("Fix login", "one"), ("Review", "two")]
 
 
-def test_an_answer_to_a_tool_names_its_harness_and_title(world, a, b):
-    answer = only(a.call("send", to=b.id, text=world.script(say("fine")), wait=PATIENCE)["replies"])
-    assert (answer["from_harness"], answer["from_title"], answer["text"]) == ("claude", "Review", "fine")
-
-
 def test_a_terminal_shows_what_is_waited_for_and_for_how_long(node, world, b):
     gate = Gate(say("at last"))
     screen = terminal.Pty(world, "xmsg", "ask", "review", world.script(gate))
@@ -71,3 +66,16 @@ def test_a_wait_that_ends_with_no_answer_exits_with_4(node, world, b):
     assert node.run("replies", asked, "--from", "ci", "--wait", "0.1").returncode == 4
     assert node.run("replies", asked, "--from", "ci").returncode == 0
     assert node.run("reply", asked, "Who asks?", "--wait", "0.1").returncode == 4
+
+
+def test_a_tool_s_result_says_each_thing_once(node, world, a, b):
+    asked = a.call("send", to=b.id, text=world.script(say("fine")), wait=PATIENCE)
+    request, notice = (one["message_id"] for one in node.call("log")["messages"])
+    author = {"from": b.id[:13], "from_harness": "claude", "from_title": "Review"}
+    assert asked == {
+        "notices": [{"message_id": notice}],
+        "replies": [{"message_id": request, **author, "text": "fine"}],
+        "ended": "turn_ended",
+    }
+    assert len(json.dumps(asked, separators=(",", ":"))) - len("fine") <= 200
+    assert node.show(message_id(a.call("send", to=author["from"], text="by that id", fyi=True)))["to"] == b.address

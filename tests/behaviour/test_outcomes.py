@@ -53,8 +53,9 @@ def test_a_lead_that_ends_its_turn_hears_once_of_each_worker_also_across_a_resta
 def test_a_wait_is_told_the_outcome_and_no_notice_follows(node, world, a, b):
     for step, outcome in ((say("done"), "answered"), (say(""), "empty"), (fail(status=500), "error")):
         asked = a.call("send", to=b.id, text=world.script(step), wait=PATIENCE)
-        assert (asked["outcome"], texts(asked)) == (outcome, ["done"] * (outcome == "answered"))
-        assert asked["reason"] == node.show(message_id(asked))["reason"] != ""
+        is_answered, outcomes = outcome == "answered", [one["outcome"] for one in asked.get("messages", ())]
+        assert (outcomes, texts(asked)) == (([], ["done"]) if is_answered else ([outcome], []))
+        assert is_answered or only(asked["messages"])["reason"] == node.show(message_id(asked))["reason"] != ""
     a.settle()
     assert len(a.mail()) == 1
 
@@ -137,7 +138,7 @@ def test_a_question_back_does_not_lose_the_answer(node, world, a, b):
         assert (question["text"], question["asks"], "outcome" in asked) == ("Cents?", True, False)
         a.call("reply", message_id=question["message_id"], text="Dollars")
         again = a.call("replies", message_id=request, wait=0.2)
-        assert (again["ended"], again["state"], again["replies"]) == ("timeout", "delivered", [])
+        assert (again["ended"], only(again["messages"])["state"], again["replies"]) == ("timeout", "delivered", [])
         gate.open()
         assert texts(a.call("replies", message_id=request, wait=PATIENCE)) == ["the review"]
     a.settle()
@@ -149,7 +150,7 @@ def test_an_answer_to_a_question_may_wait_for_the_review_which_comes_once(node, 
         script = world.script(reply("Cents?", wait=PATIENCE), say("the review"))
         question = only(a.call("send", to=b.id, text=script, wait=PATIENCE)["replies"])
         answered = a.call("reply", message_id=question["message_id"], text="Dollars", wait=PATIENCE)
-        assert (answered["outcome"], texts(answered)) == ("answered", ["the review"])
+        assert (answered["ended"], texts(answered)) == ("turn_ended", ["the review"])
     for session in (a, b):
         session.settle()
     assert (len(a.mail()), len(b.mail())) == (1, 2)
@@ -197,10 +198,11 @@ def test_replies_takes_several_ids_or_none(node, world, claude, a, b):
             for one, step in ((b, say("early")), (c, gate))
         ]
         settled(node, asked[0])
-        assert [one["message_id"] for one in a.call("replies", wait=0.1)["messages"]] == asked
+        so_far = a.call("replies", wait=0.1)
+        assert [only(so_far[part])["message_id"] for part in ("replies", "messages")] == asked
         gate.open()
         both = a.call("replies", message_id=asked, wait=PATIENCE)
-        assert (texts(both), [one["outcome"] for one in both["messages"]]) == (["early", "late"], ["answered"] * 2)
+        assert (texts(both), [one["message_id"] for one in both["replies"]]) == (["early", "late"], asked)
         assert a.call("replies", wait=PATIENCE)["messages"] == []
     a.settle()
     assert len(a.mail()) == 1
@@ -216,7 +218,7 @@ def test_a_reply_follows_background_and_stays_parked_after_clear(node, a, b):
     node.wait_status(successor.id)
     node.call("reply", message_id=moved, text="for the successor", from_="script")
     successor.got("for the successor")
-    assert successor.call("replies", message_id=moved)["outcome"] == "answered"
+    assert only(successor.call("replies", message_id=moved)["replies"])["reply_to"] == moved
 
     b.clear()
     node.wait_status(b.id)

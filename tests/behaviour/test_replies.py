@@ -30,8 +30,8 @@ def test_a_reply_goes_to_the_waiting_call_and_nowhere_else(node, world, a, b):
     asked = a.call("send", to="review", text=world.script(reply("looks fine"), say("I have replied")), wait=PATIENCE)
 
     answer = only(asked["replies"])
-    assert (asked["ended"], answer["from"], answer["text"]) == ("reply", b.address, "looks fine")
-    assert answer["source"] != "transcript"
+    assert (asked["ended"], answer["from"], answer["text"]) == ("reply", node.short(b.id), "looks fine")
+    assert node.show(answer["reply_to"])["to"] == b.address
     node.wait_state(answer["message_id"])
     assert node.show(message_id(asked))["state"] == "answered"
     b.settle()
@@ -85,7 +85,11 @@ def test_a_native_send_message_to_xmsgs_address_is_a_reply(node, a, b):
     b.send_message(only(b.frames())["from"], "by the native tool")
     asked = finish()
     gate.open()
-    assert (asked["ended"], texts(asked), asked["replies"][0]["from"]) == ("reply", ["by the native tool"], b.address)
+    assert (asked["ended"], texts(asked), asked["replies"][0]["from"]) == (
+        "reply",
+        ["by the native tool"],
+        node.short(b.id),
+    )
 
 
 # Answers from the transcript
@@ -110,7 +114,7 @@ def test_with_no_call_waiting_the_asker_gets_one_notice(node, world, a, b):
 
     for _ in range(2):
         read = a.call("replies", message_id=asked)
-        assert (texts(read), read["replies"][0]["source"]) == (["the last answer"], "transcript")
+        assert (texts(read), "reply_to" in read["replies"][0]) == (["the last answer"], False)
     a.settle()
     assert len(a.mail(asked)) == 1
     assert len(b.requests()) == turns  # reading woke nobody, and the notice's own answer went nowhere
@@ -149,7 +153,7 @@ def test_an_fyi_has_no_answer(node, world, a, b):
     assert "No answer is needed" in b.got(word)
     b.settle()
     read = a.call("replies", message_id=told)
-    assert (read["state"], read["replies"]) == ("delivered", [])
+    assert (only(read["messages"])["state"], read["replies"]) == ("delivered", [])
     assert a.frames() == []
 
 

@@ -107,7 +107,7 @@ def test_a_leads_close_spares_a_turn_that_the_person_began(node, world, a):
     running = message_id(a.call("send", to=worker, text=world.script(gate)))
     wait(gate.reached.is_set)
     node.wait_state(running)
-    assert a.call("close", target=worker)["outcome"] == "exited"
+    assert only(a.call("close", target=worker)["messages"])["outcome"] == "exited"
 
 
 def test_a_leads_close_spares_a_conversation_that_the_person_began(node, world, a):

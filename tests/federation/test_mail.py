@@ -23,14 +23,14 @@ def test_listing_replies_answers_and_waits_cross(net):
     assert desk.wait_status(a.address)["cwd"] == str(laptop.world.work), "only an own peer sees folders"
 
     asked = a.call("send", to="review@desk", text=desk.world.script(reply("looks fine"), say("done")), wait=60)
-    assert (asked["ended"], only(asked["messages"])["address"]) == ("reply", b.address)
+    assert asked["ended"] == "reply"
     assert [(one["from"], one["text"]) for one in asked["replies"]] == [(b.address, "looks fine")]
     assert f"Claude Code · Fix login · {a.address} · {message_id(asked)}" in only(b.mail())
     desk.wait_state(only(asked["replies"])["message_id"])
 
     asked = a.call("send", to="claude@desk", text=desk.world.script(say("just an answer")), wait=60)
     assert asked["ended"] == "turn_ended"
-    assert [(one["source"], one["text"]) for one in asked["replies"]] == [("transcript", "just an answer")]
+    assert [(one["from"], one["text"]) for one in asked["replies"]] == [(b.address, "just an answer")]
     assert laptop.show(message_id(asked))["confirmed"]
 
     with refused("not_found"):

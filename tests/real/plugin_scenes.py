@@ -174,7 +174,7 @@ def it_exchanges_mail_with_claude_code(node, session):
         node.wait_status(sender.id, "idle")
         sender.type(world.script(step, noting(results)))
         got = only(sender.wait(results.copy, 2 * PATIENCE)[0]["replies"])
-        assert (got["from"], got["text"]) == (node.address(receiver.id), "pong")
+        assert (got["from"], got["text"]) == (node.short(receiver.id), "pong")
         assert node.wait_state(got["message_id"])["confirmed"] is True
     other.stop()
 

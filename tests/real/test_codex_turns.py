@@ -117,7 +117,7 @@ def test_claude_code_gets_the_review_once_after_codex_asks_a_question_back(world
 
     assert only(first["replies"])["text"] == "Cents or dollars?"
     assert "Dollars" in reviewer.tool_result()
-    assert (last["outcome"], only(last["replies"])["text"]) == ("answered", "The review: fine in dollars")
+    assert (last["ended"], only(last["replies"])["text"]) == ("turn_ended", "The review: fine in dollars")
     node.send(asker.id, "the last message")
     assert sum("The review:" in item.text for item in asker.saw("the last message").items) == 1
 

@@ -41,7 +41,7 @@ def test_sessions_and_subagents_of_one_process_are_told_apart(node, world):
     answering = world.script(lambda it: call("xmsg_reply", {"message_id": framed_id(it.new_text), "text": "pong"}))
     one.type(world.script(call("xmsg_send", {"to": two.id, "text": answering, "wait": PATIENCE}), noting(results)))
     reply = only(only(wait(lambda: results))["replies"])
-    assert (reply["from"], reply["text"]) == (node.address(two.id), "pong")
+    assert (reply["from"], reply["text"]) == (node.short(two.id), "pong")
     assert node.address(one.id) in two.saw(answering).new_text
     assert len(tool_names(one.requests()[0])) == len(node.call("tools")["tools"])
 

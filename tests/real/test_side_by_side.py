@@ -76,7 +76,7 @@ def test_all_nine_pairs_exchange_a_message_and_a_reply(world, cold_node):
         asked = use(node, sender, "send", to=receiver.id, text=text, wait=100)
 
         got = only(asked["replies"])
-        assert (asked["ended"], got["from"], got["text"]) == ("reply", node.address(receiver.id), answer)
+        assert (asked["ended"], got["from"], got["text"]) == ("reply", node.short(receiver.id), answer)
         assert node.address(sender.id) in only(receiver.requests(question)).new_text
         node.wait_state(got["message_id"])
 
@@ -131,7 +131,7 @@ def test_a_receiver_with_no_xmsg_tools_is_answered_through_replies(world, cold_n
     sender.saw(message_id(sent))  # the notice that the answer is there
 
     answer = only(use(node, sender, "replies", message_id=message_id(sent))["replies"])
-    assert (answer["text"], answer["source"]) == ("forty-two", "transcript")
+    assert (answer["text"], answer["message_id"]) == ("forty-two", message_id(sent))
 
 
 @pytest.mark.parametrize("send_as_me", [False, True], ids=["framed", "send as me"])

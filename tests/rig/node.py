@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -34,8 +35,11 @@ def only(items: Any) -> Any:
 
 
 def message_id(result: Json) -> str:
-    """The id of the one message that a send or reply made."""
-    return only(result["messages"])["message_id"]
+    """The id of the one message that a send or reply made. A tool's result may give only its answer."""
+    if "messages" in result:
+        return only(result["messages"])["message_id"]
+    answer = only(result["replies"])
+    return answer.get("reply_to", answer["message_id"])
 
 
 def checked(answer: Json) -> Json:
@@ -203,6 +207,10 @@ class Node:
 
     def address(self, name: str) -> str:
         return name if "@" in name else f"{name}@{self.name}"
+
+    def short(self, name: str) -> str:
+        """How a tool's result names the author of an answer."""
+        return name[:13] if re.fullmatch(r"[0-9a-f-]{36}", name) else self.address(name)
 
     def send(self, to: str, text: str, **fields: Any) -> str:
         """Returns the message's id."""

@@ -5,10 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+from xmsg.api.brief import brief
 from xmsg.api.connection import Connection
 from xmsg.bus.bus import Bus, Caller, Lease
 from xmsg.bus.ports import Evidence
 from xmsg.core.addresses import Kind
+from xmsg.core.errors import Json
 from xmsg.core.harness import SHORT_WAIT
 from xmsg.core.messages import Via
 
@@ -46,6 +48,9 @@ class Call:
         if self.connection.is_gone:
             self.bus.abandon(self.lease)
         return self.lease
+
+    def presented(self, result: Json) -> Json:
+        return brief(result, self.bus.context.settings.node) if self.via is Via.TOOL else result
 
     def seconds(self, caller: Caller, wait: float) -> float:
         """How long it really waits: a tool's call must end before the harness tires of it."""

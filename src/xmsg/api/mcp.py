@@ -160,7 +160,7 @@ class _Session(Observer):
             if self._reply_only and name not in tools.REPLY_ONLY:
                 raise Refusal(Code.DENIED, "This session may only answer messages.", "Use `reply`, or ask your user.")
             with self._calls.running(call):
-                value, is_error = await perform(call, name, fields) or {}, False
+                value, is_error = call.presented(await perform(call, name, fields) or {}), False
         except Refusal as refusal:
             value, is_error = refusal.frame(), True
         # A path that is no UTF-8 leaves half a surrogate pair, which the SDK could not write.

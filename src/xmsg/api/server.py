@@ -107,7 +107,7 @@ class Server:
                 result = await perform(call, header.action, frame, self._operations)
         except Refusal as refusal:
             return refusal.frame()
-        return None if result is None else {"status": "ok", **result}
+        return None if result is None else {"status": "ok", **call.presented(result)}
 
     def _call(self, connection: Connection, header: arguments.Header) -> Call:
         context = header.context

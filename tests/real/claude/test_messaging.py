@@ -33,7 +33,7 @@ def test_a_asks_a_busy_b_and_gets_the_reply_once(world, cold_node):
     gate.open()
 
     asked = result_with(a, "looks fine")
-    assert (asked["ended"], only(asked["replies"])["from"]) == ("reply", node.address(b.id))
+    assert (asked["ended"], only(asked["replies"])["from"]) == ("reply", node.short(b.id))
     turn = b.saw("Please review.")
     assert "own work done" in json.dumps(turn.body["messages"])
     assert f"{message_id(asked)}] an agent, not your user. Just answer" in turn.new_text
