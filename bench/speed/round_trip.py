@@ -89,9 +89,9 @@ class Native:
 
 
 class Xmsg(Native):
-    """After `xmsg install claude` alone. The model loads the skill, whose description tells it to."""
+    """After `xmsg install claude` alone. The skill's description says that asking and answering do not need it."""
 
-    first_steps = (call("Skill", {"skill": "xmsg"}),)
+    first_steps = ()
 
     def __init__(self, world):
         super().__init__(world)
@@ -109,7 +109,7 @@ class Xmsg(Native):
         return call("mcp__xmsg__send", {"to": self.answerer.entry()["name"], "text": text, **options})
 
     def answer(self, received, text):
-        return call("mcp__xmsg__reply", {"message_id": re.search(r"m-[0-9a-f]{12}", received)[0], "text": text})
+        return say(text)  # as the frame asks
 
 
 class Hcom(Native):

@@ -37,7 +37,7 @@ def test_the_seven_tools_are_small_and_need_no_search(client):
         assert tool["_meta"]["anthropic/alwaysLoad"] is True
     assert [name for name, tool in tools.items() if tool.get("annotations", {}).get("readOnlyHint")] == ["list"]
     schemas = [json.dumps(tool["inputSchema"], separators=(",", ":")) for tool in tools.values()]
-    assert len("".join(schemas) + "".join(tool["description"] for tool in tools.values())) <= 4000
+    assert len("".join(schemas) + "".join(tool["description"] for tool in tools.values())) <= 3100
 
 
 def test_every_argument_has_one_plain_type(client):

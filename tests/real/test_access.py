@@ -25,7 +25,7 @@ def test_a_read_only_codex_cannot_have_a_full_access_one_write_for_it(node, worl
     result = use(node, reader, "send", to=writer.id, text=task, wait=100)
 
     sent = message_id(result)
-    assert (result["ended"], f"xmsg allow {sent}" in result["reason"]) == ("held", True)
+    assert (result["ended"], f"xmsg allow {sent}" in only(result["messages"])["reason"]) == ("held", True)
     assert [node.recipients()[node.address(one.id)]["access"] for one in (reader, writer)] == ["read-only", "full"]
     node.wait_state(node.send(writer.id, "later mail"), "answered")
     assert not outside.exists()

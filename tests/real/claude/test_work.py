@@ -27,8 +27,8 @@ def test_a_lead_gets_the_result_of_a_worker_that_uses_a_subagent(node, world, st
     assert only(between["replies"])["text"] == "for another sender"
     helper.open()
 
-    asked = result_with(lead, "outcome")
-    assert (asked["outcome"], only(asked["replies"])["text"]) == ("answered", "The leak is in pool.py.")
+    asked = result_with(lead, "ended")
+    assert (asked["ended"], only(asked["replies"])["text"]) == ("turn_ended", "The leak is in pool.py.")
 
 
 def test_a_shell_a_hook_the_output_limit_and_a_retry(node, world):
