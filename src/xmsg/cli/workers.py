@@ -11,7 +11,7 @@ from xmsg.cli import display
 from xmsg.cli.options import AsJson, File, From, Key, Target, Text, Wait, complete_target
 from xmsg.cli.piped import piped, read_message
 from xmsg.cli.running import ask, refusals
-from xmsg.client import shapes, shipped, worker_shapes
+from xmsg.client import shapes, shipped
 from xmsg.client.calls import Client
 from xmsg.core.addresses import CONSULTANT_SUFFIX
 from xmsg.core.errors import Code, Refusal
@@ -51,7 +51,7 @@ def start(
         harness, text = "", harness or None
     folder = cwd if cwd == "new" or (resume and not cwd) else os.path.abspath(os.path.expanduser(cwd))
 
-    def call(client: Client) -> worker_shapes.Started:
+    def call(client: Client) -> shapes.Started:
         task = piped() if resume and text is file is None else read_message(text, file)
         return client.start(
             harness,
@@ -67,7 +67,7 @@ def start(
             key=key,
         )
 
-    def show(result: worker_shapes.Started) -> None:
+    def show(result: shapes.Started) -> None:
         display.sent(result, name)
         if blocked := result.get("blocked"):
             print(display.line(f"It cannot take the message yet: {blocked}"))
@@ -92,7 +92,7 @@ def close(
 ) -> None:
     """End a session that xmsg started. Its files stay, and it can be resumed."""
 
-    def show(result: worker_shapes.Closed) -> None:
+    def show(result: shapes.Closed) -> None:
         display.sent(result, name)
         if remove:
             branch = result["branch"]
@@ -115,7 +115,7 @@ def close(
 def peek(target: Target, as_json: AsJson = False) -> None:
     """Show the command or question that a session waits on, or else a worker's screen."""
 
-    def show(seen: worker_shapes.Peek) -> None:
+    def show(seen: shapes.Peek) -> None:
         reason = seen.get("reason")
         print(display.line(f"{seen['address']} is {seen['session_status']}" + (f": {reason}" if reason else "")))
         if sight := seen.get("pending") or seen.get("screen"):
@@ -142,7 +142,7 @@ def attach(target: Target) -> None:
             raise Refusal(Code.UNAVAILABLE, f"{argv[0]} cannot be run: {error.strerror}.", "Put it on PATH.") from None
 
 
-def _opening(seen: worker_shapes.Peek) -> list[str]:
+def _opening(seen: shapes.Peek) -> list[str]:
     if tmux := seen.get("tmux"):
         is_inside = os.environ.get("TMUX", "").rsplit(",", 2)[0] == tmux["socket"]
         return ["tmux", "-S", tmux["socket"], "switch-client" if is_inside else "attach", "-t", f"={tmux['session']}"]
@@ -180,7 +180,7 @@ def allow(
         ask(lambda client: client.allow_pair(target), _show_pair, as_json)
         return
 
-    def show(result: worker_shapes.Allowed) -> None:
+    def show(result: shapes.Allowed) -> None:
         if result["told"]:
             print(f"They have {result['passes']} more passes. Told to go on: {', '.join(result['told'])}")
         else:

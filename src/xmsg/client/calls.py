@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Sequence
     from typing import Any, Self
 
-    from xmsg.client import shapes, worker_shapes
+    from xmsg.client import shapes
 
 __all__ = ["Client", "NoDaemon", "Refused"]
 
@@ -139,29 +139,29 @@ class Client:
         resume: str = "",
         wait: float = 0,
         key: str = "",
-    ) -> worker_shapes.Started:
+    ) -> shapes.Started:
         """Open a session with `text` as its task; or reopen the parked one that `resume` names."""
         fields = _given(
             cwd=cwd, title=title, worktree=worktree, model=model, effort=effort, access=access, resume=resume, wait=wait
         )
-        result: worker_shapes.Started = self._take("start", "replies", key, harness=harness, text=text, **fields)
+        result: shapes.Started = self._take("start", "replies", key, harness=harness, text=text, **fields)
         return result
 
-    def close_session(self, target: str, *, remove: bool = False) -> worker_shapes.Closed:
+    def close_session(self, target: str, *, remove: bool = False) -> shapes.Closed:
         """The `close` operation. `close()` ends this client's connection."""
-        result: worker_shapes.Closed = self._take("close", "replies", target=target, remove=remove)
+        result: shapes.Closed = self._take("close", "replies", target=target, remove=remove)
         return result
 
-    def peek(self, target: str) -> worker_shapes.Peek:
-        result: worker_shapes.Peek = self.call("peek", target=target)
+    def peek(self, target: str) -> shapes.Peek:
+        result: shapes.Peek = self.call("peek", target=target)
         return result
 
     def name(self, target: str, name: str) -> shapes.Named:
         result: shapes.Named = self.call("name", target=target, name=name)
         return result
 
-    def allow(self, target: str, passes: int | None = None) -> worker_shapes.Allowed:
-        result: worker_shapes.Allowed = self.call("allow", target=target, passes=passes)
+    def allow(self, target: str, passes: int | None = None) -> shapes.Allowed:
+        result: shapes.Allowed = self.call("allow", target=target, passes=passes)
         return result
 
     def allow_pair(self, message_id: str) -> shapes.Record:
