@@ -69,6 +69,8 @@ def test_the_sender_is_told_at_once_and_the_person_lets_the_pair_talk_from_then_
     node.send("root", "a script's", from_="script")
     assert flock.inbox("root") == ["the person's", "a script's"]
 
+    assert [session["held"] for session in node.call("status")["sessions"]] == [[]] * 4  # or `doctor` sees a fault
+
     with refused("denied"):
         flock.plugin.call("allow_pair", "reader", message_id=first["message_id"])
     with refused("denied"):

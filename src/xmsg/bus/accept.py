@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory
+from xmsg.bus.finder import Finder
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.passes import Passes
 from xmsg.bus.ports import Evidence
@@ -26,7 +27,7 @@ _WORST_GROWTH = 6  # an escape, ours or a harness's, is at most this many times 
 _LOOK_AGAIN = (Code.NOT_FOUND, Code.AMBIGUOUS, Code.TOO_MANY_PASSES)
 _ALL = Target(ALL)
 _NEW_KEY = "Use a new key for each new message."
-_Resolver = Callable[[str, Address, Scope], Recipient]  # as `Directory.resolve`
+_Resolver = Callable[[str, Address, Scope], Recipient]  # as `Finder.resolve`
 
 
 class Fresh(NamedTuple):
@@ -154,6 +155,7 @@ class Acceptor:
     _adapters: Adapters
     _sessions: Sessions
     _directory: Directory
+    _finder: Finder
     _ledger: Ledger
     _guards: Guards
     _passes: Passes
@@ -246,13 +248,13 @@ class Acceptor:
 
     def _find_quietly(self, word: str, sender: Address, scope: Scope) -> Recipient:
         """Its refusal leads to a second look and is never shown, so it needs no suggestions."""
-        if not (found := self._directory.find(word, sender, scope)):
+        if not (found := self._finder.find(word, sender, scope)):
             raise not_found(word, (), "")
         return found
 
     def _resolve_or_consult(self, submission: Submission, word: str, sender: Address, scope: Scope) -> Recipient:
         try:
-            return self._directory.resolve(word, sender, scope)
+            return self._finder.resolve(word, sender, scope)
         except NoSession as missing:
             return self.consultants.instead_of(missing, submission)
 

@@ -27,6 +27,7 @@ from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory, located
 from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.endings import Endings
+from xmsg.bus.finder import Finder
 from xmsg.bus.followers import Followers
 from xmsg.bus.framing import Framer
 from xmsg.bus.history import Entry, History, Query
@@ -82,7 +83,7 @@ __all__ = [
 class SessionStatus(NamedTuple):
     recipient: Recipient
     has_tools: bool
-    holds: list[str]  # the reasons for which its mail is held
+    holds: list[str]  # the reasons for which it holds its mail
     is_one_shot: bool
 
 
@@ -104,11 +105,12 @@ class Bus:
         self._mcp = mcp = McpConnections(context)
         self._obstacles = obstacles = Obstacles(context, sessions)
         self._directory = directory = Directory(context, sessions, adapters, obstacles, session_changed)
+        self._finder = finder = Finder(context, sessions, directory)
         work = Work(self._messages)
         self._ledger = ledger = Ledger(context, sessions, obstacles, work, partial(self._react, self._message_changed))
         self._passes = passes = Passes(context, self.chain_reset)
         guards = Guards(context, adapters)
-        acceptor = Acceptor(context, adapters, sessions, directory, ledger, guards, passes, self._send_refused)
+        acceptor = Acceptor(context, adapters, sessions, directory, finder, ledger, guards, passes, self._send_refused)
         self._leases = leases = Leases(context, directory, ledger)
         self._waits = Waits(context, directory, leases)
         self._notices = notices = Notices(context, sessions, ledger, guards)
@@ -127,7 +129,7 @@ class Bus:
         )
         self._attention = attention = Attention(context, sessions, directory, ledger, obstacles, self._needs_changed)
         words = Words(context, followers)
-        history = History(context, directory, ledger, words)
+        history = History(context, finder, ledger, words)
         answers = AnswerReader(context, directory, ledger, leases, self._waits, notices, words, dispatcher, attention)
         self._workers = workers = Workers(context, adapters, sessions, directory, acceptor, endings, session_changed)
         self._worker_watch = WorkerWatch(context, sessions, ledger, notices, session_changed)
@@ -318,12 +320,12 @@ class Bus:
 
     def resolve_session(self, caller: Caller, word: str) -> Recipient:
         """Whom `word` names on this node, for acting on it, as with `close`. Raises Refusal."""
-        return self._directory.resolve_with_workers(word, caller)
+        return self._finder.resolve_with_workers(word, caller)
 
     def resolve(self, word: str, sender: Address, project: str, *, with_folders: bool = True) -> Recipient:
         """Whom `word` names for a sender on another node, where its project has this path, if any. Raises Refusal."""
         scope = Scope(project, is_from_peer=True) if project else WHOLE_MACHINE
-        return self._directory.resolve(word, sender, scope, with_folders=with_folders)
+        return self._finder.resolve(word, sender, scope, with_folders=with_folders)
 
     def message(self, message_id: str) -> Message:
         return self._ledger.get(message_id)
@@ -347,7 +349,8 @@ class Bus:
 
     def sessions(self) -> Iterator[SessionStatus]:
         for session, recipient in zip(self._sessions, self._directory.live(), strict=True):
-            held = (mail.explanation for mail in self._messages.open_in(session.address.queue) if mail.is_held)
+            waiting = self._messages.open_in(session.address.queue)
+            held = (mail.explanation for mail in waiting if mail.is_held and not lacks_permission(mail))
             yield SessionStatus(
                 recipient, self._mcp.has_tools(session), list(dict.fromkeys(held)), session.info.is_one_shot
             )

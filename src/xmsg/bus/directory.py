@@ -1,7 +1,6 @@
-"""Everyone on this node: who is calling, and who is meant by `to`."""
+"""Everyone on this node: who is calling, who is there, and what they are called. `finder.py` reads `to`."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from xmsg.bus.context import Context
@@ -9,14 +8,13 @@ from xmsg.bus.obstacles import Obstacles
 from xmsg.bus.parked import Parked
 from xmsg.bus.ports import Evidence, Identity, SubagentEvent
 from xmsg.bus.sessions import Adapters, Session, SessionChange, Sessions
-from xmsg.core import targets
 from xmsg.core.access import Clearance
-from xmsg.core.addresses import MCP_HARNESS, NAME, RESERVED_NAMES, USER, Address, Kind, Party, Recipient, Status, parse
+from xmsg.core.addresses import MCP_HARNESS, NAME, RESERVED_NAMES, USER, Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.harness import Subagent
 from xmsg.core.messages import Message
 from xmsg.core.obstacles import ObstacleKind
-from xmsg.core.targets import WHOLE_MACHINE, NoSession, Scope
+from xmsg.core.targets import WHOLE_MACHINE, Scope
 from xmsg.store.names import Child, Known
 from xmsg.system import callers
 from xmsg.system.git import checkout
@@ -73,7 +71,7 @@ class Directory:
         self._adapters = adapters
         self._obstacles = obstacles
         self._on_change = on_change
-        self.parked = Parked(self._names, sessions)
+        self._parked = Parked(self._names, sessions)
         self.mailboxes_in_use: dict[object, str] = {}  # by the connection that uses each
 
     # Who is calling
@@ -120,7 +118,7 @@ class Directory:
         session = self._sessions.find(info.conversation, info.process) if info else None
         return self.within(session, child) if session else None
 
-    # Who is meant
+    # Who is there
 
     def taker(self, address: Address) -> Address:
         """Who takes mail for `address` now: a subagent only while its turn is active, a fork only while it lives."""
@@ -142,7 +140,7 @@ class Directory:
             if obstacle.kind is ObstacleKind.DIALOG:
                 return Recipient(party, Status.WAITING, obstacle.words)
             return Recipient(party, Status.PARKED, "" if obstacle.kind is ObstacleKind.PARKED else obstacle.words)
-        found = self._of_session(session)
+        found = self.of_session(session)
         if party.kind is Kind.SESSION:
             return found._replace(party=found.party._replace(address=party.address))
         is_active = self.taker(party.address).child
@@ -176,78 +174,6 @@ class Directory:
         found = self.describe(party)
         return found if found.cwd else found._replace(cwd=known.cwd)
 
-    def resolve(self, word: str, sender: Address, scope: Scope, *, with_folders: bool = True) -> Recipient:
-        """The one local recipient that `word` names. Raises Refusal, which for a harness or a branch is `NoSession`."""
-        if found := self.find(word, sender, scope, with_folders=with_folders):
-            return found
-        here, is_harness = self._context.settings.node, self._is_harness(word)
-        elsewhere = self._alike(word, sender) if is_harness or with_folders else []
-        if is_harness:
-            elsewhere += map(_as_parked, self.parked.recent_of(word.casefold()))
-        if is_harness or elsewhere:
-            raise NoSession(word, scope, _shown(elsewhere, with_folders), here, is_harness=is_harness)
-        others = [self._of_session(session) for session in self._sessions if session.address != sender]
-        others += map(_as_parked, self.parked.nearest(word))
-        near = targets.near_misses(word, [*others, *(one for one in self.mailboxes() if one.address != sender)])
-        raise targets.not_found(word, _shown(near, with_folders), here)
-
-    def resolve_with_workers(self, word: str, caller: Caller) -> Recipient:
-        """For acting on a session, not writing to it: a branch also names a parked worker, and a caller itself."""
-        sender = Address("") if word == str(caller.address) else caller.address
-        if found := self.find(word, sender, caller.scope):
-            return found
-        workers = located([_as_parked(one) for one in self.parked.workers()])
-        worker = targets.in_scope(word, _on_branch(word, workers), caller.scope, self._context.settings.node)
-        return worker or self.resolve(word, sender, caller.scope)
-
-    def find(self, word: str, sender: Address, scope: Scope, *, with_folders: bool = True) -> Recipient | None:
-        """As `resolve`, but None if `word` names nobody."""
-        here = self._context.settings.node
-        if named := self._by_address_or_name(word):
-            if named.address == sender != USER.address:
-                raise Refusal(Code.NOT_FOUND, f"{quoted(word)} is you.", "Name someone else; `list` shows them.")
-            return named
-        if self._is_harness(word):  # before titles, which anyone can choose
-            return targets.in_scope(word, _shown(self._alike(word, sender), with_folders), scope, here)
-        called = [
-            self._of_session(session)
-            for session in self._sessions
-            if session.address != sender and targets.is_called(word, session.address.name, session.info.title)
-        ]
-        if called:
-            return targets.by_title_or_id(word, _shown(called, with_folders), here)
-        if with_folders and (on_branch := targets.in_scope(word, self._alike(word, sender), scope, here)):
-            return on_branch
-        parked = [_as_parked(one) for one in self.parked.called(word)]
-        return targets.by_title_or_id(word, _shown(parked, with_folders), here)
-
-    def _by_address_or_name(self, word: str) -> Recipient | None:
-        """A stored mailbox or name may be older than the name or harness that it clashes with, and then gives way."""
-        addressed = None
-        with suppress(ValueError):
-            if not (address := parse(word.lower())).node:
-                addressed = self.lookup(address)
-        if addressed and addressed.party.kind is not Kind.MAILBOX:
-            return addressed
-        if self._is_harness(word):
-            return None
-        known = self._names.with_alias(word)
-        return self.lookup(known.party.address) if known else addressed
-
-    def _alike(self, word: str, sender: Address) -> list[Recipient]:
-        """The other live sessions of this harness, or else on this branch.
-
-        A one-shot run will never read mail, and a consultant is at work on someone's own question.
-        """
-        others = [
-            session
-            for session in self._sessions
-            if session.address != sender and not (session.info.is_one_shot or session.party.is_consultant)
-        ]
-        if self._is_harness(word):
-            return located([self._of_session(one) for one in others if one.info.harness.name == word.casefold()])
-        return _on_branch(word, located([self._of_session(one) for one in others]))
-
     def give_name(self, session: Party, name: str) -> None:
         """It moves from whichever session had it. An empty one takes this session's away."""
         if session.kind is not Kind.SESSION:
@@ -260,7 +186,7 @@ class Directory:
             self._on_change(SessionChange(party.address, is_update=True))
 
     def live(self) -> list[Recipient]:
-        return located([self._of_session(session) for session in self._sessions])
+        return located([self.of_session(session) for session in self._sessions])
 
     def queued(self, address: Address) -> int:
         """How many messages wait for whoever has this address to take them."""
@@ -280,7 +206,7 @@ class Directory:
     def listing(self, *, parked: bool) -> list[Recipient]:
         sessions = [one for session in self.live() for one in (session, *self.active_children(session))]
         starting = {worker.address: worker for worker in self.starting()}
-        others = [_as_parked(known) for known in self.parked.all()] if parked else []
+        others = [as_parked(known) for known in self._parked.all()] if parked else []
         others = [other for other in others if other.address not in starting]
         return [*sessions, *located([*starting.values()]), *self.mailboxes(), *located(others)]
 
@@ -337,7 +263,7 @@ class Directory:
             event = SubagentEvent.START if child.active else SubagentEvent.STOP
             self.subagent(parent, event, child.id, child.name, child.agent_type)
 
-    def _is_harness(self, word: str) -> bool:
+    def is_harness(self, word: str) -> bool:
         name = word.casefold()
         if self._adapters.serving(name) or self._context.settings.consult.command_for(name):
             return True
@@ -349,12 +275,12 @@ class Directory:
             return "it has other characters, or is too long"
         if name.lower() in RESERVED_NAMES:
             return "xmsg reserves it"
-        return "it is a harness's name" if self._is_harness(name) else ""
+        return "it is a harness's name" if self.is_harness(name) else ""
 
     def _is_stale(self, known: Known) -> bool:
         return self._context.calendar() - known.seen_at > self._context.settings.reply_ttl * _MAILBOX_TOUCH
 
-    def _of_session(self, session: Session) -> Recipient:
+    def of_session(self, session: Session) -> Recipient:
         info = session.info
         status, reason = info.status, info.reason
         if obstacle := next(self._obstacles.of_session(session), None):
@@ -376,16 +302,8 @@ def _foreign_caller() -> Refusal:
     )
 
 
-def _as_parked(known: Known) -> Recipient:
+def as_parked(known: Known) -> Recipient:
     return Recipient(known.party, Status.PARKED, cwd=known.cwd)
-
-
-def _shown(recipients: list[Recipient], with_folders: bool) -> list[Recipient]:
-    return [one if with_folders else one._replace(cwd="", branch="") for one in located(recipients)]
-
-
-def _on_branch(branch: str, sessions: list[Recipient]) -> list[Recipient]:
-    return [one for one in sessions if one.branch.casefold() == branch.casefold()]
 
 
 def child_party(child: Child, harness: str) -> Party:

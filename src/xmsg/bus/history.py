@@ -10,7 +10,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from xmsg.bus.context import Context
-from xmsg.bus.directory import Caller, Directory
+from xmsg.bus.directory import Caller
+from xmsg.bus.finder import Finder
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.words import Words
 from xmsg.core.addresses import Address, parse
@@ -52,7 +53,7 @@ class Page:
 @dataclass(slots=True)
 class History:
     _context: Context
-    _directory: Directory
+    _finder: Finder
     _ledger: Ledger
     _words: Words
 
@@ -64,7 +65,7 @@ class History:
                 return address
         if target.node:
             return (await self._context.remote.resolve(target, caller.scope.project or "")).address
-        return self._directory.resolve_with_workers(target.word, caller).address
+        return self._finder.resolve_with_workers(target.word, caller).address
 
     async def page(self, caller: Caller, query: Query) -> Page:
         """The last messages that the caller may see and that fit the query. Raises Refusal."""

@@ -58,7 +58,7 @@ class NoSession(Refusal):
         shown = elsewhere[:_MOST_CANDIDATES]
         which = f"{self.harness} session" if is_harness else f"session on the branch {quoted(word)}"
         where = "on this machine" if scope.project is None else f"in this project ({scope.project or 'unknown'})"
-        detail, remedy = f"No {which} is live {where}.", "Open one, or start one with `start`."
+        detail, remedy = f"There is no live {which} to write to {where}.", "Open one, or start one with `start`."
         if shown:
             detail += f" Elsewhere or parked: {_named(shown, here, with_status=True)}."
             remedy += " If one of those is really meant, send to its address."
