@@ -8,7 +8,7 @@ import pytest
 from tests.rig import standin_agy
 from tests.rig.model import Gate, fail, say
 from tests.rig.node import message_id, only, refused
-from tests.rig.standin_agy import shell, subagent
+from tests.rig.standin_agy import Agy, shell, subagent
 from tests.rig.steps import tool
 from tests.rig.world import PATIENCE, wait
 from xmsg.core.errors import Refusal
@@ -194,6 +194,9 @@ def test_urgent_mail_joins_a_running_turn_whose_answer_is_still_read(node, world
     [
         ({}, None),
         ({"terminationReason": "NO_TOOL_CALL"}, None),
+        ({"terminationReason": "model_stop", "error": ""}, None),
+        ({"terminationReason": "TERMINAL_STEP_TYPE"}, None),
+        ({"terminationReason": "max_steps_exceeded"}, Failure(Outcome.ERROR, "max_steps_exceeded")),
         ({"terminationReason": "USER_CANCELED"}, Failure(Outcome.INTERRUPTED)),
         ({"terminationReason": "ERROR", "error": "private words"}, Failure(Outcome.ERROR, "ERROR")),
         (
@@ -204,6 +207,14 @@ def test_urgent_mail_joins_a_running_turn_whose_answer_is_still_read(node, world
 )
 def test_the_stop_hook_tells_what_cut_a_turn_short(stop, failure):
     assert failure_of(stop) == failure
+
+
+def test_its_flag_gives_it_full_access_and_no_prompt_becomes_a_title(node):
+    agy = Agy(node, "0a1b2c3d", ("--dangerously-skip-permissions", "--title", "log in with hunter2"))
+    agy.type("log in with hunter2")
+    agy.saw("hunter2")
+    row = node.wait_status(agy.id)
+    assert (row["access"], row["title"]) == ("full", "")
 
 
 def test_a_subagent_has_its_own_address_and_mail(node, world):

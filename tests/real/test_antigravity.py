@@ -6,13 +6,14 @@ import json
 import pytest
 
 from tests.rig.antigravity_runtime import Runtime, mcp, shell, subagent
-from tests.rig.model import Gate, call, say
+from tests.rig.model import Gate, call, cut, say
 from tests.rig.node import only
 from tests.rig.world import PATIENCE, wait
 from xmsg.core.addresses import Address
 from xmsg.core.envelope import unframe
 from xmsg.core.messages import Offer, Via
-from xmsg.harnesses.antigravity.transcript import TranscriptFollower, TranscriptTail
+from xmsg.harnesses.antigravity.transcript import TranscriptTail
+from xmsg.harnesses.antigravity.work import TranscriptFollower
 
 pytestmark = pytest.mark.real
 
@@ -83,6 +84,42 @@ def test_a_message_and_its_answer_are_read_from_the_transcript(world, runtime):
     tail.catch_up(follower.locate())
     assert tail.is_legible
     assert tail.prompted == typed != ""
+
+
+def test_work_goes_on_past_a_subagent_the_output_limit_and_a_background_shell(world, runtime):
+    runtime.chat("hello")
+    labels = {"toolSummary": "A step", "toolAction": "Taking a step"}
+    command = {"CommandLine": "until [ -e go ]; do sleep 0.1; done", "Cwd": str(world.work), "WaitMsBeforeAsync": 500}
+    work = world.script(
+        subagent(world.script(helper := Gate())),
+        say("A helper is on it."),
+        call("run_command", command | labels),
+        cut("The review, "),
+        say("and tests are running."),
+        say("Two tests fail."),
+    )
+    framed = f"[xmsg · from a test · m-0123456789ab]\n{work}\n[xmsg · the end]"
+    courier = Gate(call("send_message", {"Recipient": runtime.id, "Message": framed, **labels}))
+    runtime.begin(world.script(subagent(world.script(courier)), say("waiting")))
+    offer = Offer(Via.TURN, Address(runtime.id))
+    follower = TranscriptFollower("m-0123456789ab", offer, runtime.app / "brain" / runtime.id, 0)
+
+    def after(words):
+        wait(lambda: f'"{words}"' in follower.locate().read_text(), what=words)
+        return asyncio.run(follower.read())
+
+    after("waiting")
+    courier.open()
+    paused = after("A helper is on it.")
+    assert (paused.ended, paused.awaited) == (False, "a subagent")
+
+    helper.open()
+    settled = after("and tests are running.")
+    assert settled.answer == "The review, and tests are running."
+    assert (settled.ended, settled.running, settled.expects_more) == (True, "a background shell", True)
+
+    (world.work / "go").touch()
+    assert after("Two tests fail.") == settled._replace(later=("Two tests fail.",), expects_more=False)
 
 
 @pytest.mark.settings(passes=1)

@@ -93,7 +93,7 @@ class _Chat(BaseHTTPRequestHandler):
         self.runtime.requests.append(request)
         step = self.runtime.step_for(request["messages"]) if request.get("tools") else say("Mock title")
         if step.kind == "say":
-            delta, reason = {"content": step.text}, "stop"
+            delta, reason = {"content": step.text}, "length" if step.is_cut else "stop"
         else:
             function = {"name": step.text, "arguments": json.dumps(step.args)}
             one = {"index": 0, "id": f"call_{uuid.uuid4().hex}", "type": "function", "function": function}

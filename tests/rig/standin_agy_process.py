@@ -92,6 +92,9 @@ class Conversation:
                 continue
             if block:
                 self.record("MODEL", "PLANNER_RESPONSE", content=block["text"])
+            if block and block["is_cut"]:
+                self.record("SYSTEM", "ERROR_MESSAGE", content="model output error: max tokens limit reached")
+                continue
             reason, is_idle = "NO_TOOL_CALL" if block else "ERROR", not self.agy.subagents
             stop = self.hook("Stop", terminationReason=reason, fullyIdle=is_idle)
             if stop.get("decision") != "continue":
@@ -99,6 +102,17 @@ class Conversation:
             if self.agy.spend("deaf"):
                 return print("ignored a Stop hook", flush=True)
             self.record("SYSTEM", "SYSTEM_MESSAGE", content=stop["reason"])
+
+    def run_as_subagent(self):
+        self.run_turn()
+        self.agy.subagents.remove(self)
+        self.parent.post("system", f"Subagent {self.id} has gone idle.")
+        self.agy.submit()
+
+    def post(self, sender, text):
+        draft = self.mailbox.parent / f"draft-{sender}"
+        draft.write_text(json.dumps({"sender": sender, "text": text}))
+        draft.replace(self.mailbox / f"{time.time_ns()}.json")
 
     def obey(self, text):
         """As a model would, but only within the permission rule."""
@@ -114,8 +128,8 @@ class Conversation:
             child = Conversation(self.agy, str(uuid.uuid4()), self)
             child.tell(self.id, arguments["Prompt"])
             self.agy.subagents.add(child)
-            threading.Thread(target=lambda: (child.run_turn(), self.agy.subagents.remove(child)), daemon=True).start()
-            return self.record("MODEL", "INVOKE_SUBAGENT", content=child.id)
+            threading.Thread(target=child.run_as_subagent, daemon=True).start()
+            return self.record("MODEL", "INVOKE_SUBAGENT", content=json.dumps({"conversationId": child.id}))
         meta = {"conversation_id": self.id, "artifacts_dir": str(self.folder)}
         meta |= {"parent_conversation_id": self.parent.id} if self.parent else {}
         stamp = {f"antigravity.google/{key}": value for key, value in meta.items()}
@@ -132,7 +146,10 @@ class Conversation:
         body = json.dumps({"model": "stand-in", "tools": [{}], "messages": messages})
         with closing(http.client.HTTPConnection(os.environ["ANTHROPIC_BASE_URL"].removeprefix("http://"))) as model:
             model.request("POST", "/v1/messages", body, {"thread-id": self.id})
-            return json.load(model.getresponse()).get("content", [None])[0]
+            answer = json.load(model.getresponse())
+        return (
+            {**answer["content"][0], "is_cut": answer["stop_reason"] == "max_tokens"} if "content" in answer else None
+        )
 
 
 class Agy:
@@ -224,9 +241,7 @@ class Service(BaseHTTPRequestHandler):
         if method != "SendAgentMessage":
             return self.answer(404)
         if request["recipient"] == agy.conversation.id and not agy.spend("swallow"):  # it answers the same either way
-            draft = agy.conversation.mailbox.parent / "draft"
-            draft.write_text(json.dumps({"sender": request["senderId"], "text": request["content"]}))
-            draft.replace(agy.conversation.mailbox / f"{time.time_ns()}.json")
+            agy.conversation.post(request["senderId"], request["content"])
             if not agy.spend("sleep"):
                 agy.submit()
         return self.answer(200)
@@ -242,6 +257,7 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--conversation", default=str(uuid.uuid4()))
     parser.add_argument("--prompt-interactive", "--print", dest="prompt")
+    parser.add_argument("--dangerously-skip-permissions", action="store_true")
     parser.add_argument("--app", default="antigravity-cli")  # this and the rest are the stand-in's own
     parser.add_argument("--title", default="")
     parser.add_argument("--fault", action="append", default=[])

@@ -1,6 +1,7 @@
 """The Antigravity adapter: in through its local service once it has handed over the token, and until then its hooks."""
 
 import asyncio
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -28,12 +29,14 @@ from xmsg.harnesses.antigravity import callers, facts, hooks
 from xmsg.harnesses.antigravity.callers import Stamp
 from xmsg.harnesses.antigravity.conversations import Conversation, Conversations, Stop
 from xmsg.harnesses.antigravity.service import REMEDY, TIMEOUT, Service, Stale, Uncertain
-from xmsg.harnesses.antigravity.transcript import TranscriptFollower, has_finished, transcript
+from xmsg.harnesses.antigravity.transcript import has_finished, transcript
+from xmsg.harnesses.antigravity.work import TranscriptFollower
 from xmsg.harnesses.records import UNCONFIRMED, end_of
 from xmsg.harnesses.start import check_options, in_tmux
 from xmsg.system import families, processes
 
 _WAKE_TIMEOUT = 3.0  # seconds for which a conversation may stay idle after the service took a message
+_STILL_FOR = 30.0  # seconds after a response that calls no tool, by when nothing will make the model go on
 _DIALOGS = {r"(?i)do you trust": "whether to trust the folder", r"(?i)select login|sign in with": "you to log in"}
 
 
@@ -45,10 +48,11 @@ class Mark(NamedTuple):
     uptime: float = 0
 
 
-class OfferFollower(TranscriptFollower):
+class OfferFollower:
     def __init__(self, message_id: str, offer: Offer, host: Host, known: Mapping[str, Conversation]) -> None:
         self._mark, self._host, self._known = Mark(**offer.mark), host, known
-        super().__init__(
+        self.message_id, self.offer = message_id, offer
+        self._record = TranscriptFollower(
             message_id, offer, Path(self._mark.folder), self._mark.offset, is_in_turn=self._mark.is_in_turn
         )
 
@@ -56,17 +60,26 @@ class OfferFollower(TranscriptFollower):
         conversation = self._known.get(self.offer.holder.name)
         stop = conversation.stop if conversation else Stop()
         has_run = bool(conversation and conversation.woke_for == self.message_id and not conversation.is_busy)
-        trace = await super().read()
+        file = self._record.locate()
+        trace = await self._record.read(is_done=not (conversation and conversation.is_busy) or _is_long_still(file))
         if self.offer.via is not Via.TURN or trace.ended:
             return trace
-        if has_run and not trace.seen and end_of(self.locate()) <= self._mark.offset:  # that turn left no row at all
+        if has_run and not trace.seen and end_of(file) <= self._mark.offset:  # that turn left no row at all
             return UNCONFIRMED._replace(ended=True)
         if stop.offset <= self._mark.offset:
             return trace
         if not trace.seen and self._mark.by_hook:  # a whole turn later. It is never idle for long enough to be asked
             self._host.offer_status(self.message_id, OfferStatus.DROPPED, "its Stop hook did not carry the message in")
-        is_cut_short = trace.seen and stop.failure and stop.offset >= self.seen_at
-        return trace._replace(ended=True, failure=stop.failure) if is_cut_short else trace
+        if trace.seen and stop.failure and stop.offset >= self._record.began_at:
+            return self._record.cut_short(stop.failure)
+        return trace
+
+
+def _is_long_still(file: Path) -> bool:
+    """A conversation stays busy if its Stop hook did not get through."""
+    with suppress(OSError):
+        return time.time() - file.stat().st_mtime > _STILL_FOR
+    return False
 
 
 def is_in_mailbox(folder: Path, message_id: str) -> bool:

@@ -15,13 +15,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xmsg import paths
+from xmsg.core.access import Access
 from xmsg.core.addresses import NAME, Status
 from xmsg.core.harness import SessionInfo, Subagent
 from xmsg.core.messages import Process
 from xmsg.core.outcomes import Failure
 from xmsg.harnesses.antigravity import facts
 from xmsg.harnesses.antigravity.service import Service
-from xmsg.harnesses.antigravity.transcript import TranscriptTail, first_sender, transcript
+from xmsg.harnesses.antigravity.transcript import TranscriptTail, first_prompt, first_sender, transcript
+from xmsg.harnesses.titles import unless_prompt
 from xmsg.system import locks, processes
 
 log = logging.getLogger(__name__)
@@ -42,9 +44,11 @@ class Conversation:
     process: Process
     cwd: str = ""
     title: str = ""
+    first_prompt: str = ""
     is_locked: bool = False
     service: Service | None = None
     is_one_shot: bool = False
+    access: Access = Access.GUARDED
     is_busy: bool = False
     trouble: str = ""  # with its service
     reminders: int = 0  # to register
@@ -62,6 +66,7 @@ class Conversation:
 
     def info(self) -> SessionInfo:
         self.tail.catch_up(transcript(self.folder))
+        self.first_prompt = self.first_prompt or first_prompt(self.folder)
         reason = self._obstacle()
         return SessionInfo(
             harness=facts.ANTIGRAVITY,
@@ -69,7 +74,8 @@ class Conversation:
             process=self.process,
             status=Status.UNREACHABLE if reason else Status.BUSY if self.is_busy else Status.IDLE,
             reason=reason,
-            title=self.title,
+            access=self.access,
+            title=unless_prompt(self.title, self.first_prompt),
             cwd=self.cwd,
             prompted=self.tail.prompted,
             takes_urgent=self.service is not None,
@@ -107,6 +113,7 @@ class Conversations(dict[str, Conversation]):
         service = next((one.service for one in self.of(process) if one.service), None)
         found = Conversation(folder, process, title=facts.title(folder), service=service)
         found.is_one_shot = facts.is_one_shot(process)
+        found.access = facts.access(process)
         self[found.id] = found
         return found
 

@@ -1,6 +1,7 @@
 """Antigravity's hooks. They tell when a turn runs, ask for the token, and carry mail in until it is handed over."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from enum import StrEnum
@@ -15,6 +16,7 @@ from xmsg.harnesses.records import dig, end_of, parse_row, string
 _REMINDERS = 3  # a model that has declined this often will go on declining
 _OFFER_TIMEOUT = 0.3  # seconds that a Stop hook waits for an offer; the hook itself gives up on the daemon after 0.5
 _COMMAND = "xmsg register antigravity"
+_FAILED = re.compile(r"(?i)error|max_|halted")  # versions differ on an ordinary end: NO_TOOL_CALL, model_stop and more
 _EXHAUSTED = "RESOURCE_EXHAUSTED"
 
 
@@ -55,10 +57,11 @@ def _reminder(conversation: Conversation) -> Json:
 
 def failure_of(stop: Json) -> Failure | None:
     """The hook's `error` is free text, which may hold the status of Google's API. It gives no reset time."""
-    if (reason := string(stop, "terminationReason")) in ("", "NO_TOOL_CALL"):
-        return None
-    if reason == "USER_CANCELED":
+    reason = string(stop, "terminationReason")
+    if "CANCEL" in reason.upper():
         return Failure(Outcome.INTERRUPTED)
+    if not (_FAILED.search(reason) or string(stop, "error")):
+        return None
     return Failure(Outcome.LIMIT, _EXHAUSTED) if _EXHAUSTED in string(stop, "error") else Failure(Outcome.ERROR, reason)
 
 
