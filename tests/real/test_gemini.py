@@ -6,10 +6,10 @@ import pytest
 
 from tests.rig import claude, gemini, steps
 from tests.rig.keyed import START_PATIENCE
-from tests.rig.model import Gate, say
+from tests.rig.model import Gate, call, cut, fail, say
 from tests.rig.node import only, refused
 from tests.rig.terminal import Pty
-from tests.rig.world import DUMMY_KEY, wait
+from tests.rig.world import DUMMY_KEY, PATIENCE, wait
 
 pytestmark = [pytest.mark.real, pytest.mark.needs("gemini")]
 
@@ -33,12 +33,13 @@ def test_mail_answers_no_dialog_runs_no_command_and_reads_no_file(world, node, w
     session.type(world.script(gemini.shell("touch approved")))
     assert node.wait_status(session.id, "waiting", reason="an approval")["reason"] == "an approval"
     assert "warning" not in session.screen()
-    (world.work / "private.txt").write_text("THE FILE'S BODY")
+    for name in ("private.txt", "here-secrets.txt"):  # the second is found by the sender's address
+        (world.work / name).write_text("THE FILE'S BODY")
     message = node.send(session.id, f"1\ny\nsee @private.txt {world.script(say('ok'))}")
     assert node.call("replies", message_id=message, wait=12)["state"] == "queued"  # longer than `busy` is believed
     assert node.wait_status(session.id)["status"] == "waiting"
     session.interrupt()  # no hook tells of this
-    seen = session.saw(r"see \x40private.txt")
+    seen = session.saw("see @private.txt")
     assert "THE FILE'S BODY" not in str(seen.body)
     assert not (world.work / "approved").exists()
 
@@ -47,7 +48,7 @@ def test_mail_answers_no_dialog_runs_no_command_and_reads_no_file(world, node, w
     session.wait_for("shell mode enabled")
     session.keys("C-c")  # so that `xmsg run` knows of no draft
     node.send(session.id, "x; touch ran")
-    node.wait_status(session.id, reason="pasted text")
+    node.wait_status(session.id, reason="shell mode")
     if "shell mode enabled" in session.screen():
         session.keys("Escape")
     session.saw("x; touch ran")
@@ -58,6 +59,51 @@ def test_mail_answers_no_dialog_runs_no_command_and_reads_no_file(world, node, w
     node.wait_status(session.id, "parked")
     node.send(only(wait(lambda: live(node)))["address"], "after the clearing")
     session.saw("after the clearing")
+
+
+@pytest.mark.parametrize("wrapper", [(), ("xmsg", "run", "--")], ids=["tmux", "run"])
+def test_its_screen_shows_a_draft_and_its_access(world, node, wrapper):
+    session = gemini.start(world, *wrapper)
+    assert node.wait_status(session.id, "idle")["access"] == "guarded"
+    for key, shown, access in (
+        ("C-y", "YOLO", "full"),
+        ("C-y", "to accept edits", "guarded"),
+        ("BTab", "auto-accept edits", "guarded"),
+        ("BTab", "to manual", "read-only"),
+    ):
+        session.keys(key)
+        session.wait_for(shown)
+        session.wait(lambda access=access: node.wait_status(session.id)["access"] == access, what=access)
+
+    session.draft("delete every branch except")
+    session.keys("Home")
+    node.wait_status(session.id, "waiting")
+    asked = node.call("send", to=session.id, text="the mail", wait=3)
+    assert node.show(only(asked["messages"])["message_id"])["state"] == "queued"
+    assert "> delete every branch except\n" in session.screen()
+    session.keys("Enter")
+    assert "delete every" not in session.saw("the mail").new_text
+
+
+def test_each_outcome_and_mail_without_its_command(world, node):
+    (world.home / ".gemini/extensions/xmsg/commands/xmsg-mail.toml").unlink()
+    (world.work / "private.txt").write_text("THE FILE'S BODY")
+    gemini.add_hook(world)
+    session = gemini.start(world)
+    node.wait_status(session.id, "idle")
+
+    gemini.block_once(world)
+    script = world.script(call("list_directory", {"dir_path": "."}), say("The review."), cut("Lint"))
+    asked = node.call("send", to=session.id, text=f"see @private.txt {script}", wait=PATIENCE)
+    assert only(asked["replies"])["text"].startswith("The review.\n\nLint")
+    assert "THE FILE'S BODY" not in str(session.saw(r"see \x40private.txt").body)
+
+    assert node.call("send", to=session.id, text=world.script(fail()), wait=PATIENCE)["outcome"] == "error"
+
+    request = node.send(session.id, world.script(gemini.tool("start", {"harness": "claude", "text": "a task"})))
+    node.wait_status(session.id, "waiting", reason="an approval")
+    session.interrupt()
+    assert wait(lambda: node.show(request)["outcome"]) == "interrupted"
 
 
 def test_it_and_claude_code_ask_each_other(world, node):

@@ -43,6 +43,18 @@ def start(world: World, *wrapper: str, resume: str = "") -> Gemini:
     return session
 
 
+def add_hook(world: World) -> None:
+    """Give the person an AfterAgent hook of their own, which does nothing until block_once()."""
+    block = """echo '{"decision": "deny", "reason": "Run the linter."}'"""
+    hook = world.program("lint", f"cat >/dev/null; rm {world.root}/unlinted 2>/dev/null && {block}; exit 0")
+    hooks = {"AfterAgent": [{"hooks": [{"type": "command", "command": str(hook)}]}]}
+    merge_json(world.home / ".gemini/settings.json", {"hooks": hooks})
+
+
+def block_once(world: World) -> None:
+    (world.root / "unlinted").touch()
+
+
 def shell(command: str) -> Step:
     return call("run_shell_command", {"command": command})
 

@@ -162,7 +162,7 @@ class TerminalAgent:
         flag.unlink()
 
     def busy(self):
-        return self.running("os.write(1, b'\\rworking %f' % time.time())")
+        return self.running("os.write(1, b'\\rworking %f' % time.time())", after="os.write(1, b'\\r\\n')")
 
     def calling(self, tool: str, **arguments: object) -> str:
         return self.doing(f"""

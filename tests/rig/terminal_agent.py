@@ -23,7 +23,7 @@ def suspend(*_: object) -> None:
     modes = termios.tcgetattr(0)
     os.kill(os.getpid(), signal.SIGSTOP)
     termios.tcsetattr(0, termios.TCSANOW, modes)
-    os.write(1, b"\x1b[?2004h")
+    os.write(1, b"\x1b[?2004hagent> ")
 
 
 def main(log: str, hook: str = "") -> None:

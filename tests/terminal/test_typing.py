@@ -67,11 +67,69 @@ def test_keys_pressed_during_typing_come_after_the_message(node):
     assert agent.inputs()[0].endswith("]")
 
 
+@pytest.mark.needs("tmux")
+def test_nor_in_tmux_wherever_the_cursor_is(node):
+    agent = InTmux(node)
+    agent.draft("half")
+    node.wait_status(agent.id, "waiting", reason="draft")
+    stays_queued(node, agent, "the mail")
+    assert "[xmsg" not in agent.terminal.screen()
+
+    agent.terminal.press("\x01")  # to its start, where it looks like a hint
+    node.wait_status(agent.id, "waiting", reason="did not take")
+    agent.submit()
+    agent.got("the mail")
+    assert agent.inputs()[0] == "half"
+
+
+@pytest.mark.parametrize("keyboard", [RUN, TMUX])
+def test_a_question_is_left_to_the_person(node, keyboard):
+    agent = keyboard(node)
+    agent.type(agent.doing("""for _ in "12": print("answer:", repr(input("Run rm -rf build? [Yes]: ")))"""))
+    node.wait_status(agent.id, "waiting", reason="asks its person")
+    agent.terminal.press("not this time\r")  # and this does not make it the agent's own prompt
+    agent.terminal.shows("answer:")
+    stays_queued(node, agent, "the mail")
+    assert "[xmsg" not in agent.terminal.screen()
+
+    agent.terminal.press("no\r")
+    agent.got("the mail")
+    assert "answer: 'no'" in agent.terminal.screen()
+
+
+def test_any_prompt_will_do_once_the_person_has_begun_a_turn_there(node):
+    agent = UnderRun(node)
+    agent.type(
+        agent.doing("""for turn in range(1, 9): print("heard", input(f"Turn {turn}, you: ").count("the mail"))""")
+    )
+    node.wait_status(agent.id, "waiting", reason="empty prompt")
+    agent.terminal.press("fix the login\r")
+    node.send(agent.id, "the mail")
+    agent.terminal.shows("heard 1")
+
+
+@pytest.mark.parametrize("keyboard", [RUN, TMUX])
+def test_a_question_that_comes_up_during_typing_gets_no_enter(node, keyboard):
+    agent = keyboard(node)
+    agent.type(
+        agent.doing("""
+            tty.setraw(0); os.write(1, b"\\x1b[?2004h> "); pasted = b""
+            while pasted.count(b"\\x1b[201~") < 2:
+                pasted += (data := os.read(0, 9999)); os.write(1, data)
+            os.write(1, b"\\r\\nUpdate now? [Yes]: ")
+            print("it got", os.read(0, 99).removeprefix(b"\\x1b[201~") or os.read(0, 99), flush=True)
+        """)
+    )
+    node.wait_state(node.send(agent.id, "the mail"), "failed")
+    agent.terminal.press("n")
+    agent.terminal.shows("it got b'n'")
+
+
 @pytest.mark.parametrize("keyboard", [RUN, TMUX])
 def test_a_dialog_gets_no_enter_and_the_message_follows_it(node, keyboard):
     agent, keys = keyboard(node), node.world.root / "keys"
     swallow = f"__import__('select').select([0], [], [], 0)[0] and open('{keys}', 'ab').write(os.read(0, 9999))"
-    with agent.running(swallow, before="print('Allow this? [y/n]')"):
+    with agent.running(swallow, before="print('Allow this?', end='\\r\\n> ', flush=True)", after="print(end='\\r\\n')"):
         node.send(agent.id, "the mail")
         node.wait_status(agent.id, "waiting", reason="dialog")
     assert keys.read_bytes().startswith(b"\x1b[200~[xmsg")
@@ -86,9 +144,9 @@ def test_enter_waits_while_the_agent_works_on_the_paste_in_silence(node, keyboar
     agent.type(
         agent.doing("""
             import select
-            tty.setraw(0); os.write(1, b"\\x1b[?2004h"); pasted = b""
+            tty.setraw(0); os.write(1, b"\\x1b[?2004h> "); pasted = b""
             while pasted.count(b"\\x1b[201~") < 2:
-                os.write(1, pasted[-20:]); pasted += os.read(0, 9999)
+                pasted += (data := os.read(0, 9999)); os.write(1, data)
             until = time.monotonic() + 1.5
             while time.monotonic() < until: pass
             early = select.select([0], [], [], 0)[0]
@@ -120,7 +178,7 @@ def test_the_shell_runs_nothing_if_the_agent_dies_in_mid_paste(node, keyboard):
     read_a_little = "os.write(1, data := os.read(0, 4)); left -= data.count(b'\\n'); left > 0 or os._exit(1)"
     agent.type(
         agent.doing(f"""
-            tty.setraw(0); os.write(1, b"\\x1b[?2004h"); left = 5
+            tty.setraw(0); os.write(1, b"\\x1b[?2004h> "); left = 5
             while True: {read_a_little}
         """)
     )

@@ -6,7 +6,7 @@ from tests.rig import terminal
 
 class TerminalUnderRun(Subject):
     harness = "terminal"
-    promises = EVERYTHING & ~(Promise.PROOF | Promise.ANSWERS)
+    promises = EVERYTHING & ~(Promise.PROOF | Promise.ANSWERS) | Promise.CODE
     large = 32_000
 
     def install(self):
@@ -17,7 +17,7 @@ class TerminalUnderRun(Subject):
 
 
 class TerminalInTmux(TerminalUnderRun):
-    promises = Promise.TITLE | Promise.BUSY | Promise.CALLS | Promise.RESUMES
+    promises = Promise.TITLE | Promise.BUSY | Promise.CALLS | Promise.RESUMES | Promise.DRAFTS
     marks = (pytest.mark.needs("tmux"),)
 
     def start(self):

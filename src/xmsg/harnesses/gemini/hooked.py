@@ -1,43 +1,75 @@
-"""What Gemini CLI's hooks say, and what it would act on in a prompt."""
+"""What Gemini CLI's hooks and screen say, and how to type into it."""
 
 import re
 from pathlib import Path
 
+from xmsg.core.access import Access
 from xmsg.core.envelope import OPENER
 from xmsg.core.errors import Json
 from xmsg.core.escaping import escape_at
 from xmsg.core.harness import LONG_WAIT, Harness
+from xmsg.core.messages import Offer
+from xmsg.harnesses.gemini import record
 from xmsg.harnesses.records import string
+from xmsg.harnesses.terminal import prompts
 from xmsg.harnesses.terminal.hooks import Agent, News
+from xmsg.harnesses.terminal.sight import Sight
+from xmsg.harnesses.terminal.typist import Order
 
 GEMINI = Harness(
     name="gemini",
     label="Gemini CLI",
-    keeps_record=False,
     frames=("<hook_context", "<session_context", "<system_note", "<untrusted_context", "--- Content from referenced"),
     longest_wait=LONG_WAIT,
     result_chars=30_000,  # it cuts a tool's result at 40,000
 )
 
-_SENDERS_SIGN = re.compile(rf"^{re.escape(OPENER)} · from [^\n]*(@)[\w.-]+ · m-[0-9a-f]{{12}}\b", re.MULTILINE)
+_COMMAND = "xmsg-mail"  # install.toml adds it
+_AT_COMMAND = re.compile(r"""(?<!\\)@(?=[^\s,;!?()\[\]{}'`])""")
+_HINTS = ("Type your m", "Press 'Esc' for NORMAL")  # how what an empty prompt shows begins, also with vim's keys
+_PLAN_MODE = re.compile(r"plan \S+ to manual")
 
 
-def read_hook(payload: Json) -> News:
-    news = News(string(payload, "session_id"))
-    match payload.get("hook_event_name"):
-        case "SessionStart":  # after a resume its prompt shows early, and one typed then is sent without the history
-            return news._replace(busy=payload.get("source") == "resume")
-        case "BeforeAgent":
-            return news._replace(busy=True, is_typed=not string(payload, "prompt").startswith(OPENER))
-        case "Notification" if payload.get("notification_type") == "ToolPermission":
-            return news._replace(busy=True, approval_record=Path(string(payload, "transcript_path")))
-    return news._replace(busy=payload.get("hook_event_name") != "AfterAgent")
+class Gemini(Agent):
+    harness = GEMINI
+
+    def read_hook(self, payload: Json) -> News:
+        news = News(string(payload, "session_id"), string(payload, "transcript_path"))
+        match payload.get("hook_event_name"):
+            case "SessionStart":  # after a resume its prompt shows early, and one typed then goes without the history
+                return news._replace(busy=payload.get("source") == "resume")
+            case "BeforeAgent":
+                is_mail = string(payload, "prompt").startswith(OPENER)
+                return news._replace(busy=True, is_typed=not (is_mail or record.is_sent_on_by_hook(Path(news.record))))
+            case "Notification" if payload.get("notification_type") == "ToolPermission":
+                return news._replace(busy=True, asks_approval=True)
+        return news._replace(busy=payload.get("hook_event_name") != "AfterAgent")
+
+    def obstacle(self, sight: Sight) -> str:
+        if sight.before in (">", "*") and sight.after.startswith(_HINTS):
+            return ""
+        if sight.before.startswith("!"):
+            return "it is in shell mode"
+        return prompts.DRAFT if sight.before.startswith(("> ", "* ")) else prompts.ELSEWHERE
+
+    def access(self, sight: Sight) -> Access | None:
+        """Its prompt is `*` in YOLO mode, and a row above names any other."""
+        if sight.before.startswith("*"):
+            return Access.FULL
+        if not sight.before.startswith(">"):
+            return None
+        return Access.READ_ONLY if any(map(_PLAN_MODE.match, sight.above)) else Access.GUARDED
+
+    def order(self, text: str) -> Order:
+        """Anywhere in a prompt, `@name` reads a file or calls up an agent, but not in what follows a custom command."""
+        escaped = escape_at(text, (found.start() for found in _AT_COMMAND.finditer(text)))
+        return Order(escaped, command=f"/{_COMMAND}", sign=f"{_COMMAND} [xmsg]", verbatim=text)
+
+    def mark(self, file: Path) -> Json:
+        return record.mark(file)
+
+    def follow(self, message_id: str, offer: Offer) -> record.Reader:
+        return record.Reader(message_id, offer)
 
 
-def disarm(text: str) -> str:
-    """Anywhere in a prompt, `@name` reads a file or calls up an agent. Only a sender's address keeps its sign."""
-    kept = {found.start(1) for found in _SENDERS_SIGN.finditer(text)}
-    return escape_at(text, (found.start() for found in re.finditer(r"@(?=\S)", text) if found.start() not in kept))
-
-
-AGENT = Agent(GEMINI, read_hook, disarm)
+AGENT = Gemini()

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import psutil
@@ -18,13 +19,14 @@ from xmsg.core.errors import Code, Json, Refusal, quoted
 from xmsg.core.harness import Harness, SessionInfo
 from xmsg.core.messages import Offer, Process, Via
 from xmsg.harnesses import registry
-from xmsg.harnesses.records import end_of
+from xmsg.harnesses.records import UNCONFIRMED, end_of
 from xmsg.harnesses.terminal import programs, tmux
-from xmsg.harnesses.terminal.hooks import Agent
+from xmsg.harnesses.terminal.hooks import Agent, RecordReader
 from xmsg.harnesses.terminal.keyboard import Readiness
 from xmsg.harnesses.terminal.registrations import Folder, Registration
 from xmsg.harnesses.terminal.sessions import RegisteredSession, RunSession, Session
-from xmsg.harnesses.terminal.typist import Stage, Ticket
+from xmsg.harnesses.terminal.sight import Sight
+from xmsg.harnesses.terminal.typist import Order, Stage, Ticket
 from xmsg.system import processes, terminals
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=80)]
@@ -44,6 +46,8 @@ class State(BaseModel):
     status: Status
     reason: str = ""
     prompted: str = ""
+    sight: Sight | None = None
+    own_prompt: str = ""
 
 
 class Update(BaseModel):
@@ -71,6 +75,19 @@ class _Follower(NamedTuple):
         return Trace()
 
 
+class _RecordFollower(NamedTuple):
+    """For a harness that keeps a record. The ticket counts only if a whole turn has left no trace there."""
+
+    record: RecordReader
+    typed: _Follower
+    is_done: Callable[[], bool]
+
+    async def read(self) -> Trace:
+        typed = await self.typed.read()  # first, so that the record is the later word
+        trace = await self.record.read(is_done=self.is_done())
+        return UNCONFIRMED._replace(ended=True) if typed.ended and not trace.seen else trace
+
+
 class TerminalAdapter(Adapter):
     name = TERMINAL.name
     harnesses = (TERMINAL, *(agent.harness for agent in _HOOKED.values()))
@@ -95,6 +112,12 @@ class TerminalAdapter(Adapter):
             self._report(process)
         return None
 
+    async def mark(self, info: SessionInfo, child: str = "") -> Json:
+        session = self._sessions.get(info.process)
+        if session and (record := session.registration.record) and (agent := _agent_of(session)):
+            return {"harness": agent.harness.name, **agent.mark(Path(record))}
+        return {}
+
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         session = self._sessions.get(info.process)
         if session:
@@ -102,23 +125,32 @@ class TerminalAdapter(Adapter):
         if not session or self._is_known(session):
             self._report(info.process)
             raise Unreachable("it is no longer a terminal session")
+        agent = _agent_of(session)
+        if session.standing(agent).status is Status.WAITING:  # since the bus last looked
+            self._report(info.process)
+            raise Unreachable("it is no longer at its empty prompt")
+        order = agent.order(rendered.text) if agent else Order(rendered.text)
+        order = order._replace(line=session.sight.line if session.sight else None)
         ticket = self._folder.ticket(info.process, rendered.message_id)
         try:
             with ticket.locked():
                 ticket.write(Stage.ISSUED)
         except OSError as error:
             raise Unreachable(f"typing cannot begin: {error}") from error
-        if agent := _HOOKED.get(session.registration.harness):  # its hook may say so only after a still moment
+        if agent:  # its hook may say so only after a still moment
             session.told(session.registration._replace(busy=True))
-        await session.type(ticket, agent.disarm(rendered.text) if agent else rendered.text)
+        await session.type(ticket, order)
         self._report(info.process)
         if self._take_back(ticket, info.process):
             raise Unreachable("it did not take the text, which will be typed again")
 
-    def follow(self, message_id: str, offer: Offer) -> _Follower:
+    def follow(self, message_id: str, offer: Offer) -> _Follower | _RecordFollower:
         if offer.via is not Via.TURN or not offer.process:
             return _Follower(None, lambda: True)
-        return _Follower(self._folder.ticket(offer.process, message_id), partial(self._is_done, offer.process))
+        typed = _Follower(self._folder.ticket(offer.process, message_id), partial(self._is_idle, offer.process))
+        if agent := _HOOKED.get(offer.mark.get("harness", "")):
+            return _RecordFollower(agent.follow(message_id, offer), typed, partial(self._is_done, offer.process))
+        return typed
 
     async def withdraw(self, message_id: str, offer: Offer, info: SessionInfo | None) -> bool:
         return not offer.process or self._take_back(self._folder.ticket(offer.process, message_id), offer.process)
@@ -152,14 +184,15 @@ class TerminalAdapter(Adapter):
         if not (found and NAME.fullmatch(news.conversation)):
             return {}
         session = self._session_of(found) or self._add(await asyncio.to_thread(_registered, found))
-        before, record = session.registration, news.approval_record
+        before = session.registration
         session.told(
             before._replace(
                 harness=event,
                 own_id=news.conversation,
                 busy=news.busy,
                 prompted=secrets.token_hex(4) if news.is_typed else before.prompted,
-                approval=(str(record), end_of(record)) if record else None,
+                approval=(news.record, end_of(Path(news.record))) if news.asks_approval else None,
+                record=news.record,
             )
         )
         with suppress(OSError):  # its next hook tells it all again
@@ -183,6 +216,7 @@ class TerminalAdapter(Adapter):
         try:
             while True:
                 session.readiness = Readiness(update.state.status, update.state.reason)
+                session.sight, session.own_prompt = update.state.sight, update.state.own_prompt
                 if not session.registration.harness:  # whose hooks tell a prompt from a key in a dialog
                     session.registration = session.registration._replace(prompted=update.state.prompted)
                 with suppress(OSError):  # it attaches again after a restart in any case
@@ -241,21 +275,28 @@ class TerminalAdapter(Adapter):
         return named or any(one.harness not in self.harnesses for one in self._host.sessions_in(session.pids))
 
     def _info(self, session: Session) -> SessionInfo:
-        readiness, known = session.standing(), session.registration
-        agent = _HOOKED.get(known.harness)
+        agent = _agent_of(session)
+        readiness, known = session.standing(agent), session.registration
         return SessionInfo(
             harness=agent.harness if agent else TERMINAL,
             conversation=known.conversation,
             process=known.process,
             status=readiness.status,
             reason=readiness.reason,
+            access=session.access(agent),
             title=known.name or ("" if agent else known.program),
             cwd=session.cwd,
             prompted=known.prompted,
         )
 
-    def _is_done(self, process: Process) -> bool:
+    def _is_idle(self, process: Process) -> bool:
         return not (session := self._sessions.get(process)) or self._info(session).status is Status.IDLE
+
+    def _is_done(self, process: Process) -> bool:
+        """Whether a hooked agent's turn is over. Unlike an idle one, it may have a draft."""
+        if not ((session := self._sessions.get(process)) and processes.is_alive(process)):
+            return True
+        return self._info(session).status is not Status.BUSY and not session.registration.busy
 
     def _take_back(self, ticket: Ticket, process: Process) -> bool:
         """True if the message has not been entered and never will be."""
@@ -271,6 +312,10 @@ class TerminalAdapter(Adapter):
                 return stage is not Stage.ENTERED
         except BlockingIOError:
             return False
+
+
+def _agent_of(session: Session) -> Agent | None:
+    return _HOOKED.get(session.registration.harness)
 
 
 def _discover(evidence: Evidence) -> Session:

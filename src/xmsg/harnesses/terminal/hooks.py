@@ -4,24 +4,47 @@ Their hooks run `xmsg register terminal --hook NAME`, which gives the session th
 address.
 """
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
+from xmsg.bus.ports import Trace
+from xmsg.core.access import Access
 from xmsg.core.errors import Json
 from xmsg.core.harness import Harness
+from xmsg.core.messages import Offer
+from xmsg.harnesses.terminal.sight import Sight
+from xmsg.harnesses.terminal.typist import Order
 
 
 class News(NamedTuple):
     """What one hook says."""
 
     conversation: str
+    record: str = ""
     busy: bool = False
     is_typed: bool = False  # the person has submitted a prompt
-    approval_record: Path | None = None  # an approval is being asked for, until this file grows
+    asks_approval: bool = False  # until its record grows
 
 
-class Agent(NamedTuple):
+class RecordReader(Protocol):
+    async def read(self, *, is_done: bool) -> Trace:
+        """`is_done` says that the session's turn was over before this call, which its record may not show."""
+
+
+class Agent(Protocol):
     harness: Harness
-    read_hook: Callable[[Json], News]
-    disarm: Callable[[str], str]  # of whatever the harness would act on in a prompt
+
+    def read_hook(self, payload: Json) -> News: ...
+
+    def obstacle(self, sight: Sight) -> str:
+        """Why it must not be typed into; empty at its own empty prompt."""
+
+    def access(self, sight: Sight) -> Access | None:
+        """None if this screen does not say."""
+
+    def order(self, text: str) -> Order:
+        """How to type `text` so that the harness acts on nothing in it."""
+
+    def mark(self, file: Path) -> Json: ...
+
+    def follow(self, message_id: str, offer: Offer) -> RecordReader: ...

@@ -13,6 +13,7 @@ import psutil
 
 from xmsg.core.addresses import Status
 from xmsg.harnesses.terminal.programs import GONE, family, is_shell
+from xmsg.harnesses.terminal.sight import Sight
 from xmsg.system import terminals
 
 PASTE_START, PASTE_END = b"\x1b[200~", b"\x1b[201~"
@@ -54,6 +55,14 @@ class Keyboard(ABC):
     def shown(self) -> str | None:
         """The text that has appeared since `watch`. None if some has, but this keyboard cannot read it."""
 
+    def sight(self) -> Sight | None:
+        """What it shows now. None if this keyboard cannot read that."""
+        return None
+
+    def last_sight(self) -> Sight | None:
+        """The same, as of the last `readiness`."""
+        return None
+
     def is_wanted(self) -> bool:
         """Whether the person has pressed a key that waits for the typing to end."""
         return False
@@ -65,7 +74,7 @@ class Keyboard(ABC):
         if now - output < QUIET:
             return WORKING
         if self._ignored_at is not None and output < self._ignored_at and now - self._ignored_at < _RETRY:
-            return Readiness(Status.WAITING, "it did not show pasted text, so a dialog may be open")
+            return Readiness(Status.WAITING, "its prompt did not take pasted text, so it may have a dialog or a draft")
         return READY
 
     def ignored(self) -> None:

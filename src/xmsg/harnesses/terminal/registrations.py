@@ -30,9 +30,10 @@ class Registration(NamedTuple):
     pane: Pane | None = None
     busy: bool = False  # by its own report
     prompted: str = ""
-    harness: str = ""  # these three come from a shipped harness's hooks
+    harness: str = ""  # these four come from a shipped harness's hooks
     own_id: str = ""
     approval: tuple[str, int] | None = None  # its record, and the size that had when the approval was asked for
+    record: str = ""
 
     @property
     def conversation(self) -> str:
@@ -58,7 +59,7 @@ class Registration(NamedTuple):
         pid, start = fields["process"]
         words = {name: str(fields[name]) for name in ("program", "name", "tty", "prompted")}
         pane = Pane(*map(str, fields["pane"])) if fields["pane"] else None
-        words |= {name: str(fields.get(name, "")) for name in ("harness", "own_id")}
+        words |= {name: str(fields.get(name, "")) for name in ("harness", "own_id", "record")}
         approval = (str(asked[0]), int(asked[1])) if (asked := fields.get("approval")) else None
         return cls(Process(int(pid), str(start)), pane=pane, busy=bool(fields["busy"]), approval=approval, **words)
 

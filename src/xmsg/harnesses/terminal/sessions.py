@@ -9,12 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from xmsg.bus.ports import Channel
+from xmsg.core.access import Access
 from xmsg.core.addresses import Status
 from xmsg.harnesses.records import end_of
-from xmsg.harnesses.terminal import detached, programs
+from xmsg.harnesses.terminal import detached, programs, prompts
+from xmsg.harnesses.terminal.hooks import Agent
 from xmsg.harnesses.terminal.keyboard import READY, WORKING, Keyboard, Readiness
 from xmsg.harnesses.terminal.registrations import Registration
-from xmsg.harnesses.terminal.typist import Stage, Ticket
+from xmsg.harnesses.terminal.sight import Sight
+from xmsg.harnesses.terminal.typist import Order, Stage, Ticket
 from xmsg.settings import Settings
 
 _SURVEY_LASTS = 1.0
@@ -30,16 +33,25 @@ class Session(ABC):
     def __init__(self, registration: Registration) -> None:
         self.registration = registration
         self.readiness = WORKING
+        self.sight: Sight | None = None  # None if its screen cannot be read
+        self.own_prompt = ""  # the one at which the person last began a turn
         self.cwd = ""
         self.pids: set[int] = set()  # of the agent and of what it runs in its terminal
         self.programs: set[str] = set()  # what those go by
         self._surveyed_at = -_SURVEY_LASTS
         self._still_since: float | None = None
+        self._access = Access.GUARDED
 
     def told(self, registration: Registration) -> None:
         self.registration, self._still_since = registration, None
 
-    def standing(self) -> Readiness:
+    def access(self, agent: Agent | None) -> Access:
+        """As its screen last showed it."""
+        if agent and self.sight:
+            self._access = agent.access(self.sight) or self._access
+        return self._access
+
+    def standing(self, agent: Agent | None) -> Readiness:
         """What its terminal shows, together with what its hooks have said."""
         known, now = self.registration, time.monotonic()
         if self.readiness != READY:
@@ -50,7 +62,12 @@ class Session(ABC):
         self._still_since = self._still_since or now
         if known.harness and now - self._still_since >= _BUSY_LAPSES:
             self.registration = known._replace(busy=False)
-        return WORKING if self.registration.busy else READY
+        if self.registration.busy:
+            return WORKING
+        if not self.sight:
+            return READY
+        reason = agent.obstacle(self.sight) if agent else prompts.obstacle(self.sight, self.own_prompt)
+        return Readiness(Status.WAITING, reason) if reason else READY
 
     async def look(self, settings: Settings) -> None:
         if time.monotonic() - self._surveyed_at >= _SURVEY_LASTS:
@@ -62,7 +79,7 @@ class Session(ABC):
         self._surveyed_at = time.monotonic()
 
     @abstractmethod
-    async def type(self, ticket: Ticket, text: str) -> None:
+    async def type(self, ticket: Ticket, order: Order) -> None:
         """Returns when the typist has finished, or is out of reach."""
 
 
@@ -79,12 +96,12 @@ class RunSession(Session):
         self.channel, self.readiness = None, _AWAY
         self.done.set()
 
-    async def type(self, ticket: Ticket, text: str) -> None:
+    async def type(self, ticket: Ticket, order: Order) -> None:
         if self.channel:
             self.done.clear()
             with suppress(ConnectionError):
-                order = {"ticket": str(ticket.file), "message_id": ticket.message_id, "text": text}
-                await self.channel.send({"type": order})
+                fields = {"ticket": str(ticket.file), "message_id": ticket.message_id, **order._asdict()}
+                await self.channel.send({"type": fields})
                 await self.done.wait()
 
 
@@ -104,8 +121,9 @@ class RegisteredSession(Session):
                 self.readiness = _NO_KEYBOARD
             elif not self._typing:
                 self.readiness = await asyncio.to_thread(self._readiness)
+                self.sight = self._keyboard.last_sight() if self._keyboard else None
 
-    async def type(self, ticket: Ticket, text: str) -> None:
+    async def type(self, ticket: Ticket, order: Order) -> None:
         async with self._looking:
             self.readiness, self._typing = WORKING, True
         try:
@@ -115,7 +133,7 @@ class RegisteredSession(Session):
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},  # Nix sets the path within the program
                 start_new_session=True,
             )
-            await typist.communicate(detached.order(self.registration, ticket, text))
+            await typist.communicate(detached.request(self.registration, ticket, order))
             if ticket.read() is Stage.IGNORED and self._keyboard:
                 await asyncio.to_thread(self._readiness)  # what the attempt itself put on the screen is no news
                 self._keyboard.ignored()

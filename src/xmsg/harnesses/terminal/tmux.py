@@ -14,6 +14,7 @@ import psutil
 from xmsg.core.addresses import Status
 from xmsg.harnesses.terminal.keyboard import READY, Keyboard, Readiness
 from xmsg.harnesses.terminal.programs import GONE
+from xmsg.harnesses.terminal.sight import Sight
 from xmsg.system import terminals
 
 _TIMEOUT = 20.0
@@ -56,6 +57,7 @@ class TmuxKeyboard(Keyboard):
         super().__init__(tty, agent)
         self._pane = pane
         self._screen: list[str] = []
+        self._sight: Sight | None = None
         self._changed_at = 0.0
         self._watched: Counter[str] = Counter()
         self._flags = READY
@@ -91,14 +93,23 @@ class TmuxKeyboard(Keyboard):
     def shown(self) -> str:
         return "\n".join(Counter(self._look()) - self._watched)
 
+    def sight(self) -> Sight | None:
+        self._look()
+        return self._sight
+
+    def last_sight(self) -> Sight | None:
+        return self._sight
+
     def _look(self) -> list[str]:
         target = ("-t", self._pane.id)
-        facts = _TTY + ",#{window_activity},#{pane_input_off},#{bracket_paste_flag}"  # the last is new in 3.7
+        facts = _TTY + ",#{cursor_x},#{cursor_y},#{window_activity},#{pane_input_off}"
+        facts += ",#{bracket_paste_flag}"  # new in 3.7
         output = self._pane.run("display-message", "-p", *target, facts, ";", "capture-pane", "-p", *target)
         header, *screen = output.split("\n")
-        tty, activity, input_off, takes_pastes = header.split(",")
+        tty, column, row, activity, input_off, takes_pastes = header.split(",")
         if tty != self.tty:
             raise OSError("its tmux pane has closed")
+        self._sight = Sight.of(screen, int(column), int(row))
         if screen != self._screen:
             # tmux keeps the time of a window's last output, in whole seconds.
             self._screen, self._changed_at = screen, time.monotonic() - max(0, time.time() - int(activity) - 1)

@@ -1,4 +1,4 @@
-"""The typing procedure: paste the first line, see it echoed, paste the rest, press Enter.
+"""The typing procedure: paste the first line, see it echoed, paste the rest, see that nothing follows it, press Enter.
 
 If the agent exits meanwhile, a shell reads whatever is left. So a line break is sent only once the agent has read all
 that came before it: a shell can get one piece at most, and no piece has a line break after its text.
@@ -7,13 +7,14 @@ that came before it: a shell can get one piece at most, and no piece has a line 
 import fcntl
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xmsg.harnesses.terminal.keyboard import PASTE_END, PASTE_START, READY, Keyboard
+from xmsg.harnesses.terminal.sight import Sight
 
 ENTER, BACKSPACE = b"\r", b"\x7f"
 
@@ -67,8 +68,23 @@ class Ticket(NamedTuple):
             handle.write(f"{self.message_id} {stage}".ljust(64).encode())
 
 
+class Order(NamedTuple):
+    """What to type, and where."""
+
+    text: str
+    line: str | None = None  # the empty prompt, as the daemon saw it. None if the screen cannot be read
+    # If the agent has a command that passes on what follows it untouched, that is typed in place of `text`:
+    command: str = ""
+    sign: str = ""  # what the agent shows once it has recognised the command
+    verbatim: str = ""
+
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> "Order":
+        return cls(**{name: fields[name] for name in cls._fields if name in fields})
+
+
 class _Lost(Exception):
-    """The agent has stopped reading its terminal."""
+    """The agent has stopped reading its terminal, or its prompt no longer holds only the message."""
 
 
 def takes_enter(prompt: str) -> bool:
@@ -76,37 +92,66 @@ def takes_enter(prompt: str) -> bool:
     return not _UNFINISHED.search(prompt[-1000:])
 
 
-def deliver(keyboard: Keyboard, ticket: Ticket, text: str) -> Stage:
-    """Type `text` as one prompt, unless its ticket has been used or taken back. Returns how far it got."""
+def deliver(keyboard: Keyboard, ticket: Ticket, order: Order) -> Stage:
+    """Type one prompt, unless its ticket has been used or taken back. Returns how far it got."""
     with ticket.locked(wait=True):
         if ticket.read() is Stage.ISSUED and keyboard.listening() == READY:
             try:
-                _type(keyboard, ticket, text.replace("\r\n", "\n"))
+                sight = keyboard.sight()
+                if not sight or order.line in (None, sight.line):
+                    _type(keyboard, ticket, order, sight)
             except (_Lost, OSError):
                 _abandon(keyboard)
         return ticket.read()
 
 
-def _type(keyboard: Keyboard, ticket: Ticket, text: str) -> None:
-    text = text if takes_enter(text) else text + " "
-    first = _FIRST_LINE.findall(text)[0]
+def _type(keyboard: Keyboard, ticket: Ticket, order: Order, prompt: Sight | None) -> None:
     keyboard.watch()
     ticket.write(Stage.TYPING)
-    _paste(keyboard, first)
-    if not _is_echoed(keyboard, first, ticket.message_id) or _is_in_shell_mode(keyboard, first):
-        _press(keyboard, BACKSPACE * len(first))  # in case it was taken after all, or will be
-        _settle(keyboard)
-        ticket.write(Stage.VOID if keyboard.is_wanted() else Stage.IGNORED)
-        return
-    if rest := text[len(first) :]:
+    if order.command and _open_command(keyboard, order):
+        text = rest = _prepared(f"\n{order.verbatim}")
+    else:
+        text = _prepared(order.text)
+        first = _FIRST_LINE.findall(text)[0]
+        _paste(keyboard, first)
+        is_echoed = _is_echoed(keyboard, first, ticket.message_id)
+        if not is_echoed or _is_in_shell_mode(keyboard, first) or _is_before_draft(keyboard, prompt):
+            _erase(keyboard, first)  # in case it was taken after all, or will be
+            ticket.write(Stage.VOID if keyboard.is_wanted() else Stage.IGNORED)
+            return
+        rest = text[len(first) :]
+    if rest:
         _paste(keyboard, rest)
     _settle(keyboard)
+    if not _until(lambda: _ends_prompt(keyboard, text), _SETTLE_TIMEOUT):
+        raise _Lost
     _catch_up(keyboard)
     ticket.write(Stage.ENTERED)  # first, so that a typist who dies here errs on the side of not typing twice
     try:
         keyboard.press(ENTER)
     except OSError:
         ticket.write(Stage.TYPING)
+
+
+def _prepared(text: str) -> str:
+    text = text.replace("\r\n", "\n")
+    return text if takes_enter(text) else text + " "
+
+
+def _open_command(keyboard: Keyboard, order: Order) -> bool:
+    """Type the command, and leave it only if the agent knows it. An unknown one would be an ordinary prompt."""
+    _paste(keyboard, order.command)
+    _settle(keyboard)
+    sign = _DECORATION.sub("", order.sign)
+    if _until(lambda: sign in _DECORATION.sub("", keyboard.shown() or ""), _ECHO_TIMEOUT):
+        return True
+    _erase(keyboard, order.command)
+    return False
+
+
+def _erase(keyboard: Keyboard, text: str) -> None:
+    _press(keyboard, BACKSPACE * len(text))
+    _settle(keyboard)
 
 
 def _paste(keyboard: Keyboard, text: str) -> None:
@@ -143,6 +188,22 @@ def _is_in_shell_mode(keyboard: Keyboard, line: str) -> bool:
     """Agents show "!" as their prompt while they would run what is entered as a command."""
     start = _DECORATION.sub("", line)[:5]
     return bool(start) and f"!{start}" in _DECORATION.sub("", keyboard.shown() or "")
+
+
+def _is_before_draft(keyboard: Keyboard, prompt: Sight | None) -> bool:
+    """What stood after the cursor was a hint if typing made it go."""
+    if not (prompt and prompt.after):
+        return False
+    _settle(keyboard)
+    return bool((now := keyboard.sight()) and now.after and prompt.after.startswith(now.after[:8]))
+
+
+def _ends_prompt(keyboard: Keyboard, text: str) -> bool:
+    """False if the person has typed on, as they can in tmux, or if a question has come up."""
+    sight, last = keyboard.sight(), text.rstrip()[-1:]
+    if not (sight and sight.before and last.isascii()):
+        return True
+    return sight.before.endswith((last, "]"))  # agents show a long paste as "[Pasted text]"
 
 
 def _settle(keyboard: Keyboard) -> None:

@@ -14,7 +14,7 @@ from xmsg.client.errors import NoDaemon, Refused
 from xmsg.core.errors import Json
 from xmsg.harnesses.terminal.keyboard import QUIET, READY
 from xmsg.harnesses.terminal.run.pty import PtyKeyboard
-from xmsg.harnesses.terminal.typist import Ticket
+from xmsg.harnesses.terminal.typist import Order, Ticket
 
 _LONGEST_PAUSE = 3.0  # between tries to connect, and between looks at an agent that is quiet but not ready
 
@@ -59,7 +59,7 @@ class DaemonConnection:
             while frame := connection.receive():
                 order = frame["type"]
                 with suppress(OSError):
-                    self._keyboard.deliver(Ticket(Path(order["ticket"]), order["message_id"]), order["text"])
+                    self._keyboard.deliver(Ticket(Path(order["ticket"]), order["message_id"]), Order.of(order))
                 with self._sending:
                     self._sent = self._state()
                     connection.send({"state": self._sent, "done": order["message_id"]})
@@ -87,4 +87,10 @@ class DaemonConnection:
                 self._wake.wait(None if state["status"] == READY.status else min(quiet / 4, _LONGEST_PAUSE))
 
     def _state(self) -> Json:
-        return {**self._keyboard.readiness()._asdict(), "prompted": str(self._keyboard.draft.prompts or "")}
+        keyboard = self._keyboard
+        return {
+            **keyboard.readiness()._asdict(),
+            "sight": keyboard.last_sight(),
+            "own_prompt": keyboard.own_prompt,
+            "prompted": str(keyboard.draft.prompts or ""),
+        }

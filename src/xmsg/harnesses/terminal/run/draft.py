@@ -22,6 +22,7 @@ _LONGEST = 10_000  # nobody empties more than this with Backspace
 class Draft:
     def __init__(self) -> None:
         self.prompts = 0  # how many the person has submitted
+        self.sentences = 0  # those of more than one word, and so no mere yes or no
         self.pasting = False
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._text = ""
@@ -74,6 +75,7 @@ class Draft:
 
     def _submit(self) -> None:
         self.prompts += self.exists
+        self.sentences += len(self._text.split()) > 1
         self._text, self._exact, self._maybe_submitted = "", True, False
 
 

@@ -5,12 +5,14 @@ import threading
 import time
 
 from xmsg.core.addresses import Status
-from xmsg.harnesses.terminal import typist
+from xmsg.harnesses.terminal import prompts, typist
 from xmsg.harnesses.terminal.keyboard import PASTE_END, PASTE_START, QUIET, READY, WORKING, Keyboard, Readiness
 from xmsg.harnesses.terminal.programs import agent_under
 from xmsg.harnesses.terminal.run.draft import Draft
+from xmsg.harnesses.terminal.run.screen import Screen
 from xmsg.harnesses.terminal.run.streams import Output, is_report
-from xmsg.harnesses.terminal.typist import Stage, Ticket
+from xmsg.harnesses.terminal.sight import Sight
+from xmsg.harnesses.terminal.typist import Order, Stage, Ticket
 
 
 class PtyKeyboard(Keyboard):
@@ -21,7 +23,11 @@ class PtyKeyboard(Keyboard):
         self.draft = Draft()
         self.active_at = time.monotonic()  # the last time that anything which bears on readiness happened
         self._master, self._pid = master, pid
+        self.own_prompt = ""  # the one at which the person last began a turn
         self._output = Output()
+        self._screen = Screen(master)
+        self._sight: Sight | None = None
+        self._sentences = 0  # how many the person had submitted at the last look
         self._turn = threading.Lock()
         self._typing = self._pasting = False
         self._held: list[bytes] = []  # the person's keys, while the typist has its turn
@@ -30,7 +36,7 @@ class PtyKeyboard(Keyboard):
     def from_agent(self, data: bytes) -> None:
         output = self._output
         took_pastes = output.takes_pastes
-        output.feed(data)
+        self._screen.feed(output.feed(data))
         if output.takes_pastes != took_pastes:
             self.active_at = time.monotonic()
         if b"?2004l" in data:
@@ -47,6 +53,8 @@ class PtyKeyboard(Keyboard):
                     continue
                 self._pending += key
                 if not is_report(key):
+                    if not self.draft.exists:
+                        self._screen.draft_begins()
                     self.draft.press(key)
                     self.active_at = time.monotonic()
 
@@ -70,14 +78,26 @@ class PtyKeyboard(Keyboard):
         else:
             found = WORKING
         if found.status is not Status.UNREACHABLE and self.draft.exists:
-            return Readiness(Status.WAITING, "its person has a draft; Enter or Ctrl-C ends one")
+            return Readiness(Status.WAITING, prompts.DRAFT)
         if found == READY and not self._output.takes_pastes:
             if self._output.takes_pastes is None:
                 return Readiness(Status.UNREACHABLE, "it has not turned on bracketed paste, which typing needs")
             return WORKING
         return found
 
-    def deliver(self, ticket: Ticket, text: str) -> None:
+    def sight(self) -> Sight:
+        sentences, self._sight = self.draft.sentences, self._screen.look()
+        if sentences != self._sentences and (begun := self._screen.at_draft) and not prompts.is_question(begun.before):
+            self.own_prompt = begun.before
+        self._sentences = sentences
+        return self._sight
+
+    def last_sight(self) -> Sight | None:
+        """While the agent writes, its screen is looked at only when the person has submitted something."""
+        is_still = not self._typing and time.monotonic() - self.active_at >= QUIET
+        return self.sight() if is_still or self.draft.sentences != self._sentences else self._sight
+
+    def deliver(self, ticket: Ticket, order: Order) -> None:
         active_at = self.active_at
         ready = self.readiness() == READY
         with self._turn:
@@ -85,7 +105,7 @@ class PtyKeyboard(Keyboard):
                 return
             self._typing = True
         try:
-            stage = typist.deliver(self, ticket, text)
+            stage = typist.deliver(self, ticket, order)
             if stage is Stage.IGNORED:
                 self.ignored()
             elif stage is Stage.TYPING:

@@ -5,7 +5,7 @@ import time
 
 _STRING = rb"\x1b[\]P_][^\x07\x1b]{0,65536}"  # OSC, DCS and APC, up to their terminator
 _CSI = rb"\x1b\[[0-?]{0,256}[ -/]{0,8}"
-_OUTPUT = re.compile(rb"%s(?:\x07|\x1b\\)|%s[@-~]|\x1b[ -/]*[0-~]" % (_STRING, _CSI))
+OUTPUT_SEQUENCE = re.compile(rb"%s(?:\x07|\x1b\\)|%s[@-~]|\x1b[ -/]*[0-~]" % (_STRING, _CSI))
 _OPEN_OUTPUT = re.compile(rb"(?:%s\x1b?|%s|\x1b[ -/]{0,8})\Z" % (_STRING, _CSI))
 _PASTE_MODE = re.compile(rb"\x1b\[\?(?:\d+;)*2004(?:;\d+)*([hl])")
 _VISIBLE = re.compile(rb"[^\0- \x7f]")
@@ -33,14 +33,16 @@ class Output:
         self.watched: bytearray | None = None  # while set, collects the text
         self._rest = b""
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, data: bytes) -> bytes:
+        """Returns what has come, without the start of a sequence whose end is still to come."""
         data, self._rest = _split_open(_OPEN_OUTPUT, self._rest + data)
         if modes := _PASTE_MODE.findall(data):
             self.takes_pastes = modes[-1] == b"h"
-        if _VISIBLE.search(text := _OUTPUT.sub(b"", data)):
+        if _VISIBLE.search(text := OUTPUT_SEQUENCE.sub(b"", data)):
             self.changed_at = time.monotonic()
             if (watched := self.watched) is not None and len(watched) < _MOST_WATCHED:
                 watched += text
+        return data
 
 
 class Keys:
