@@ -1,5 +1,5 @@
 # programs.xmsg: the package, its settings and its service. harnesses.nix wires up the harnesses.
-{ config, osConfig ? null, lib, pkgs, ... }:
+{ config, lib, pkgs, ... }:
 let
   cfg = config.programs.xmsg;
   home = config.home.homeDirectory;
@@ -7,10 +7,7 @@ let
   environment = import ./environment.nix { inherit config lib; };
   inherit (environment) variables;
   settings = import ../nix/settings.nix { inherit lib pkgs; } "programs.xmsg" cfg;
-  unit = import ../nix/unit.nix {
-    inherit pkgs command;
-    tmuxFolder = config.home.sessionVariables.TMUX_TMPDIR or osConfig.environment.variables.TMUX_TMPDIR or null;
-  };
+  unit = import ../nix/unit.nix { inherit pkgs command; };
 
   enabledHarnesses = lib.attrNames (lib.filterAttrs (_: harness: harness.enable) cfg.harnesses);
 
@@ -100,7 +97,7 @@ in
       launchd.agents.xmsg = {
         enable = true;
         config = {
-          ProgramArguments = [ "${unit.program}" "serve" "--replace" ]; # a client may have started one meanwhile
+          ProgramArguments = [ command "serve" "--replace" ]; # a client may have started one meanwhile
           EnvironmentVariables = serviceVariables;
           RunAtLoad = true;
           KeepAlive.SuccessfulExit = false;

@@ -3,25 +3,12 @@
 # The service has no sandboxing directives. In a user unit, those that use a namespace (PrivateTmp, ProtectSystem and
 # the like) hide other processes' files under /proc and Codex's socket in /tmp, and so end discovery. The rest
 # (NoNewPrivileges, SystemCallFilter and the like) would pass to each agent that xmsg starts, and break its own sandbox.
-{ pkgs, command, tmuxFolder }:
-let
-  # `programs.tmux` moves tmux's socket with a TMUX_TMPDIR that only shells are given, and only a shell can expand.
-  program =
-    if tmuxFolder == null then
-      command
-    else
-      pkgs.writeShellScript "xmsg" ''
-        export TMUX_TMPDIR="${toString tmuxFolder}"
-        exec ${command} "$@"
-      '';
-in
+{ pkgs, command }:
 {
-  inherit program;
-
   description = "Messages between coding-agent sessions";
 
   service = {
-    ExecStart = "${program} serve";
+    ExecStart = "${command} serve";
     Restart = "on-failure";
     RestartSec = 1;
     KillMode = "process"; # agents that xmsg started outlive it

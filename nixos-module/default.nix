@@ -8,7 +8,6 @@ let
   unit = import ../nix/unit.nix {
     inherit pkgs;
     command = lib.getExe cfg.package;
-    tmuxFolder = config.environment.variables.TMUX_TMPDIR or null;
   };
 
   usersWho = holds: lib.attrNames (lib.filterAttrs (_: holds) config.users.users);

@@ -10,7 +10,7 @@ ONE_USER = ON + 'services.xmsg.users = [ "ann" ];'
 
 def test_nothing_is_installed_until_it_is_switched_on():
     config = evaluate("nixos", "")
-    assert config["environment"] == {"systemPackages": [], "etc": {}, "variables": {}}
+    assert config["environment"] == {"systemPackages": [], "etc": {}}
     assert config["systemd"]["user"] == {"services": {}, "sockets": {}}
 
 
@@ -19,7 +19,7 @@ def test_both_units_run_for_the_same_users(users, condition):
     config = evaluate("nixos", f"{ON} services.xmsg.users = [ {users} ];")
     for units in config["systemd"]["user"].values():
         assert units["xmsg"]["unitConfig"] == {"ConditionUser": condition}
-    assert config["environment"] == {"systemPackages": [str(package())], "etc": {}, "variables": {}}
+    assert config["environment"] == {"systemPackages": [str(package())], "etc": {}}
     assert config["warnings"] == []
 
 

@@ -5,6 +5,7 @@ import pytest
 from tests.nix.driver import package, switch
 from tests.rig import claude
 from tests.rig.model import call, say
+from tests.rig.steps import framed_id
 
 
 @pytest.mark.real
@@ -27,7 +28,7 @@ def test_two_sessions_exchange_a_message(world, modules, prefix):
     reviewer.wait_for_tools()
 
     def answer(request):
-        message = request.new_text.partition("message_id ")[2][:14]
+        message = framed_id(request.new_text)
         return call(prefix + "reply", {"message_id": message, "text": "looks fine"})
 
     question = world.script(answer, say("replied"))

@@ -125,22 +125,21 @@ TMUX = """
 configure "start.command.claude = '$HOME/agent'"
 printf '#!/bin/sh\\necho "trust this folder?"; exec sleep 600\\n' > agent
 chmod +x agent
+export TMUX_TMPDIR=$XDG_RUNTIME_DIR  # as `programs.tmux.enable` has it, for shells and not for services
+tmux -f /dev/null new-session -d -s mine sleep 600
 xmsg start claude "a task"
-TMUX_TMPDIR=$XDG_RUNTIME_DIR tmux list-sessions | grep ^xmsg-
+tmux list-sessions | grep ^xmsg-
 """
-# What `programs.tmux.enable` sets, in Home Manager and in NixOS.
-TMUX_TMPDIR = """TMUX_TMPDIR = ''''${XDG_RUNTIME_DIR:-"/run/user/$(id -u)"}'';"""
 
 
-def from_home_manager(world, options="", variables=""):
-    home = f'home = {{ homeDirectory = "{world.home}"; sessionVariables = {{ {variables} }}; }};'
+def from_home_manager(world, options=""):
+    home = f'home.homeDirectory = "{world.home}";'
     units = evaluate("home", f"programs.xmsg = {{ enable = true; {options} }}; {home}")["systemd"]["user"]
     return {"xmsg.service": units["services"]["xmsg"], "xmsg.socket": units["sockets"]["xmsg"]}
 
 
-def from_nixos(_world, options="", variables=""):
-    environment = f"environment.variables = {{ {variables} }};"
-    units = evaluate("nixos", f"services.xmsg = {{ enable = true; {options} }}; {environment}")["systemd"]["user"]
+def from_nixos(_world, options=""):
+    units = evaluate("nixos", f"services.xmsg = {{ enable = true; {options} }};")["systemd"]["user"]
     service, socket = units["services"]["xmsg"], units["sockets"]["xmsg"]
 
     def common(unit):
@@ -192,7 +191,7 @@ def test_an_upgrade_with_a_session_open(world, units):
 
 @pytest.mark.parametrize("units", [from_home_manager, from_nixos])
 def test_a_started_session_is_in_the_tmux_server_that_shells_use(world, units):
-    run_beside(world, units(world, variables=TMUX_TMPDIR), TMUX)
+    run_beside(world, units(world), TMUX)
 
 
 def test_a_listed_user_gets_the_unit(world):

@@ -103,7 +103,6 @@ let
       environment = {
         systemPackages = list types.package;
         etc = named { source = lib.mkOption { type = types.path; }; };
-        variables = json;
       };
       networking.firewall.allowedTCPPorts = list types.port;
       users.users = named { isNormalUser = flag; uid = option (types.nullOr types.int) null; };
