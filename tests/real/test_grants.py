@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.rig import claude, codex, workers
+from tests.rig import claude, codex, copilot, opencode, pi, workers
 from tests.rig.model import call, say
 from tests.rig.node import only
 from tests.rig.workers import git
@@ -92,4 +92,16 @@ def test_with_full_it_writes_anywhere_unasked(node, world, harness):
     # Claude Code lets root bypass its permissions only with this variable.
     started = work(node, harness, [f"sh -c 'echo > {hook}'"], "--access", "full", env={"IS_SANDBOX": "1"})
     assert hook.exists()
+    assert node.recipients()[started["address"]]["access"] == "full"
+
+
+@pytest.mark.parametrize(("driver", "effort"), [(opencode, ""), (copilot, "high"), (pi, "high")])
+def test_with_full_a_plugins_harness_writes_outside_its_folder_unasked(cold_node, world, driver, effort):
+    harness = driver.__name__.rpartition(".")[2]
+    driver.prepare(world)
+    world.run("xmsg", "install", harness)
+    node = cold_node.start()
+    task = world.script(driver.shell(f"touch {world.home}/written"), say("done"))
+    started = node.cli("start", harness, task, "--access", "full", "--effort", effort, "--wait", str(2 * PATIENCE))
+    assert (world.home / "written").exists()
     assert node.recipients()[started["address"]]["access"] == "full"
