@@ -1,6 +1,7 @@
 """Starting and closing are all or nothing, and spare what the person began."""
 
 import json
+import signal
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -55,7 +56,8 @@ def test_two_resumes_at_once_make_one_process(node, world):
 
 @pytest.mark.settings(start={"limit": 1})
 @pytest.mark.parametrize("stage", ["checkout", "harness"])
-def test_a_start_that_a_crash_cuts_off_is_taken_back_and_its_repeat_works(node, world, stage):
+@pytest.mark.parametrize("sig", [signal.SIGKILL, signal.SIGTERM])
+def test_a_start_that_a_restart_cuts_off_is_taken_back_and_its_repeat_works(node, world, stage, sig):
     if stage == "checkout":
         workers.hook(world, "post-checkout", PAUSE.format(world.root))
     else:
@@ -64,7 +66,8 @@ def test_a_start_that_a_crash_cuts_off_is_taken_back_and_its_repeat_works(node, 
     with node.connect() as connection:
         connection.write({"action": "start", "context": {"environ": world.env}, **call})
         pid = paused(world)
-        node.restart()
+        node.stop(sig)
+        node.start()
     wait(lambda: not alive(pid) and not terminals(world))
     assert (branches(world), worktrees(world)) == (["main"], [])
 

@@ -127,6 +127,15 @@ def test_close_names_uncommitted_files_and_removes_nothing_that_would_be_lost(no
     assert "worktree has been removed" in caught.value.remedy
 
 
+def test_a_worker_is_closed_although_its_repository_has_gone(node, world):
+    started, folder = start(node)
+    (world.work / ".git").rename(world.root / "gone")
+    with refused("conflict") as caught:
+        node.call("close", target=started["address"], remove=True)
+    assert caught.value.error["detail"].startswith("It is closed, but")
+    assert (node.recipients()[started["address"]]["status"], folder.exists()) == ("parked", True)
+
+
 def test_only_a_worktree_of_xmsgs_is_removed(node, world):
     git(world, "worktree", "add", str(theirs := world.root / "theirs"))
     started = node.call("start", harness="claude", text="a task", cwd=str(theirs))

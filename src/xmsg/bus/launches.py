@@ -32,6 +32,7 @@ class Attempt:
     def __init__(self, context: Context, launch: Launch) -> None:
         self._store = context.store
         self.record = Unfinished(secrets.token_hex(8), launch.harness, launch.path)
+        self.is_kept = False
 
     async def note_worktree(self, plan: worktrees.Plan) -> None:
         fields = plan._asdict() | {"source": str(plan.source), "folder": str(plan.folder)}
@@ -44,6 +45,7 @@ class Attempt:
     def keep(self) -> None:
         """Call in the batch that stores the worker."""
         self._store.launches.forget(self.record)
+        self.is_kept = True
 
     async def _save(self, record: Unfinished) -> None:
         self.record = record
@@ -60,8 +62,10 @@ class Launches:
         attempt = Attempt(self._context, launch)
         try:
             yield attempt
-        except BaseException:
-            await asyncio.shield(self._take_back(attempt.record))
+        except BaseException as error:
+            # Once the worker is stored, only a refusal of its task takes it back: it may already be at work.
+            if isinstance(error, Refusal | StorageError) or not attempt.is_kept:
+                await asyncio.shield(self._take_back(attempt.record))
             raise
 
     async def recover(self) -> None:

@@ -108,13 +108,18 @@ async def undo(launcher: Launcher, plan: Plan) -> None:
 
 
 async def uncommitted(launcher: Launcher, top: Path) -> list[str]:
-    return shortened(await _changed(Git(launcher, top)))
+    """For a worker that has just been closed. Raises Refusal."""
+    try:
+        return shortened(await _changed(Git(launcher, top)))
+    except Refusal as refusal:
+        detail = f"It is closed, but what it left uncommitted is not known. {refusal.detail}"
+        raise Refusal(refusal.code, detail, f"Look in {top}.") from refusal
 
 
 async def remove(launcher: Launcher, top: Path) -> None:
     """Take a worktree away, and keep its branch. Raises Refusal if any work would be lost."""
     git = Git(launcher, top)
-    if files := shortened(await _changed(git)):
+    if files := await uncommitted(launcher, top):
         raise _kept(top, f"has uncommitted files: {', '.join(files)}", "Commit or discard them")
     if await git.run("rev-list", "-n", "1", "HEAD", "--not", "--branches", "--remotes", "--tags"):
         raise _kept(top, "has commits that are on no branch", "Make a branch for them")
