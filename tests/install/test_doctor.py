@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.rig import standin_claude
+from tests.rig import copilot, standin_claude
 from tests.rig.node import only
-from tests.rig.world import wait
-from xmsg.doctor import daemon, wiring
+from tests.rig.world import contents, wait
+from xmsg.doctor import daemon, versions
 from xmsg.install import descriptions
 from xmsg.settings import Settings
 
@@ -113,14 +113,30 @@ def test_a_harness_that_is_too_old(world, node, harness, said, old):
     assert [fault["detail"] for fault in faults(node)] == ([detail] if old else [])
 
 
+@pytest.mark.parametrize(("version", "is_named"), [("2.9.0", False), ("3.0.1", True)])
+def test_a_major_version_that_was_never_tested_is_named(world, node, version, is_named):
+    world.program("opencode", f"echo {version}")
+    node.run("install", "opencode")
+    assert not faults(node)
+    remark = f"it is version {version}, and xmsg has been tested with none newer than 2.x"
+    assert (remark in node.run("doctor").stdout) == is_named
+
+
 @pytest.mark.real
-@pytest.mark.parametrize("harness", ["claude", "codex", "dsh"])
-def test_a_real_harness_s_version_is_read(world, monkeypatch, harness):
-    for name, value in world.env.items():
+def test_each_real_harness_tells_its_version_and_no_file_changes(world, monkeypatch):
+    old_key = '{"general": {"disableAutoUpdate": true}}'  # which Gemini CLI would migrate
+    for folder in (world.home, world.work):
+        (folder / ".gemini").mkdir()
+        (folder / ".gemini/settings.json").write_text(old_key)
+    for name, value in (world.env | {"COPILOT_CACHE_HOME": copilot.UNPACKED}).items():
         monkeypatch.setenv(name, value)
-    described = descriptions()[harness]
-    assert list(wiring._age(described)) == []
-    assert "needs 99.0" in only(list(wiring._age(described.model_copy(update={"min_version": "99.0"})))).detail
+    monkeypatch.chdir(world.work)
+    before = contents(world.home) | contents(world.work)
+    for harness in descriptions().values():
+        if harness.min_version:
+            fault = only(list(versions.examine(harness.model_copy(update={"min_version": "99.0"}))))
+            assert "needs 99.0" in fault.detail
+    assert contents(world.home) | contents(world.work) == before
 
 
 def test_a_session_without_the_tools(world, node):
@@ -190,7 +206,7 @@ def examine(node, monkeypatch):
     monkeypatch.setenv("XMSG_SOCKET", str(node.socket))
     monkeypatch.setenv("XMSG_STATE_DIR", str(node.state))
     monkeypatch.setenv("XMSG_CONFIG", str(node.config))
-    return lambda: [check for check in daemon.examine(Settings()) if not check.ok]
+    return lambda: [check for check in daemon.examine(Settings(), []) if not check.ok]
 
 
 def test_a_frozen_daemon(node, examine, monkeypatch):

@@ -74,6 +74,12 @@ def test_answers_modes_and_a_session_that_is_left(node, world):
     (world.work / "block").touch()
     assert scenes.answer_to(node, session, say("A review."), say("Checked."))["text"] == "A review.\n\nChecked."
 
+    def in_background(command):
+        return call("bash", {"command": command, "description": "Test", "mode": "async"})
+
+    scenes.a_background_shell_is_answered_twice(node, session, in_background, "has completed")
+    assert scenes.doctor_says_of_loading(node) == [("copilot", True)]
+
     session.keys("BTab")
     scenes.has_access(node, session, "read-only")
     session.keys("BTab")

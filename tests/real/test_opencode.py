@@ -1,5 +1,7 @@
 """What is peculiar to opencode, on the real one. The promises it shares with the others are in conformance/."""
 
+from functools import partial
+
 import pytest
 
 from tests.real import plugin_scenes as scenes
@@ -55,6 +57,8 @@ def test_outcomes_plan_mode_and_the_screen(node, world, session):
 
     scenes.start_waits_for_the_person(node, session, lambda: (session.wait_for("Reject"), session.keys("Escape")))
     assert [message["role"] for message in session.requests()[-1].body["messages"]].count("system") == 1
+    scenes.an_unfinished_answer_says_so(node, session)
+    assert scenes.doctor_says_of_loading(node) == [("opencode", True)]
 
     # Mail runs in the mode on screen, although no prompt has been sent in it.
     scenes.has_access(node, session, "full")
@@ -74,3 +78,47 @@ def test_outcomes_plan_mode_and_the_screen(node, world, session):
 
 def test_a_worker_is_started_closed_and_resumed(node):
     scenes.a_worker_is_started_closed_and_resumed(node, "opencode", "mock/other-model", opencode.shell)
+
+
+@pytest.mark.needs("opencode2")
+def test_version_2_with_two_windows_on_one_server(node, world):
+    opencode.use_version_2(world)
+    first, session = opencode.start(world), opencode.start(world)
+    node.wait_status(first.id, "idle")
+    node.wait_status(session.id, "idle")
+
+    def steer(text):
+        session.type(text)
+        session.wait(lambda: text not in "".join(session.screen().splitlines()[-6:]), what="the editor to empty")
+
+    scenes.turns_end_with_their_outcomes(node, session, steer)
+    scenes.urgent_mail_joins_the_turn_once(node, session)
+    scenes.a_limit_holds_later_mail(node, session, fail(status=402))
+    scenes.start_waits_for_the_person(node, session, lambda: (session.wait_for("Reject"), session.keys("Escape")))
+
+    # Its tools and its shell speak as the session, although they run in a child of the first window.
+    by_tool = call("xmsg_send", {"to": "user", "text": "by tool", "fyi": True})
+    scenes.ask(node, session, world.script(opencode.shell_2("xmsg send user 'by shell' --fyi"), by_tool))
+    assert [one["from"] for one in node.call("inbox")["messages"]] == [node.address(session.id)] * 2
+
+    in_background = partial(opencode.shell_2, background=True)
+    scenes.a_background_shell_is_answered_twice(node, session, in_background, "<shell id=")
+    assert scenes.doctor_says_of_loading(node) == [("opencode", True)]
+
+    scenes.has_access(node, session, "full")
+    session.keys("BTab")
+    session.wait_for("Plan ·")
+    scenes.ask(node, session, "mail while planning")
+    assert "Plan mode" in str(session.saw("mail while planning").body)
+    scenes.has_access(node, session, "read-only")
+
+    # The server runs on, but a session whose window is closed is parked.
+    session.stop()
+    node.wait_status(session.id, "parked")
+    assert scenes.live(node, "opencode") == [first.id]
+
+
+@pytest.mark.needs("opencode2")
+def test_a_worker_of_version_2_is_started_closed_and_resumed(node, world):
+    opencode.use_version_2(world)
+    scenes.a_worker_is_started_closed_and_resumed(node, "opencode", "mock/other-model", opencode.shell_2)

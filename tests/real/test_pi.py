@@ -63,5 +63,15 @@ def test_answers_access_and_the_question_before_start(node, world, session):
     assert scenes.answer_to(node, session, in_turn(cut("a first try"), say("whole")))["text"] == "whole"
 
 
+def test_doctor_finds_a_session_in_which_xmsg_has_not_loaded(cold_node, world):
+    session = pi.start(world)
+    node = cold_node.start()
+    node.run("install", "pi")
+    assert scenes.doctor_says_of_loading(node) == [("pi", False)]
+    session.type("/reload")
+    node.wait_status(session.id, "idle")
+    assert scenes.doctor_says_of_loading(node) == [("pi", True)]
+
+
 def test_a_worker_is_started_closed_and_resumed(node):
     scenes.a_worker_is_started_closed_and_resumed(node, "pi", "mock/other-model", pi.shell)

@@ -31,7 +31,7 @@ def examine() -> Iterator[Check]:
     if not present:
         yield Check("harnesses", f"none of {', '.join(descriptions())} was found")
 
-    yield from daemon.examine(chosen)
-    for harness in present:
-        if chosen.receives(harness.name):
-            yield from folders.examine(harness, environment())
+    wanted = [harness for harness in present if chosen.receives(harness.name)]
+    yield from daemon.examine(chosen, wanted)
+    for harness in wanted:
+        yield from folders.examine(harness, environment())

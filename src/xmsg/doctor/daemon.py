@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,18 +12,20 @@ from xmsg.client.connection import Connection
 from xmsg.client.errors import Refused
 from xmsg.client.shapes import DaemonStatus, Session
 from xmsg.core.addresses import Status
+from xmsg.doctor import loading
 from xmsg.doctor.check import Check
-from xmsg.install import daemon, descriptions
+from xmsg.install import Description, daemon, descriptions
 from xmsg.settings import Settings
 from xmsg.system import build
 
-_TIME_TO_CONNECT = 3  # seconds for the relays to find a daemon that has only just started
+_TIME_TO_CONNECT = 3  # seconds for the relays and plugins to find a daemon that has only just started
 
 
-def examine(settings: Settings) -> Iterator[Check]:
+def examine(settings: Settings, harnesses: Sequence[Description]) -> Iterator[Check]:
+    """`harnesses` are those that should have xmsg in their sessions."""
     try:
         status = daemon.status(Connection.open())
-        if any(map(_lacks_tools, status["sessions"])):
+        if any(map(_lacks_tools, status["sessions"])) or not all(check.ok for check in _loading(status, harnesses)):
             time.sleep(_TIME_TO_CONNECT)
             status = daemon.status(Connection.open())
     except Refused as refusal:
@@ -41,8 +43,15 @@ def examine(settings: Settings) -> Iterator[Check]:
     for part, fault in status["faults"].items():
         fix = "Restart it. If it has been updated, update xmsg too." if part in descriptions() else "Correct that."
         yield Check(part, fault, fix)
+    yield from _loading(status, harnesses)
     for session in status["sessions"]:
         yield _session(session, settings, status["stopped"])
+
+
+def _loading(status: DaemonStatus, harnesses: Sequence[Description]) -> Iterator[Check]:
+    """A daemon that runs other code has a fault of its own, which comes first."""
+    if daemon.is_current(status):
+        yield from loading.examine(harnesses, status["harness_pids"])
 
 
 def _faults(status: DaemonStatus) -> Iterator[Check]:

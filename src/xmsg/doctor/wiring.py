@@ -1,20 +1,17 @@
-"""Whether a harness is new enough and has its pieces, whichever xmsg they name and whoever put them there."""
+"""Whether a harness has its pieces, whichever xmsg they name and whoever put them there."""
 
 import os
-import re
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from pydantic import JsonValue
 
+from xmsg.doctor import versions
 from xmsg.doctor.check import Check
-from xmsg.install import Description, Installer, formats, template
+from xmsg.install import Installer, formats, template
 from xmsg.install.errors import LeftAlone
 from xmsg.install.files import TextFile
-
-_TIMEOUT = 20  # seconds for a harness to tell its version
 
 
 def examine(installer: Installer, is_wanted: bool) -> Iterator[Check]:
@@ -41,26 +38,10 @@ def examine(installer: Installer, is_wanted: bool) -> Iterator[Check]:
         return
     if missing:
         faults.append(Check(name, f"it lacks its {', '.join(missing)}", f"Run {reinstall}."))
-    faults += (*_obstacles(installer), *_age(installer.harness))
+    faults += _obstacles(installer)
     parts = [*pieces, *(f"{key} (provided elsewhere)" for key in skipped)]
     yield from dict.fromkeys(faults) or [Check(name, ", ".join(parts))]
-
-
-def _age(harness: Description) -> Iterator[Check]:
-    """A program that is not on PATH, or does not tell its version, gets the benefit of the doubt."""
-    if not (needed := harness.min_version):
-        return
-    with suppress(OSError, subprocess.TimeoutExpired):
-        argv = [harness.programs[0], "--version"]
-        said = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT, check=False)
-        found = re.search(r"\d+(\.\d+)+", said.stdout.decode(errors="replace"))
-        if found and _numbers(found[0]) < _numbers(needed):
-            detail = f"it is version {found[0]}, and xmsg needs {needed} or later"
-            yield Check(harness.name, detail, f"Upgrade {harness.title}.")
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(part) for part in version.split(".")]
+    yield from versions.examine(installer.harness)
 
 
 def _obstacles(installer: Installer) -> Iterator[Check]:

@@ -31,8 +31,10 @@ export class Record {
     this.goesOn = false
   }
 
+  /** An end that has been told stays: a session that is woken runs a moment before its events say why. */
   rows(isRunning) {
-    return this.#ending && !isRunning && !this.goesOn ? [...this.#rows, this.#ending] : this.#rows
+    if (this.#ending && !isRunning && !this.goesOn) this.#end(this.#ending)
+    return this.#rows
   }
 
   note({ id, type, data, agentId }) {
