@@ -62,7 +62,7 @@ async def _run(settings: Settings, flags: Mapping[str, Any], listening: socket.s
     store.database.on_vanish = finished.set
     with closing(store.database), ExitStack() as stack:
         bus = Bus(Context(store, settings, socket=path), registry.factories())
-        federation = Federation(bus)
+        federation = Federation(bus.border)
         stack.enter_context(bus.observed_by(federation))  # before the bus recovers, so that it misses nothing
         server = Server(bus, pairing.operations(federation.pairing))
         _follow_settings(bus, flags)
@@ -82,21 +82,19 @@ async def _run(settings: Settings, flags: Mapping[str, Any], listening: socket.s
 
 
 def _follow_settings(bus: Bus, flags: Mapping[str, Any]) -> None:
-    context = bus.context
-
     def reload() -> None:
-        before = context.settings, context.settings_fault
+        settings, fault = bus.settings, ""
         try:
-            context.settings, context.settings_fault = reading.load(flags), ""
+            settings = reading.load(flags)
         except Refusal as refusal:
-            context.settings_fault = refusal.detail
-        if (context.settings, context.settings_fault) != before:
-            log.info("%s", f"{context.settings_fault} The old ones stay." if context.settings_fault else "new settings")
+            fault = refusal.detail
+        if (settings, fault) != (bus.settings, bus.health().settings_fault):
+            log.info("%s", f"{fault} The old ones stay." if fault else "new settings")
             with suppress(StorageError):
-                bus.settings_changed()
+                bus.use_settings(settings, fault)
 
     # Both ends of a link: Home Manager replaces the link, and an editor writes to what it points at.
-    bus.watcher.watch({folder for file in reading.files() for folder in (file.parent, file.resolve())}, reload)
+    bus.watch({folder for file in reading.files() for folder in (file.parent, file.resolve())}, reload)
 
 
 def _finish_with_socket(bus: Bus, path: str, finished: asyncio.Event) -> None:
@@ -108,4 +106,4 @@ def _finish_with_socket(bus: Bus, path: str, finished: asyncio.Event) -> None:
             log.warning("%s was removed or replaced", path)
             finished.set()
 
-    bus.watcher.watch([Path(path)], check)
+    bus.watch([Path(path)], check)

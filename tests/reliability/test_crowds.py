@@ -57,7 +57,7 @@ class Crowd(World):
     def resolve(self, word):
         """The name that it finds, or else those that are suggested."""
         try:
-            return self.bus.resolve(word, Address("nobody"), "").address.name
+            return self.bus.border.resolve(word, "").address.name
         except Refusal as refusal:
             return [one.removesuffix("@here") for one in refusal.extra["candidates"]]
 
@@ -190,7 +190,7 @@ def test_a_node_is_asked_about_a_receiver_after_a_wait_only_if_that_has_not_answ
     request = crowd.bus.message(only(crowd.machine.committed()))
     ends = {"sender": there.party, "recipient": request.sender}
     reply = replace(request, id="m-000000000000", purpose=Purpose.REPLY, about=request.id, **ends)
-    crowd.machine.do(crowd.bus.add, reply, "the reply")
+    crowd.machine.do(crowd.bus.border.add, reply, "the reply")
     with mock.patch.object(crowd.judge, "arrived"):  # which knows only the mail of this node
         crowd.machine.advance(0.5)
     assert only(asking.result["messages"])["recipient_status"] == "idle"

@@ -118,7 +118,7 @@ def test_nothing_is_offered_during_the_second_of_two_closes_that_overlap(scene):
     ends = [asyncio.Event(), asyncio.Event()]
 
     async def close(end):
-        async with scene.machine.bus._endings.closing("a", "it was closed"):
+        async with scene.machine.bus._parts.endings.closing("a", "it was closed"):
             await end.wait()
 
     for end in ends:

@@ -43,7 +43,7 @@ def _view(bus: Bus, need: Need, target: str) -> Json:
     return {
         "id": need.id,
         "kind": need.kind,
-        "address": bus.context.show(need.party.address),
+        "address": bus.full_address(need.party.address),
         "target": target,
         "harness": need.party.harness or None,
         "title": need.party.title,

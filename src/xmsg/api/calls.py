@@ -36,11 +36,10 @@ class Call:
 
     def acting_as(self, caller: Caller) -> Caller:
         """A mailbox does not expire while a connection uses it."""
-        in_use, connection = self.bus.mailboxes_in_use, self.connection
-        if caller.party.kind is Kind.MAILBOX and not connection.is_gone:
-            if connection not in in_use:
-                connection.on_hang_up.append(partial(in_use.pop, connection, ""))
-            in_use[connection] = caller.address.name
+        if caller.party.kind is not Kind.MAILBOX or self.connection.is_gone:
+            return caller
+        if self.bus.keep_mailbox(caller.address.name, self.connection):
+            self.connection.on_hang_up.append(partial(self.bus.release_mailbox, self.connection))
         return caller
 
     async def open_lease(self, caller: Caller) -> Lease:
@@ -50,7 +49,7 @@ class Call:
         return self.lease
 
     def presented(self, result: Json) -> Json:
-        return brief(result, self.bus.context.settings.node) if self.via is Via.TOOL else result
+        return brief(result, self.bus.settings.node) if self.via is Via.TOOL else result
 
     def seconds(self, caller: Caller, wait: float) -> float:
         """How long it really waits: a tool's call must end before the harness tires of it."""

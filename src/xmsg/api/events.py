@@ -52,7 +52,7 @@ class _Stream(Observer):
 
     def send_refused(self, sender: Party, recipients: Sequence[Party], refusal: Refusal) -> None:
         if self._caller.is_user or sender.address == self._caller.address:
-            show = self._bus.context.show
+            show = self._bus.full_address
             ends = {"from": show(sender.address), "to": [show(one.address) for one in recipients]}
             self._put("refused", {**ends, "error": refusal.code, "detail": refusal.detail, "remedy": refusal.remedy})
 
@@ -71,7 +71,7 @@ class _Stream(Observer):
             if (backlog := self.events.qsize()) <= _BACKLOG:
                 self.events.put_nowait({"event": kind, **fields} if backlog < _BACKLOG else None)
 
-        self._bus.context.store.batch.then(put)
+        self._bus.once_stored(put)
 
 
 def _shown(message: Message) -> tuple[object, ...]:

@@ -7,7 +7,6 @@ from xmsg.api.calls import Call
 from xmsg.bus.bus import Bus, Caller, Entry, Query
 from xmsg.core.addresses import NAME, RESERVED_NAMES, Address, Kind, Party
 from xmsg.core.errors import Json
-from xmsg.core.targets import read_target
 
 
 async def reader(call: Call) -> Caller:
@@ -28,20 +27,20 @@ async def show(call: Call, wanted: arguments.OneMessage) -> Json:
 
 
 async def log(call: Call, wanted: arguments.Log) -> Json:
-    bus, context, caller = call.bus, call.bus.context, await reader(call)
-    target = wanted.party and read_target(wanted.party, context.settings.node, context.remote.knows)
+    bus, caller = call.bus, await reader(call)
+    target = wanted.party and bus.read_target(wanted.party)
     party = await bus.party(caller, target) if target else None
     since = wanted.since.timestamp() if isinstance(wanted.since, datetime) else 0
     if isinstance(wanted.since, float):
-        since = context.clock.now() - wanted.since
+        since = bus.now() - wanted.since
     query = Query(wanted.limit, party, since, wanted.thread, wanted.before, wanted.grep, wanted.text)
     page = await (bus.waiting if wanted.waiting else bus.history)(caller, query)
     chains = {entry.message.chain.chain for entry in page.entries if entry.message.chain}
-    standings = filter(None, map(context.store.chains.standing, chains))
+    standings = filter(None, map(bus.standing, chains))
     return {
         "messages": [_view(bus, entry, has_words=wanted.text) for entry in page.entries],
         "chains": {one.chain: one.number for one in standings},
-        **views.optional(older=page.older, unreadable=page.unreadable, **{"with": party and context.show(party)}),
+        **views.optional(older=page.older, unreadable=page.unreadable, **{"with": party and bus.full_address(party)}),
     }
 
 

@@ -45,7 +45,7 @@ async def mcp(call: Call, wanted: arguments.Mcp) -> None:
         except ImportError as error:
             remedy = "Run `xmsg shutdown`, and try again. If that does not help, install xmsg anew."
             raise Refusal(Code.UNAVAILABLE, f"The daemon cannot load the mcp SDK: {error}.", remedy) from error
-        await call.connection.send({"status": "ok", "socket": call.bus.context.socket})
+        await call.connection.send({"status": "ok", "socket": call.bus.health().socket})
         await _Session(call, calls, mcp_connection, wanted.reply_only).run()
 
 
@@ -115,15 +115,15 @@ class _Session(Observer):
     async def _announce_switch(self) -> None:
         with self._bus.observed_by(self):
             while True:
-                was_enabled = self._bus.context.settings.enabled
+                was_enabled = self._bus.settings.enabled
                 await self._switched.wait()
                 self._switched.clear()
-                if self._bus.context.settings.enabled != was_enabled:
+                if self._bus.settings.enabled != was_enabled:
                     await self._connection.send(_TOOLS_CHANGED)
 
     def list_tools(self) -> list[Json]:
         self._bus.tools_listed(self._mcp)
-        return tools.offered(enabled=self._bus.context.settings.enabled, reply_only=self._reply_only)
+        return tools.offered(enabled=self._bus.settings.enabled, reply_only=self._reply_only)
 
     async def call_tool(self, request: "ToolCall") -> Json:
         """The work has a task of its own, so that a send or a start is not cut in half when the client hangs up."""

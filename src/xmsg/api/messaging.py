@@ -10,20 +10,20 @@ from xmsg.core.abbreviations import short_targets
 from xmsg.core.addresses import STOP, Kind, Recipient
 from xmsg.core.errors import Code, Json, Refusal, StorageError, quoted
 from xmsg.core.messages import Ended, Message, Purpose, most_telling
-from xmsg.core.targets import WHOLE_MACHINE, Scope, Target, read_target
+from xmsg.core.targets import WHOLE_MACHINE, Scope, Target
 from xmsg.system.git import checkout
 
 
 async def list_recipients(call: Call, wanted: arguments.List) -> Json:
-    bus, here, node = call.bus, call.bus.context.settings.node, wanted.node.strip().lower()
-    if node not in ("", here) and not bus.context.remote.knows(node):
+    bus, here, node = call.bus, call.bus.settings.node, wanted.node.strip().lower()
+    if node not in ("", here) and not bus.knows_node(node):
         raise Refusal(Code.NOT_FOUND, f"No node is called {quoted(node)}.", "`xmsg peer list` shows the others.")
     await bus.refresh()
     caller = None
     with suppress(Refusal, StorageError):  # anyone may list
         caller = await reader(call)
     found = bus.listing(parked=wanted.parked) if node in ("", here) else []
-    elsewhere, silent = ((), ()) if node == here else await bus.context.remote.listing(node, wanted.parked)
+    elsewhere, silent = ((), ()) if node == here else await bus.listing_elsewhere(node, parked=wanted.parked)
     home = checkout(caller.cwd).repository if caller else ""
     matching = [
         one
@@ -36,7 +36,7 @@ async def list_recipients(call: Call, wanted: arguments.List) -> Json:
     recipients.sort(key=lambda one: (bool(one.address.node), not home or one.repository != home))
     view = views.watched_recipient if caller and caller.is_user else views.recipient
     result: Json = {
-        "you": bus.context.show(caller.address) if caller else None,
+        "you": bus.full_address(caller.address) if caller else None,
         "recipients": [view(bus, one) for one in recipients],
         **views.optional(left_out=len(matching) - len(recipients)),
         **views.optional(silent=list(silent), stopped=bool(bus.stopped_by)),
@@ -51,9 +51,9 @@ async def list_recipients(call: Call, wanted: arguments.List) -> Json:
 async def send(call: Call, wanted: arguments.Send) -> Json:
     bus, caller = call.bus, await call.caller()
     words = [wanted.to] if isinstance(wanted.to, str) else wanted.to
-    targets = [read_target(word, bus.context.settings.node, bus.context.remote.knows) for word in words]
+    targets = [bus.read_target(word) for word in words]
     if Target(STOP) in targets:
-        await bus.stop(caller, wanted.text[: bus.context.settings.max_text_bytes])
+        await bus.stop(caller, wanted.text[: bus.settings.max_text_bytes])
         skipped = [{"address": str(one), "reason": "traffic is stopped"} for one in targets if one != Target(STOP)]
         return {"messages": [], "replies": [], "stopped": True, **views.optional(skipped=skipped)}
     purpose = Purpose.FYI if wanted.fyi else Purpose.REQUEST
@@ -107,7 +107,7 @@ async def take_mail(call: Call, lease: Lease, wait: float) -> Json:
     ended = await bus.wait_for_mail(lease, call.seconds(caller, wait))
     note = call.note_on_timeout(caller, wait) if ended is Ended.TIMEOUT else ""
     return {
-        "address": bus.context.show(caller.address),
+        "address": bus.full_address(caller.address),
         "messages": [views.mail(bus, one) for one in lease.mail],
         "left": bus.queued(caller.address) if lease.left_some else 0,
         **views.optional(ended=ended if wait else None, note=note),
@@ -122,7 +122,7 @@ async def with_answers(call: Call, caller: Caller, sent: Sent, wait: float) -> J
 
 
 async def answers(call: Call, caller: Caller, requests: list[Message], wait: float) -> Json:
-    call.awaited = ", ".join(one.recipient.title or call.bus.context.show(one.recipient.address) for one in requests)
+    call.awaited = ", ".join(one.recipient.title or call.bus.full_address(one.recipient.address) for one in requests)
     found = await call.bus.wait_for_answers(await call.open_lease(caller), requests, call.seconds(caller, wait))
     note = call.note_on_timeout(caller, wait) if Ended.TIMEOUT in found.endings.values() else ""
     result = views.answers(call.bus, found, note)

@@ -44,11 +44,11 @@ async def status(call: Call, _: arguments.Nothing) -> Json:
         "version": __version__,
         "build": build.identity(),
         "pid": os.getpid(),
-        "socket": bus.context.socket,
-        "database": str(bus.context.store.database.file),
+        "socket": bus.health().socket,
+        "database": str(bus.health().database),
         **switches(bus),
         "needs": attention.listed(bus),
-        "faults": {name: fault for name, fault in bus.faults.items() if fault},
+        "faults": bus.health().faults,
         "harness_pids": sorted(bus.harness_pids()),
         "sessions": [
             {**views.watched_recipient(bus, recipient), "has_tools": has_tools, "held": holds, "one_shot": one_shot}
@@ -58,12 +58,12 @@ async def status(call: Call, _: arguments.Nothing) -> Json:
 
 
 def switches(bus: Bus) -> Json:
-    settings, stopped_by = bus.context.settings, bus.stopped_by
+    settings, stopped_by = bus.settings, bus.stopped_by
     return {
         "node": settings.node,
         "enabled": settings.enabled,
         "stopped": bool(stopped_by),
         "stopped_by": stopped_by or None,
         "passes": settings.passes,
-        "settings_fault": bus.context.settings_fault or None,
+        "settings_fault": bus.health().settings_fault or None,
     }

@@ -15,7 +15,7 @@ async def listen(call: Call, wanted: arguments.Listen) -> Json:
     caller = call.acting_as(call.bus.mailbox(wanted.name))
     lease = await call.open_lease(caller)
     call.bus.ack(caller, wanted.ack)
-    lease.batches.add(call.bus.context.store.batch)
+    call.bus.stored_first(lease)
     return await take_mail(call, lease, wanted.wait)
 
 
@@ -36,11 +36,11 @@ async def subagent(call: Call, wanted: arguments.Subagent) -> Json:
         return views.sent(bus, await bus.send(submission, [target]))
     child = bus.subagent(session, SubagentEvent(wanted.event), wanted.agent_id, wanted.name, wanted.agent_type)
     await bus.stored()
-    return {"address": bus.context.show(child.address)}
+    return {"address": bus.full_address(child.address)}
 
 
 async def list_tools(call: Call, wanted: arguments.Tools) -> Json:
-    offered = tools.offered(enabled=call.bus.context.settings.enabled, reply_only=wanted.reply_only)
+    offered = tools.offered(enabled=call.bus.settings.enabled, reply_only=wanted.reply_only)
     return {"tools": offered, "instructions": tools.INSTRUCTIONS}
 
 

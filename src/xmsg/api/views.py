@@ -20,7 +20,7 @@ def optional(**fields: object) -> Json:
 
 def recipient(bus: Bus, one: Recipient) -> Json:
     return {
-        "address": bus.context.show(one.address),
+        "address": bus.full_address(one.address),
         "kind": one.party.kind,
         "harness": one.party.harness or None,
         "title": one.party.title,
@@ -33,14 +33,13 @@ def recipient(bus: Bus, one: Recipient) -> Json:
 
 
 def name_of(bus: Bus, one: Recipient) -> str:
-    known = bus.context.store.names.get(one.address.name) if _is_local_session(one) else None
-    return known.alias if known else ""
+    return bus.name_of(one.address.name) if _is_local_session(one) else ""
 
 
 def _start_of(bus: Bus, one: Recipient) -> Json:
-    start = bus.context.store.names.start(one.address.name) if _is_local_session(one) else None
+    start = bus.start_of(one.address.name) if _is_local_session(one) else None
     return (
-        {"started_by": bus.context.show(start.starter), "attach": start.attach} if start and not start.is_closed else {}
+        {"started_by": bus.full_address(start.starter), "attach": start.attach} if start and not start.is_closed else {}
     )
 
 
@@ -54,8 +53,8 @@ def watched_recipient(bus: Bus, one: Recipient) -> Json:
 
 
 def sent(bus: Bus, result: Sent) -> Json:
-    entries = [_standing(bus, bus.context.store.messages.get(one.id) or one, to) for one, to in result.messages]
-    skipped = [{"address": bus.context.show(one.address), "reason": why} for one, why in result.skipped]
+    entries = [_standing(bus, bus.latest(one), to) for one, to in result.messages]
+    skipped = [{"address": bus.full_address(one.address), "reason": why} for one, why in result.skipped]
     return {"messages": entries, "replies": [], **optional(skipped=skipped, left_out=result.left_out)}
 
 
@@ -82,7 +81,7 @@ def _answers(bus: Bus, found: Answers) -> Iterator[Json]:
     for answer in found.answers:
         yield {
             "message_id": answer.message_id,
-            "from": bus.context.show(answer.author.address),
+            "from": bus.full_address(answer.author.address),
             **optional(from_harness=answer.author.harness, from_title=answer.author.title),
             "text": answer.text,
             "source": answer.source,
@@ -104,7 +103,7 @@ def obstacle(found: Obstacle | None) -> Json | None:
 def _standing(bus: Bus, message: Message, to: Recipient) -> Json:
     entry = {
         "message_id": message.id,
-        "address": bus.context.show(to.address),
+        "address": bus.full_address(to.address),
         **optional(harness=to.party.harness, title=to.party.title),
         "state": message.state,
         "recipient_status": to.status,
@@ -114,7 +113,7 @@ def _standing(bus: Bus, message: Message, to: Recipient) -> Json:
     if to.party.is_consultant:
         entry["consultant"] = True
         notes.append(_READ_ONLY if bus.is_vouched_for(to.party) else _UNVOUCHED)
-    if bus.context.settings.send_as_me and message.sender.is_agent and to.party.in_session:
+    if bus.settings.send_as_me and message.sender.is_agent and to.party.in_session:
         entry["as_user"] = message.as_user
         if not message.as_user:
             notes.append("Send as me does not reach this receiver, so the message goes labelled as yours.")
@@ -132,7 +131,7 @@ def mail(bus: Bus, one: Mail) -> Json:
     message = one.message
     return {
         "message_id": message.id,
-        "from": bus.context.show(message.sender.address),
+        "from": bus.full_address(message.sender.address),
         "text": one.text,
         "sent_at": utc(message.sent_at),
         "purpose": message.purpose,
@@ -145,8 +144,8 @@ def record(bus: Bus, message: Message) -> Json:
     """All but the words."""
     return {
         "message_id": message.id,
-        "from": bus.context.show(message.sender.address),
-        "to": bus.context.show(message.recipient.address),
+        "from": bus.full_address(message.sender.address),
+        "to": bus.full_address(message.recipient.address),
         "purpose": message.purpose,
         "state": message.state,
         "outcome": message.outcome,

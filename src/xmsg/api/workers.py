@@ -5,7 +5,6 @@ from xmsg.api.calls import Call
 from xmsg.bus.bus import Caller, StartOptions, Submission
 from xmsg.core.addresses import Recipient
 from xmsg.core.errors import Code, Json, Refusal, quoted
-from xmsg.core.targets import read_target
 
 
 async def start(call: Call, wanted: arguments.Start) -> Json:
@@ -58,20 +57,20 @@ async def name(call: Call, wanted: arguments.Name) -> Json:
     session = await _local(call, await call.caller(), wanted.target)
     call.bus.give_name(session.party, wanted.name.strip())
     await call.bus.stored()
-    return {"address": call.bus.context.show(session.address), "name": views.name_of(call.bus, session)}
+    return {"address": call.bus.full_address(session.address), "name": views.name_of(call.bus, session)}
 
 
 async def allow(call: Call, wanted: arguments.Allow) -> Json:
     bus, caller = call.bus, await call.caller()
-    passes = wanted.passes or bus.context.settings.passes
+    passes = wanted.passes or bus.settings.passes
     allowed = await bus.allow(caller, await _local(call, caller, wanted.target), passes)
-    told = [bus.context.show(address) for address in allowed.told]
+    told = [bus.full_address(address) for address in allowed.told]
     return {"passes": passes, "told": told, **views.optional(next_prompt=allowed.is_for_next_prompt)}
 
 
 async def _local(call: Call, caller: Caller, text: str) -> Recipient:
     bus = call.bus
-    target = read_target(text, bus.context.settings.node, bus.context.remote.knows)
+    target = bus.read_target(text)
     if target.node:
         raise Refusal(Code.DENIED, f"{quoted(text)} is on another node.", f"Do that on {target.node}.")
     await bus.refresh()
@@ -80,7 +79,7 @@ async def _local(call: Call, caller: Caller, text: str) -> Recipient:
 
 def _place(call: Call, session: Recipient) -> Json:
     return {
-        "address": call.bus.context.show(session.address),
+        "address": call.bus.full_address(session.address),
         "cwd": session.cwd or None,
         "branch": session.branch or None,
     }

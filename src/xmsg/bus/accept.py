@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, Protocol
 
+from xmsg.bus.adapters import Adapters
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory
 from xmsg.bus.finder import Finder
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.passes import Passes
 from xmsg.bus.ports import Evidence
-from xmsg.bus.sessions import Adapters, Sessions
+from xmsg.bus.sessions import Sessions
 from xmsg.core import envelope, escaping
 from xmsg.core.addresses import ALL, USER, Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal, StorageError, quoted

@@ -3,12 +3,13 @@
 import asyncio
 import logging
 
+from xmsg.bus.adapters import Adapters
 from xmsg.bus.context import Context
 from xmsg.bus.followers import GRACE, Followers, lives
 from xmsg.bus.leases import Leases
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.ports import OfferStatus, Trace, Unreachable
-from xmsg.bus.sessions import Adapters, Sessions
+from xmsg.bus.sessions import Sessions
 from xmsg.bus.turns import Turns
 from xmsg.core.lifecycle import Cleared, Dropped, Obstructed, Refused, Seen
 from xmsg.core.messages import Message, Offer, Via

@@ -16,11 +16,12 @@ from pathlib import Path
 
 from xmsg.bus import environment
 from xmsg.bus.accept import Acceptor, Fresh, Submission
+from xmsg.bus.adapters import Adapters
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory, located
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.ports import Consulting, Cost, Launch
-from xmsg.bus.sessions import Adapters, SessionChange, Sessions
+from xmsg.bus.sessions import SessionChange, Sessions
 from xmsg.bus.start_checks import StartOptions
 from xmsg.bus.workers import Opened
 from xmsg.core import escaping

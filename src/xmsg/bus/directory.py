@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from xmsg.bus.adapters import Adapters
 from xmsg.bus.context import Context
 from xmsg.bus.obstacles import Obstacles
 from xmsg.bus.parked import Parked
 from xmsg.bus.ports import Evidence, Identity, SubagentEvent
-from xmsg.bus.sessions import Adapters, Session, SessionChange, Sessions
+from xmsg.bus.sessions import Session, SessionChange, Sessions
 from xmsg.core.access import Clearance
 from xmsg.core.addresses import MCP_HARNESS, NAME, RESERVED_NAMES, USER, Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal, quoted
@@ -267,7 +268,7 @@ class Directory:
         name = word.casefold()
         if self._adapters.serving(name) or self._context.settings.consult.command_for(name):
             return True
-        return any(one.info.harness.name == name for one in self._sessions)
+        return self._sessions.has_harness(name)
 
     def _fault_in(self, name: str) -> str:
         """Why neither a mailbox nor a session can be called so. Both share one namespace with the harnesses."""

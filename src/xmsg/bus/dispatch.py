@@ -11,14 +11,16 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice, takewhile
 
+from xmsg.bus.adapters import Adapters
 from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.followers import Followers
 from xmsg.bus.framing import Framer, sender_access
 from xmsg.bus.ledger import Change, Ledger
+from xmsg.bus.mcp_connections import McpConnections
 from xmsg.bus.ports import Unreachable
-from xmsg.bus.sessions import Adapters, McpConnections, Session, Sessions
+from xmsg.bus.sessions import Session, Sessions
 from xmsg.bus.work import Work
 from xmsg.core.access import Access
 from xmsg.core.addresses import Status

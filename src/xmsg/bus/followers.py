@@ -6,10 +6,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from xmsg.bus.adapters import Adapters
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.ports import Follower, Trace, Unreachable
-from xmsg.bus.sessions import Adapters, Sessions
+from xmsg.bus.sessions import Sessions
 from xmsg.core.addresses import Status
 from xmsg.core.errors import Refusal, StorageError
 from xmsg.core.messages import Message, Offer, Turn

@@ -1,8 +1,10 @@
 """A stored message, made ready for the session that is to read it. `core/envelope.py` has the frame itself."""
 
+from xmsg.bus.adapters import Adapters
 from xmsg.bus.context import Context
+from xmsg.bus.mcp_connections import McpConnections
 from xmsg.bus.ports import Rendered
-from xmsg.bus.sessions import Adapters, McpConnections, Session, Sessions
+from xmsg.bus.sessions import Session, Sessions
 from xmsg.bus.work import Work
 from xmsg.core import envelope, escaping
 from xmsg.core.access import Access

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from xmsg.bus.accept import Acceptor, Submission
+from xmsg.bus.adapters import Adapters
 from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.ports import Adapter, Consulting, OfferStatus, SubagentEvent
-from xmsg.bus.sessions import Adapters, Session, Sessions
+from xmsg.bus.sessions import Session, Sessions
 from xmsg.core.errors import Code, Refusal, StorageError
 from xmsg.core.harness import Harness, SessionInfo, Subagent
 from xmsg.core.messages import Process

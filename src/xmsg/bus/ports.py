@@ -366,7 +366,7 @@ class Remote:
         return False
 
     def why_away(self, node: str) -> str | None:
-        """Empty while it is there; None if that is not known yet. Each change is told to `Bus.nodes_changed`."""
+        """Empty while it is there; None if that is not known yet. Each change is told to `Border.nodes_changed`."""
         return ""
 
     def has_left(self, message: Message) -> bool:

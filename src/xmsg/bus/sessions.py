@@ -1,33 +1,26 @@
-"""The live sessions: who holds which address, the adapters that report them, and their MCP connections."""
+"""The live sessions, and which of them holds which address."""
 
 import asyncio
-import logging
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import count
 from typing import NamedTuple
 
 from xmsg.bus.context import Context
-from xmsg.bus.ports import UNCLEAR, Adapter, Evidence, Identity, Unreachable
+from xmsg.bus.ports import Adapter
 from xmsg.core import claims
 from xmsg.core.addresses import NAME, RESERVED_NAMES, Address, Kind, Party, Status
-from xmsg.core.errors import Code, Refusal, StorageError, quoted
+from xmsg.core.errors import StorageError
 from xmsg.core.escaping import well_formed
-from xmsg.core.harness import Harness, SessionInfo
+from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Offer, Process
-from xmsg.core.pacing import Backoff, Bucket
+from xmsg.core.pacing import Bucket
 from xmsg.store.names import Claim
 from xmsg.system import processes
 
-log = logging.getLogger(__name__)
-
 _TIME_TO_REAPPEAR = 5.0  # seconds after a restart
-_REFRESH_TIMEOUT = 2.0
-_RETRIES = Backoff(1, 60)
-# A harness takes mail before it has started its MCP servers, and that turn would run without the reply tool.
-_TIME_TO_CONNECT, _TIME_TO_LIST_TOOLS = 2.0, 10.0
 
 
 @dataclass(eq=False, slots=True)
@@ -62,6 +55,7 @@ class Sessions:
         self._on_change = on_change
         self._context, self._names = context, context.store.names
         self._live: dict[str, dict[int, Session]] = {}
+        self._by_harness: Counter[str] = Counter()
         self._by_pid: dict[int, list[Session]] = {}
         self._expected: dict[str, dict[Process, Claim]] = {}  # by conversation
         # A plugin may take any time to attach again. Its mail parks meanwhile, but its process is still an agent's.
@@ -78,6 +72,9 @@ class Sessions:
 
     def is_live(self, conversation: str) -> bool:
         return conversation in self._live
+
+    def has_harness(self, name: str) -> bool:
+        return self._by_harness[name] > 0
 
     def find(self, conversation: str, process: Process | None) -> Session | None:
         return next((one for one in self.forks(conversation) if one.info.process == process), None)
@@ -131,6 +128,8 @@ class Sessions:
     def update(self, session: Session, info: SessionInfo) -> None:
         if (before := session.info) == (info := _storable(info)):
             return
+        self._by_harness[before.harness.name] -= 1
+        self._by_harness[info.harness.name] += 1
         session.info = info
         if (before.title, before.cwd) != (info.title, info.cwd):
             with suppress(StorageError):
@@ -199,6 +198,7 @@ class Sessions:
         session = Session(claimed or Address(name, fork), adapter, info, self._context.clock.steady(), end_watch)
         self._live.setdefault(name, {})[session.address.fork] = session
         self._by_pid.setdefault(info.process.pid, []).append(session)
+        self._by_harness[info.harness.name] += 1
         with suppress(StorageError):
             if not claimed:
                 self._names.claim(Claim(session.address, adapter.name, info.process))
@@ -211,6 +211,7 @@ class Sessions:
 
     def _leave(self, session: Session) -> None:
         session.end_watch()
+        self._by_harness[session.info.harness.name] -= 1
         forks = self._live[session.address.name]
         del forks[session.address.fork]
         if not forks:
@@ -231,157 +232,6 @@ class Sessions:
     def _tell(self, change: SessionChange) -> None:
         with suppress(StorageError):
             self._on_change(change)
-
-
-class Adapters:
-    """Runs the adapters, and keeps one that fails from harming the others."""
-
-    def __init__(self, sessions: Sessions) -> None:
-        self.by_name: dict[str, Adapter] = {}
-        self.faults: dict[str, str] = {}
-        self._sessions = sessions
-
-    def named(self, name: str) -> Adapter:
-        if not (adapter := self.by_name.get(name.lower())):
-            known = ", ".join(self.by_name)
-            raise Refusal(Code.BAD_REQUEST, f"There is no adapter called {quoted(name)}.", f"Use one of: {known}.")
-        return adapter
-
-    def harnesses(self) -> list[Harness]:
-        return [harness for adapter in self.by_name.values() for harness in adapter.harnesses]
-
-    def serving(self, harness: str) -> tuple[Adapter, Harness] | None:
-        served = ((adapter, one) for adapter in self.by_name.values() for one in adapter.harnesses)
-        return next((pair for pair in served if pair[1].name == harness), None)
-
-    def harness(self, name: str) -> Harness:
-        """The facts of a harness; the most careful ones if it is unknown here."""
-        found = self.serving(name)
-        return found[1] if found else Harness(name=name, label=name)
-
-    async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            for adapter in self.by_name.values():
-                tasks.create_task(self._keep_running(adapter))
-
-    async def refresh(self, session: Session | None = None) -> bool:
-        """Bring one session, or all, up to date. False if an adapter could not tell."""
-        for asked in [session] if session else self._sessions:
-            self._sessions.check_suspended(asked)
-        if session:
-            return await self._refresh(session.adapter, session)
-        return all(await asyncio.gather(*(self._refresh(adapter, None) for adapter in self.by_name.values())))
-
-    async def identify(self, evidence: Evidence) -> Identity | None:
-        """None if no agent is calling.
-
-        The nearest ancestor that is a harness decides: a `codex exec` run by Claude Code is Codex. Its adapter says
-        which of its sessions calls. With no such ancestor, the stamps and variables must point to one harness alone.
-        A relay serves one harness, so once that is known the other adapters are not asked.
-        """
-        asked = [one for name, one in self.by_name.items() if evidence.adapter in (None, name)]
-        named = {adapter.name: await self._identify(adapter, evidence) for adapter in asked}
-        if not (nearest := self._nearest_harness(evidence.ancestry)):
-            found = list(filter(None, named.values()))
-            return UNCLEAR if len(found) > 1 else next(iter(found), None)
-        process, owner = nearest
-        if evidence.adapter not in (None, owner):  # its process has become a session since, as by `xmsg register`
-            return await self.identify(evidence._replace(adapter=None))
-        if identity := named.get(owner):
-            return identity if identity.info and process in (identity.info.process, identity.through) else UNCLEAR
-        held = [session.info for session in self._sessions.in_process(process)]
-        return Identity(held[0]) if len(held) == 1 else UNCLEAR
-
-    def _nearest_harness(self, ancestry: Sequence[Process]) -> tuple[Process, str] | None:
-        """With the name of its adapter."""
-        known = [(name, held) for name, adapter in reversed(self.by_name.items()) if (held := adapter.processes())]
-        for process in ancestry:
-            if owner := next((name for name, held in known if process in held), "") or self._sessions.owner(process):
-                return process, owner
-        return None
-
-    async def _identify(self, adapter: Adapter, evidence: Evidence) -> Identity | None:
-        try:
-            return await adapter.identify(evidence)
-        except (Refusal, StorageError):
-            raise
-        except Exception as error:
-            self._failed(adapter, error)
-            ours = {session.info.process for session in self._sessions if session.adapter is adapter}
-            return UNCLEAR if evidence.nearest(ours) else None
-
-    async def _refresh(self, adapter: Adapter, session: Session | None) -> bool:
-        try:
-            async with asyncio.timeout(_REFRESH_TIMEOUT):
-                await adapter.refresh(session.info if session else None)
-        except TimeoutError:
-            return False
-        except Exception as error:
-            self._failed(adapter, error)
-            return False
-        return True
-
-    async def _keep_running(self, adapter: Adapter) -> None:
-        for failures in count(1):
-            try:
-                await adapter.run()
-                return
-            except Exception as error:
-                self._failed(adapter, error)
-            await asyncio.sleep(_RETRIES.after(failures))
-            self.faults.pop(adapter.name, None)
-            await self._refresh(adapter, None)
-
-    def _failed(self, adapter: Adapter, error: Exception) -> None:
-        is_foreseen = isinstance(error, Unreachable | Refusal | StorageError | OSError)
-        reason = f"xmsg's {adapter.name} adapter failed: {error if is_foreseen else type(error).__name__}"
-        if self.faults.get(adapter.name) != reason:
-            log.error("%s", reason, exc_info=None if is_foreseen else error)
-        self.faults[adapter.name] = reason
-        mine = (session.info for session in self._sessions if session.adapter is adapter)
-        self._sessions.report(adapter, [replace(one, status=Status.UNREACHABLE, reason=reason) for one in mine])
-
-
-@dataclass(eq=False, slots=True)
-class McpConnection:
-    ancestry: tuple[Process, ...]
-    has_listed_tools: bool
-
-
-class McpConnections:
-    """A session has xmsg's tools if an `xmsg mcp` runs under its process."""
-
-    def __init__(self, context: Context) -> None:
-        self._clock = context.clock
-        self._open: dict[Process, set[McpConnection]] = {}  # under each of their ancestors
-
-    @contextmanager
-    def connected(self, ancestry: tuple[Process, ...], has_listed_tools: bool) -> Iterator[McpConnection]:
-        connection = McpConnection(ancestry, has_listed_tools)
-        for process in ancestry:
-            self._open.setdefault(process, set()).add(connection)
-        try:
-            yield connection
-        finally:
-            for process in set(ancestry):
-                self._open[process].remove(connection)
-                if not self._open[process]:
-                    del self._open[process]
-
-    def has_tools(self, session: Session) -> bool:
-        told = session.info.has_tools
-        return bool(self._under(session)) if told is None else told
-
-    def are_tools_coming(self, session: Session) -> bool:
-        """Whether a new session's first mail should wait a little longer for its tools."""
-        age = self._clock.steady() - session.since
-        if session.info.has_tools is not None or age > _TIME_TO_LIST_TOOLS:
-            return False
-        connections = self._under(session)
-        return not all(one.has_listed_tools for one in connections) if connections else age < _TIME_TO_CONNECT
-
-    def _under(self, session: Session) -> set[McpConnection]:
-        return self._open.get(session.info.process, set())
 
 
 def _is_addressable(info: SessionInfo) -> bool:

@@ -5,13 +5,14 @@ import logging
 from contextlib import suppress
 
 from xmsg.bus.accept import Guards
+from xmsg.bus.adapters import Adapters
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.endings import Endings
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.limits import Limits
-from xmsg.bus.sessions import Adapters, Sessions
+from xmsg.bus.sessions import Sessions
 from xmsg.bus.stalls import Stalls
 from xmsg.core.errors import StorageError
 from xmsg.core.messages import Message

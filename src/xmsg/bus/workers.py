@@ -9,12 +9,13 @@ from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from xmsg.bus.accept import Acceptor, Sent, Submission
+from xmsg.bus.adapters import Adapters
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory, located
 from xmsg.bus.endings import Endings
 from xmsg.bus.launches import Attempt, Launches, own_launcher
 from xmsg.bus.ports import Adapter, Launch, Started, Unreachable
-from xmsg.bus.sessions import Adapters, Session, SessionChange, Sessions
+from xmsg.bus.sessions import Session, SessionChange, Sessions
 from xmsg.bus.start_checks import Places, StartChecks, StartOptions
 from xmsg.core.addresses import Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal, quoted

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from xmsg.bus.bus import Bus
+from xmsg.bus.border import Border
 from xmsg.core.addresses import Recipient
 from xmsg.core.errors import Code, Refusal, StorageError, quoted
 from xmsg.federation import frames
@@ -15,14 +15,13 @@ from xmsg.federation.inbound import Inbound
 from xmsg.federation.peers import Peer, Peers
 from xmsg.federation.reports import Reports
 from xmsg.settings.federation import Permission
-from xmsg.store.crossings import Arrivals
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
 class Handlers:
-    bus: Bus
+    border: Border
     peers: Peers
     inbound: Inbound
     reports: Reports
@@ -38,7 +37,7 @@ class Handlers:
         shape, handle = _ROUTES[route]
         try:
             answer = await handle(self, peer, shape.read(body))
-            await self.bus.stored()
+            await self.border.stored()
         except Refusal:
             raise
         except StorageError as error:
@@ -70,30 +69,29 @@ class Handlers:
 
     async def _list(self, peer: Peer, request: frames.ListRequest) -> Recipients:
         peer.require(Permission.LIST)
-        self.bus.check_switch()
-        await self.bus.refresh()
-        found = self.bus.listing(parked=request.parked)[: frames.MOST_ITEMS]
+        self.border.check_switch()
+        await self.border.refresh()
+        found = self.border.listing(parked=request.parked)[: frames.MOST_ITEMS]
         return Recipients(recipients=[_on_the_wire(peer, one) for one in found])
 
     async def _resolve(self, peer: Peer, request: frames.ResolveRequest) -> WireRecipient:
         peer.require(Permission.SEND)
-        self.bus.check_switch()
+        self.border.check_switch()
         try:
             found = self.inbound.find(peer, request.word, request.repository)
         except Refusal:
-            await self.bus.refresh()
+            await self.border.refresh()
             found = self.inbound.find(peer, request.word, request.repository)
         if found.party.in_session:
-            self.bus.check_harness(found.party.harness, "")
+            self.border.check_receives(found.party.harness)
         return _on_the_wire(peer, found)
 
     async def _answer(self, peer: Peer, crossing: frames.Crossing) -> frames.Answer:
         """Only to the node that the request came from."""
-        store = self.bus.context.store
-        request = store.messages.get(crossing.id)
-        if not request or peer.name not in Arrivals(store.database).sources(request.id):
+        request = self.border.message(crossing.id)
+        if not request or peer.name not in self.border.arrivals.sources(request.id):
             return frames.Answer()
-        return frames.Answer(text=await self.bus.answer(request))
+        return frames.Answer(text=await self.border.answer(request))
 
     async def _withdraw(self, peer: Peer, withdrawal: frames.Withdrawal) -> frames.Withdrawn:
         return frames.Withdrawn(withdrawn=await self.inbound.withdraw(peer, withdrawal))

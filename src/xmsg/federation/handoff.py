@@ -14,22 +14,19 @@ because reports and replies find their way back by them.
 
 from collections import defaultdict
 
-from xmsg.bus.bus import Bus
-from xmsg.core.addresses import Kind
+from xmsg.bus.border import Border
 from xmsg.core.lifecycle import Readdressed
 from xmsg.core.messages import Message
 from xmsg.federation.frames import MOST_HOPS, MOST_ITEMS, HandoffAck, HandoffRequest, Messages
 from xmsg.federation.outbound import Outbox
 from xmsg.federation.peers import Peer, Peers
-from xmsg.store.crossings import Arrivals, Stage
-from xmsg.store.peers import Moves
-from xmsg.system import processes
+from xmsg.store.crossings import Stage
 
 
 class Handoff:
-    def __init__(self, bus: Bus, peers: Peers, outbox: Outbox) -> None:
-        self._bus, self._peers, self._outbox, self._store = bus, peers, outbox, bus.context.store
-        self._moves, self._arrivals = Moves(self._store.database), Arrivals(self._store.database)
+    def __init__(self, border: Border, peers: Peers, outbox: Outbox) -> None:
+        self._border, self._peers, self._outbox = border, peers, outbox
+        self._moves, self._arrivals = border.moves, border.arrivals
         self._live: set[str] = set()
         self._to_ask: defaultdict[str, set[str]] = defaultdict(set)  # by peer
         self._turned_down: defaultdict[str, set[str]] = defaultdict(set)  # by conversation
@@ -49,13 +46,12 @@ class Handoff:
 
     async def give(self, peer: Peer, request: HandoffRequest) -> Messages:
         peer.require_own()
-        await self._bus.refresh()
-        # After a restart a process may hold a conversation for a moment before its adapter says so.
-        claimed = {claim.address.name for claim in self._store.names.claims() if processes.is_alive(claim.process)}
+        await self._border.refresh()
+        claimed = self._border.held_open()
         for conversation in request.conversations:
-            if not (known := self._store.names.get(conversation)) or known.party.kind is not Kind.SESSION:
+            if not (name := self._border.conversation(conversation)):
                 continue
-            if (name := known.party.address.name) in self._live or name in claimed:
+            if name in self._live or name in claimed:
                 self._turned_down[name].add(peer.name)
             else:
                 self._moves.put(name, peer.name)
@@ -66,20 +62,20 @@ class Handoff:
     def acked(self, peer: Peer, ack: HandoffAck) -> None:
         peer.require_own()
         for crossing in ack.stored:
-            message = self._store.messages.get(crossing.id)
+            message = self._border.message(crossing.id)
             if message and self._outbox.is_current(peer.name, crossing.id, crossing.hop):
                 self._outbox.departures.advance(message.id, Stage.STORED)
-                if not self._bus.context.settings.keep_text:
-                    self._store.messages.erase(message)
+                if not self._border.settings.keep_text:
+                    self._border.erase_text(message)
 
     def _readdress(self, conversation: str, peer: Peer) -> None:
-        mail = list(self._store.messages.open_in(conversation))
+        mail = self._border.open_in(conversation)
         if any(message.offer for message in mail):
             return  # it may yet prove to have arrived. Once that is known the rest follows, and so in order
         for message in mail:
             recipient = message.recipient._replace(address=message.recipient.address._replace(node=peer.name))
             self._outbox.departures.add(message, peer.name, handed=True)
-            self._bus.apply(message.id, Readdressed(recipient))
+            self._border.report(message.id, Readdressed(recipient))
         self._peers.contact(peer.name).wake()
 
     def message_changed(self, message: Message) -> None:
@@ -95,7 +91,7 @@ class Handoff:
 
     def came_or_went(self, name: str) -> None:
         """This conversation may have gone live, or parked, since the last call."""
-        if self._bus.is_live(name) == (name in self._live):
+        if self._border.is_live(name) == (name in self._live):
             return
         self._live ^= {name}
         if name in self._live:

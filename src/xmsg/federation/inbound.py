@@ -1,6 +1,6 @@
 """Letters from peers. Each is taken or refused once, and its sender's node hears which by a report."""
 
-from xmsg.bus.bus import Bus
+from xmsg.bus.border import Border
 from xmsg.core.access import Clearance
 from xmsg.core.addresses import RESERVED_NAMES, Address, Party, Recipient, parse
 from xmsg.core.errors import Code, Refusal, quoted
@@ -11,23 +11,20 @@ from xmsg.core.targets import is_called
 from xmsg.federation.frames import MOST_HOPS, UNKNOWN_HARNESS, Letter, Messages, Withdrawal
 from xmsg.federation.peers import Peer, Peers
 from xmsg.settings.federation import Permission
-from xmsg.store.crossings import Arrival, Arrivals, Departures
-
-_NOBODY = Address("")
+from xmsg.store.crossings import Arrival
 
 
 class Inbound:
-    def __init__(self, bus: Bus, peers: Peers) -> None:
-        self._bus, self._peers, self._messages = bus, peers, bus.context.store.messages
-        database = bus.context.store.database
-        self._arrivals, self._departures = Arrivals(database), Departures(database)
+    def __init__(self, border: Border, peers: Peers) -> None:
+        self._border, self._peers = border, peers
+        self._arrivals, self._departures = border.arrivals, border.departures
 
     async def take(self, peer: Peer, frame: Messages) -> bool:
         """False, with nothing taken, if a frame before this one was lost."""
         if frame.after and not self._arrivals.get(frame.after, peer.name):
             return False
-        if not all(self._bus.lookup(parse(letter.recipient.address)) for letter in frame.letters):
-            await self._bus.refresh()
+        if not all(self._border.lookup(parse(letter.recipient.address)) for letter in frame.letters):
+            await self._border.refresh()
         for letter in frame.letters:
             self._take(peer, letter)
         self._peers.contact(peer.name).wake()
@@ -40,14 +37,14 @@ class Inbound:
             self._arrivals.put(Arrival(wanted.id, peer.name, wanted.hop, wanted.expires_at, State.CANCELLED, reason))
             self._peers.contact(peer.name).wake()
             return True
-        if arrival.fate or not (message := self._messages.get(wanted.id)):
+        if arrival.fate or not (message := self._border.message(wanted.id)):
             return arrival.fate is State.CANCELLED
-        return message.state is State.CANCELLED or bool(await self._bus.withdraw(message, reason))
+        return message.state is State.CANCELLED or await self._border.withdraw(message, reason)
 
     def find(self, peer: Peer, word: str, repository: str = "") -> Recipient:
         """Whom `word` names here. A peer that may not list gets no hints, and must give the whole address."""
         if Permission.LIST in peer.allow:
-            return self._bus.resolve(word, _NOBODY, repository if peer.own else "", with_folders=peer.own)
+            return self._border.resolve(word, repository if peer.own else "", with_folders=peer.own)
         try:
             return self._exactly(parse(word.lower()))
         except ValueError:
@@ -59,10 +56,10 @@ class Inbound:
             self._arrivals.touch(letter.id, peer.name)  # it was sent again, so the report may have been lost
             return
         arrival = Arrival(letter.id, peer.name, letter.hop, letter.expires_at)
-        if letter.expires_at <= self._bus.context.clock.now():
+        if letter.expires_at <= self._border.clock.now():
             self._arrivals.put(arrival._replace(fate=State.EXPIRED, reason="it came after `reply_ttl`"))
             return
-        known = self._messages.get(letter.id)
+        known = self._border.message(letter.id)
         try:
             message = self._returning(peer, letter, known) if known else self._new(peer, letter)
         except Refusal as refusal:
@@ -71,34 +68,35 @@ class Inbound:
             return
         self._arrivals.put(arrival._replace(unacked=letter.handed))
         if not known:
-            self._bus.add(message, letter.text)
+            self._border.add(message, letter.text)
         elif known.is_open:
             self._departures.remove(known)
-            self._messages.put_text(known, letter.text, erasable=True)
-            self._bus.apply(known.id, Readdressed(letter.recipient.on("")))
+            self._border.restore_text(known, letter.text)
+            self._border.report(known.id, Readdressed(letter.recipient.on("")))
 
     def _returning(self, peer: Peer, letter: Letter, known: Message) -> Message:
         """Mail that left this node, and follows its conversation back to it."""
-        is_same = known.fingerprint == self._bus.context.store.fingerprint(letter.text)
+        is_same = known.fingerprint == self._border.fingerprint(letter.text)
         has_left = known.recipient.address.node and letter.hop > self._arrivals.next_hop(known.id)
         if not (letter.handed and peer.own and is_same and has_left):
             raise Refusal(Code.CONFLICT, f"Another message has the id {letter.id}.", "Send it again.")
         return known
 
     def _new(self, peer: Peer, letter: Letter) -> Message:
-        context, expires_at = self._bus.context, letter.expires_at
+        border = self._border
+        expires_at = letter.expires_at
         if letter.handed:  # an own peer has accepted it already, so nothing may turn it down now
             sender, recipient = self._handed_sender(peer, letter), letter.recipient.on("")
         else:
             sender, recipient = letter.sender.on(peer.name), self._checked_recipient(peer, letter)
-            expires_at = min(expires_at, context.clock.now() + context.settings.reply_ttl)
+            expires_at = min(expires_at, border.clock.now() + border.settings.reply_ttl)
         chain = letter.chain
         return Message(
             id=letter.id,
             purpose=letter.purpose,
             sender=sender,
             recipient=recipient,
-            fingerprint=context.store.fingerprint(letter.text),
+            fingerprint=border.fingerprint(letter.text),
             sent_at=letter.sent_at,
             expires_at=expires_at,
             about=(letter.about or "") if letter.handed or letter.purpose is Purpose.REPLY else "",
@@ -106,7 +104,7 @@ class Inbound:
             clearance=_clearance(peer, letter),
             is_by_person=letter.by_person and peer.own,
             asks=letter.asks and letter.purpose is Purpose.REPLY,
-            is_urgent=letter.urgent and Permission.URGENT in peer.allow and context.settings.allow_urgent,
+            is_urgent=letter.urgent and Permission.URGENT in peer.allow and border.settings.allow_urgent,
             chain=Pass(chain.chain, chain.epoch, chain.number) if chain else None,
         )
 
@@ -125,12 +123,12 @@ class Inbound:
             raise _denied("Only mail that is handed over crosses that often.")
         if letter.origin or letter.purpose is Purpose.NOTICE or name in RESERVED_NAMES - {letter.sender.kind}:
             raise _denied("A peer can write only in the name of someone on it.")
-        self._bus.check_switch()
-        self._bus.check_text(letter.text)
+        self._border.check_switch()
+        self._border.check_text(letter.text)
         peer.require(Permission.REPLY if letter.purpose is Purpose.REPLY else Permission.SEND)
         if letter.urgent:
             peer.require(Permission.URGENT)
-            self._bus.check_urgent()
+            self._border.check_urgent()
         addressee = self._addressee(peer, letter) if letter.purpose is Purpose.REPLY else None
         if letter.onward:
             peer.require_own()
@@ -141,7 +139,7 @@ class Inbound:
             recipient = self._named_while_away(peer, str(wanted.address)).party
         else:
             recipient = self._exactly(wanted.address).party
-        self._bus.check_room(recipient, letter.text)  # a stop here only holds what its sender's node has accepted
+        self._border.check_room(recipient, letter.text)  # a stop here only holds what its sender's node has accepted
         return recipient
 
     def _named_while_away(self, peer: Peer, word: str) -> Recipient:
@@ -155,7 +153,7 @@ class Inbound:
 
     def _addressee(self, peer: Peer, reply: Letter) -> Party | None:
         """The party to the original that a reply is for. The other must be on the peer, or have moved there."""
-        if not (original := self._messages.get(reply.about or "")):
+        if not (original := self._border.message(reply.about or "")):
             peer.require(Permission.SEND)  # its record may have been dropped, but nothing shows that it is a reply
             return None
         author, wanted = parse(reply.sender.address), parse(reply.recipient.address)
@@ -166,7 +164,7 @@ class Inbound:
         raise _denied(f"{original.id} was not between these two parties.")
 
     def _exactly(self, address: Address) -> Recipient:
-        if address.node or not (found := self._bus.lookup(address)):
+        if address.node or not (found := self._border.lookup(address)):
             raise _not_found(str(address))
         return found
 

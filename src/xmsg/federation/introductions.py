@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from xmsg.bus.context import Context
+from xmsg.bus.border import Border
 from xmsg.core.errors import Code, Refusal, StorageError
 from xmsg.federation.frames import Greeting, Welcome
 from xmsg.federation.links.far_end import read_far_answer
@@ -33,7 +33,7 @@ _NEAR_MAY = (Permission.LIST, Permission.REPLY, Permission.SEND)
 
 @dataclass(slots=True)
 class Introductions:
-    context: Context
+    border: Border
     peers: Peers
     reload: Callable[[], None]
 
@@ -103,23 +103,23 @@ class Introductions:
 
     async def _add(self, card: Card, own: bool) -> None:
         self.peers.nodes.add(card.name, Added(str(card), own, _NEAR_MAY))
-        await self.context.store.batch.stored()
+        await self.border.stored()
         self.reload()
 
     # Both
 
     async def _meet(self, name: str, card: Card) -> None:
         self.peers.nodes.note_reached(name, self.peers.nodes.reached(name)._replace(certificate=card.certificate))
-        await self.context.store.batch.stored()
+        await self.border.stored()
         self.reload()
 
     def _key(self) -> "NodeKey":
         from xmsg.federation import keys
 
-        return keys.load(self.context.settings.federation.key_file)
+        return keys.load(self.border.settings.federation.key_file)
 
     def _own_card(self, key: "NodeKey") -> Card:
-        return Card(self.context.settings.node, (), key.certificate, is_piped=True)
+        return Card(self.border.settings.node, (), key.certificate, is_piped=True)
 
 
 def _piped_card(line: str) -> Card:

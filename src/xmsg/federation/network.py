@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import TypeVar
 
-from xmsg.bus.context import Context
+from xmsg.bus.border import Border
 from xmsg.core.errors import Code, Refusal, StorageError
 from xmsg.core.pacing import Backoff
 from xmsg.federation.addresses import port_in_use
@@ -29,10 +29,10 @@ _TIME_TO_START = 5.0  # that a question waits for links which are being made ane
 
 
 class Network:
-    def __init__(self, context: Context, peers: Peers, piped: Piped, on_fault: Callable[[str], None]) -> None:
+    def __init__(self, border: Border, peers: Peers, piped: Piped, on_fault: Callable[[str], None]) -> None:
         self._on_fault = on_fault
         self.faults: dict[str, str] = {}  # by the part that has one
-        self._context, self._peers, self._piped = context, peers, piped
+        self._border, self._peers, self._piped = border, peers, piped
         self._links: dict[str, Link] = {}
         # Set once that link is up, or has failed to come up.
         self._settled = {kind: asyncio.Event() for kind in (_DIRECT, _BROKER, _PIPED)}
@@ -85,7 +85,7 @@ class Network:
     async def _run_links(self, receive: Receiver) -> None:
         from xmsg.federation import keys
 
-        settings = self._context.settings.federation
+        settings = self._border.settings.federation
         key = keys.load(settings.key_file)
         self._peers.own_key = fingerprint(key.certificate)
         self._note(_KEY, "")
@@ -99,7 +99,7 @@ class Network:
             except Refusal as refusal:
                 self._note(_card_of(peer), _words(refusal))
         warn = partial(self._note, _WARNING)
-        local = LocalNode(self._context, key, peers, receive, partial(self._came_up, peers=peers), warn)
+        local = LocalNode(self._border, key, peers, receive, partial(self._came_up, peers=peers), warn)
         async with AsyncExitStack() as cleanup, asyncio.TaskGroup() as tasks:
             self._links[_PIPED] = self._piped
             tasks.create_task(self._keep(_PIPED, self._piped.run))

@@ -2,21 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 
-from xmsg.bus.bus import Bus
+from xmsg.bus.border import Border
 from xmsg.core.messages import AT_WORK, Message
 from xmsg.federation.frames import Chain, Letter, WireParty
 from xmsg.federation.peers import Peers
-from xmsg.store.crossings import Arrivals, Departure, Departures, Stage
+from xmsg.store.crossings import Departure, Stage
 
 MOST_LETTERS = 100  # in one frame
 _MOST_BYTES = 256 * 1024  # of text in a frame with several letters
 
 
 class Outbox:
-    def __init__(self, bus: Bus, peers: Peers) -> None:
-        store = bus.context.store
-        self.departures, self._arrivals = Departures(store.database), Arrivals(store.database)
-        self._bus, self._store, self._peers = bus, store, peers
+    def __init__(self, border: Border, peers: Peers) -> None:
+        self.departures, self._arrivals = border.departures, border.arrivals
+        self._border, self._peers = border, peers
 
     def letters(self, departures: Iterable[Departure]) -> list[Letter]:
         """As many of the first as fit a frame, and none while traffic is stopped. They count as having left."""
@@ -24,10 +23,10 @@ class Outbox:
         room = _MOST_BYTES
         for departure in departures:
             message = self._message(departure)
-            text = self._store.messages.text(message) or ""
+            text = self._border.text(message)
             room -= len(text.encode())
             is_full = (letters and room < 0) or len(letters) == MOST_LETTERS
-            if is_full or self._bus.is_switched_off_for(message.recipient):
+            if is_full or self._border.is_switched_off_for(message.recipient):
                 break
             letters.append(self._letter(departure, message, text))
         for letter in letters:
@@ -50,7 +49,7 @@ class Outbox:
         return bool(departure and departure.peer == peer and self._arrivals.next_hop(message_id) == hop)
 
     def _message(self, departure: Departure) -> Message:
-        message = self._store.messages.get(departure.id)
+        message = self._border.message(departure.id)
         assert message  # a departure is dropped with its message
         return message
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-from xmsg.bus.context import Context
+from xmsg.bus.border import Border
 from xmsg.core.addresses import NAME
 from xmsg.core.errors import Code, Json, Refusal, quoted
 from xmsg.federation.addresses import port_in_use
@@ -25,7 +25,7 @@ _EDIT_SETTINGS = "Change `federation.peers` in config.toml, or in the Nix config
 
 @dataclass(slots=True)
 class Pairing:
-    context: Context
+    border: Border
     peers: Peers
     network: Network
     piped: Piped
@@ -67,8 +67,8 @@ class Pairing:
         if peer.is_declared:
             raise Refusal(Code.CONFLICT, f"{peer.name} is named in the settings.", _EDIT_SETTINGS)
         self.peers.nodes.remove(peer.name)
-        self.context.store.pairs.forget_node(peer.name)
-        await self.context.store.batch.stored()
+        self.border.forget_node(peer.name)
+        await self.border.stored()
         self.reload()
         return {"peer": self._view(peer)}
 
@@ -77,12 +77,12 @@ class Pairing:
         return {"peers": await asyncio.gather(*(self._probed(peer, SHORT_TIMEOUT) for peer in peers)), **self._links()}
 
     async def _added(self, name: str) -> Json:
-        await self.context.store.batch.stored()
+        await self.border.stored()
         self.reload()
         return {"peer": await self._probed(self.peers.named(name), _FIRST_CONTACT), **self._links()}
 
     def _links(self) -> Json:
-        settings = self.context.settings
+        settings = self.border.settings
         port = port_in_use(settings.federation, self.peers)
         return {"node": settings.node, "port": port, "faults": list(self.network.faults.values())}
 
@@ -96,13 +96,13 @@ class Pairing:
             raise Refusal(Code.BAD_REQUEST, f"Cannot read the card: {error}.", remedy) from None
         card = card._replace(name=name or card.name)
         keys.of_card(card)
-        if card.key == fingerprint(keys.load(self.context.settings.federation.key_file).certificate):
+        if card.key == fingerprint(keys.load(self.border.settings.federation.key_file).certificate):
             raise Refusal(Code.BAD_REQUEST, "This is this machine's own card.", "Add it on the other machine.")
         return card
 
     def _check_free(self, card: Card, replacing: Peer | None = None) -> None:
         """Raises Refusal if its name or its key is another node's."""
-        if card.name == self.context.settings.node:
+        if card.name == self.border.settings.node:
             raise Refusal(
                 Code.CONFLICT, f"This node is called {card.name} too.", "Call the other one by `--name NAME`."
             )
@@ -132,7 +132,7 @@ class Pairing:
             "own": peer.own,
             "allow": [permission for permission in Permission if permission in peer.allow],
             "source": "settings" if peer.is_declared else "added",
-            "queued": self.context.store.messages.count_open(f"@{peer.name}"),
+            "queued": self.border.count_open(peer.name),
         }
 
 

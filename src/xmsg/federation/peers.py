@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from xmsg.bus.context import Context
+from xmsg.bus.border import Border
 from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.federation.frames import ThirdNode
 from xmsg.settings.cards import Card, read_card
 from xmsg.settings.federation import Permission, Trust, permitted
-from xmsg.store.peers import Nodes, Stranger
+from xmsg.store.peers import Stranger
 
 
 class Command(NamedTuple):
@@ -82,10 +82,10 @@ class Contact:
 
 
 class Peers:
-    def __init__(self, context: Context) -> None:
-        self.nodes = Nodes(context.store.database)
+    def __init__(self, border: Border) -> None:
+        self.nodes = border.nodes
         self.own_key = ""  # known once the links run
-        self._context = context
+        self._border = border
         self._peers: dict[str, Peer] = {}
         self._contacts: defaultdict[str, Contact] = defaultdict(Contact)
         self.reload()
@@ -110,7 +110,7 @@ class Peers:
 
     def reload(self) -> None:
         """The settings win over what was added. A team's list may well hold this node's own card."""
-        settings, peers = self._context.settings, dict[str, Peer]()
+        settings, peers = self._border.settings, dict[str, Peer]()
         added = [
             Trust.model_validate({**row._asdict(), "name": name} if row.via else row._asdict())
             for name, row in self.nodes.added().items()
@@ -147,7 +147,7 @@ class Peers:
             return peer.name
         known = self.nodes.stranger(key=origin.key)
         name = known.name if known else origin.name.lower()
-        if name == self._context.settings.node or self.get(name) or (not known and self.nodes.stranger(name=name)):
+        if name == self._border.settings.node or self.get(name) or (not known and self.nodes.stranger(name=name)):
             name = f"{name[:64]}.{origin.key[:12]}"
         if (stranger := Stranger(name, origin.key, through.name)) != known:
             self.nodes.meet(stranger)

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from xmsg.bus.context import Context
+from xmsg.bus.border import Border
 from xmsg.bus.ports import Listing, Remote
 from xmsg.core import targets
 from xmsg.core.addresses import ALL, STOP, USER, Kind, Party, Recipient, Status, parse
@@ -15,7 +15,6 @@ from xmsg.federation.frames import LONGEST, UNKNOWN_HARNESS, Route
 from xmsg.federation.links import Away
 from xmsg.federation.network import Network
 from xmsg.federation.peers import Peer, Peers
-from xmsg.store.crossings import Arrivals, Departures
 
 SHORT_TIMEOUT = 2.0  # seconds for a listing, and for a peer that did not answer last time
 _TIMEOUT = 10.0  # for any other answer; a withdrawal waits for the receiver's harness
@@ -23,9 +22,9 @@ _TRY_LATER = "Send to the recipient's address, or try again when the node is bac
 
 
 class PeerQueries(Remote):
-    def __init__(self, context: Context, peers: Peers, network: Network) -> None:
-        self._context, self._peers, self._network = context, peers, network
-        self._departures, self._arrivals = Departures(context.store.database), Arrivals(context.store.database)
+    def __init__(self, border: Border, peers: Peers, network: Network) -> None:
+        self._border, self._peers, self._network = border, peers, network
+        self._departures, self._arrivals = border.departures, border.arrivals
 
     def knows(self, node: str) -> bool:
         return self._peers.get(node) is not None
@@ -130,7 +129,7 @@ class PeerQueries(Remote):
             return exact
         recipients = [Recipient(party, Status.UNREACHABLE) for party in known]
         sessions = [one for one in recipients if one.party.kind is Kind.SESSION]
-        here = self._context.settings.node
+        here = self._border.settings.node
         if alike := [one for one in sessions if one.party.harness == word.casefold()]:
             if not project and (found := targets.in_scope(word, alike, targets.WHOLE_MACHINE, here)):
                 return found.party

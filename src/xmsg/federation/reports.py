@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from xmsg.bus.bus import Bus
+from xmsg.bus.border import Border
 from xmsg.core.lifecycle import PeerReported
 from xmsg.core.messages import AT_WORK, Delivery, Message, PlainAnswer, State, Turn
 from xmsg.core.obstacles import Obstacle, ObstacleKind
@@ -16,8 +16,7 @@ from xmsg.core.passes import Pass
 from xmsg.federation.frames import Chain, Crossing, HandoffAck, Report, ReportedTurn, States
 from xmsg.federation.outbound import Outbox
 from xmsg.federation.peers import Peer, Peers
-from xmsg.store.crossings import Arrival, Arrivals, Stage
-from xmsg.store.peers import Resets
+from xmsg.store.crossings import Arrival, Stage
 
 _AT_ONCE = 500
 _DELIVERIES = {
@@ -48,9 +47,9 @@ class News(NamedTuple):
 
 
 class Reports:
-    def __init__(self, bus: Bus, peers: Peers, outbox: Outbox) -> None:
-        self._bus, self._peers, self._outbox, self._messages = bus, peers, outbox, bus.context.store.messages
-        self._arrivals, self._resets = Arrivals(bus.context.store.database), Resets(bus.context.store.database)
+    def __init__(self, border: Border, peers: Peers, outbox: Outbox) -> None:
+        self._border, self._peers, self._outbox = border, peers, outbox
+        self._arrivals, self._resets = border.arrivals, border.resets
 
     def due(self, peer: str) -> News | None:
         arrivals, resets = self._arrivals.unreported(peer, _AT_ONCE), self._resets.owed(peer, _AT_ONCE)
@@ -73,21 +72,21 @@ class Reports:
 
     async def apply(self, peer: Peer, frame: States) -> None:
         answered = [request for report in frame.reports if (request := self._newly_answered(peer, report))]
-        fetched = await asyncio.gather(*map(self._bus.context.remote.answer, answered))
+        fetched = await asyncio.gather(*map(self._border.answer_elsewhere, answered))
         words = {request.id: text or "" for request, text in zip(answered, fetched, strict=True)}
         for report in frame.reports:
             if self._outbox.is_current(peer.name, report.id, report.hop):
                 self._outbox.departures.advance(report.id, Stage.STORED)
-                self._bus.apply(report.id, _as_event(report, peer.name, words.get(report.id, "")))
+                self._border.report(report.id, _as_event(report, peer.name, words.get(report.id, "")))
         for chain in frame.resets:
             reset, nodes = Pass(chain.chain, chain.epoch), self._resets.nodes_in(chain.chain)
             if peer.name in map(self._peers.way_to, nodes) and self._resets.apply(reset):
-                self._bus.chain_reset(reset)
+                self._border.chain_reset(reset)
 
     def _report(self, arrival: Arrival) -> Report | None:
         if arrival.fate:
             return Report(id=arrival.id, hop=arrival.hop, state=arrival.fate, reason=arrival.reason)
-        if not (message := self._messages.get(arrival.id)):
+        if not (message := self._border.message(arrival.id)):
             return None
         return Report(
             id=message.id,
@@ -108,7 +107,7 @@ class Reports:
         has_own_answer = report.turn is ReportedTurn.ANSWERED and not report.joins
         if not (has_own_answer and self._outbox.is_current(peer.name, report.id, report.hop)):
             return None
-        request = self._messages.get(report.id)
+        request = self._border.message(report.id)
         return request if request and request.is_pending and request.sender.is_agent else None
 
     def message_changed(self, message: Message) -> None:

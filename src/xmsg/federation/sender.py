@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass
 
-from xmsg.bus.bus import Bus
+from xmsg.bus.border import Border
 from xmsg.core.errors import Code, Refusal, StorageError
 from xmsg.core.lifecycle import Refused
 from xmsg.core.pacing import Backoff
@@ -32,7 +32,7 @@ class PeerSender:
 
     peer: Peer
     contact: Contact
-    bus: Bus
+    border: Border
     network: Network
     outbox: Outbox
     inbound: Inbound
@@ -68,12 +68,12 @@ class PeerSender:
 
     async def _rest(self) -> None:
         """Until there is work. A machine that is switched off says nothing, so one that owes news is pinged."""
-        clock = self.bus.context.clock
+        clock = self.border.clock
         if not self.outbox.departures.at(self.peer.name, Stage.POSTED, Stage.STORED, limit=1):
             await self.contact.has_work.wait()
             self._checked_at = clock.steady()
             return
-        due = self._checked_at + max(self.bus.context.settings.blocked_after, _SOONEST_PING)
+        due = self._checked_at + max(self.border.settings.blocked_after, _SOONEST_PING)
         try:
             async with asyncio.timeout(due - clock.steady()):
                 await self.contact.has_work.wait()
@@ -95,7 +95,7 @@ class PeerSender:
             log.info("%s", why, exc_info=not is_foreseen)
             self.contact.why_away = why
             with suppress(StorageError):  # the sweep makes up for it
-                self.bus.nodes_changed()
+                self.border.nodes_changed()
 
     async def _round(self) -> bool:
         """True if there may be more to do."""
@@ -107,7 +107,7 @@ class PeerSender:
             await self._post(Route.HELLO, Hello(awaited=[one.id for one in awaited]))
             if not self.contact.is_silent:  # a broker takes the hello, whether or not the peer is there
                 self.contact.why_away = ""
-            self.bus.nodes_changed()
+            self.border.nodes_changed()
         if self.contact.must_repeat:
             self.contact.must_repeat, self._last_posted = False, ""
             departures.send_again(name)
@@ -152,7 +152,7 @@ class PeerSender:
             if refusal.code not in (Code.TOO_LARGE, Code.BAD_REQUEST):
                 raise
             if len(letters) == 1:
-                self.bus.apply(letters[0].id, Refused(f"{refusal.code}: {refusal.detail.removesuffix('.')}"))
+                self.border.report(letters[0].id, Refused(f"{refusal.code}: {refusal.detail.removesuffix('.')}"))
             self._at_once = 1  # to find the one that is to blame
             return False
         self.outbox.posted(self.peer.name, letters)
@@ -161,7 +161,7 @@ class PeerSender:
 
     async def _post(self, route: Route, frame: Frame, unless: Code | None = None) -> None:
         """Says nothing that is not yet on disk here. A refusal with the code `unless` is as good as an answer."""
-        await self.bus.stored()
+        await self.border.stored()
         try:
             await self.network.post(self.peer, route, frame, Frame)
         except Refusal as refusal:

@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from xmsg.bus.bus import Bus
+from xmsg.bus.border import Border
 from xmsg.bus.ports import Observer
 from xmsg.core.addresses import Address
 from xmsg.core.errors import StorageError
@@ -21,25 +21,23 @@ from xmsg.federation.peers import Peers
 from xmsg.federation.remote import PeerQueries
 from xmsg.federation.reports import Reports
 from xmsg.federation.sender import PeerSender
-from xmsg.store.crossings import Arrivals
-from xmsg.store.peers import Moves
 
 _TIDY_EVERY = 3600.0
 
 
 class Federation(Observer):
-    def __init__(self, bus: Bus) -> None:
-        self._bus, context = bus, bus.context
-        self._peers = peers = Peers(context)
-        self._outbox, self._inbound = outbox, inbound = Outbox(bus, peers), Inbound(bus, peers)
-        self._reports, self._handoff = reports, handoff = Reports(bus, peers, outbox), Handoff(bus, peers, outbox)
-        self._handlers = Handlers(bus, peers, inbound, reports, handoff)
-        introductions = Introductions(context, peers, self._reload)
+    def __init__(self, border: Border) -> None:
+        self._border = border
+        self._peers = peers = Peers(border)
+        self._outbox, self._inbound = outbox, inbound = Outbox(border, peers), Inbound(border, peers)
+        self._reports, self._handoff = reports, handoff = Reports(border, peers, outbox), Handoff(border, peers, outbox)
+        self._handlers = Handlers(border, peers, inbound, reports, handoff)
+        introductions = Introductions(border, peers, self._reload)
         self._piped = piped = Piped(peers, introductions, self._handlers.receive)
-        self._network = network = Network(context, peers, piped, lambda fault: bus.faults.update(federation=fault))
-        self.pairing = Pairing(context, peers, network, piped, introductions, self._reload)
-        context.remote = PeerQueries(context, peers, network)
-        self._in_force, self._outdated = (context.settings.federation, list(peers)), asyncio.Event()
+        self._network = network = Network(border, peers, piped, border.set_fault)
+        self.pairing = Pairing(border, peers, network, piped, introductions, self._reload)
+        border.connect(PeerQueries(border, peers, network))
+        self._in_force, self._outdated = (border.settings.federation, list(peers)), asyncio.Event()
 
     def message_changed(self, message: Message, before: Message | None) -> None:
         self._outbox.message_changed(message, before)
@@ -58,7 +56,7 @@ class Federation(Observer):
 
     async def run(self) -> None:
         """Start afresh whenever the peers or the settings change. That loses nothing, as a crash would not."""
-        parts = self._bus, self._network, self._outbox, self._inbound, self._reports, self._handoff
+        parts = self._border, self._network, self._outbox, self._inbound, self._reports, self._handoff
         while True:
             self._outdated.clear()
             settings, peers = self._in_force
@@ -76,17 +74,17 @@ class Federation(Observer):
     def _reload(self) -> None:
         self._peers.reload()
         self._piped.peers_changed()
-        if (wanted := (self._bus.context.settings.federation, list(self._peers))) != self._in_force:
+        if (wanted := (self._border.settings.federation, list(self._peers))) != self._in_force:
             self._in_force = wanted
             self._network.unsettle()
             with suppress(StorageError):  # the sweep makes up for it
-                self._bus.nodes_changed()
+                self._border.nodes_changed()
             self._outdated.set()
 
     async def _tidy(self) -> None:
-        context = self._bus.context
+        border = self._border
         while True:
             with suppress(StorageError):
-                Arrivals(context.store.database).forget_before(context.clock.now() - context.settings.reply_ttl)
-                Moves(context.store.database).forget_unknown()
+                border.arrivals.forget_before(border.clock.now() - border.settings.reply_ttl)
+                border.moves.forget_unknown()
             await asyncio.sleep(_TIDY_EVERY)

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
-from xmsg.bus.context import Context
+from xmsg.bus.border import Border
 from xmsg.core.errors import Code, Refusal
 from xmsg.federation.frames import ErrorFields, Frame, Route
 from xmsg.federation.peers import Peer
@@ -25,7 +25,7 @@ class NotSent(Away):
 class LocalNode(NamedTuple):
     """The node, as a link sees it. A link is made anew whenever the settings or the peers change."""
 
-    context: Context
+    border: Border
     key: "NodeKey"
     peers: Sequence[Peer]
     receive: Callable[[Peer, str, bytes], Awaitable[bytes]]  # a route and a frame in, the answer out. Raises Refusal

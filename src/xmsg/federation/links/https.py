@@ -50,7 +50,7 @@ class Https:
         await self._session.close()
 
     async def run(self) -> None:
-        if not (endpoint := listening_at(self._local.context.settings.federation)):
+        if not (endpoint := listening_at(self._local.border.settings.federation)):
             self._local.came_up(self)
             await asyncio.Future()
             return

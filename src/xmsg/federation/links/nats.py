@@ -46,7 +46,7 @@ _OVER_MAX_MSG_SIZE = 10054  # JetStream's error code
 
 class Nats:
     def __init__(self, local: LocalNode) -> None:
-        self._local, self._store, self._settings = local, local.context.store, local.context.settings.federation
+        self._local, self._border, self._settings = local, local.border, local.border.settings.federation
         self._key = fingerprint(local.key.certificate)
         self._peers = {peer.card.key: (peer, Seal(local.key, peer.card)) for peer in local.peers}
         self._client: Client | None = None
@@ -116,9 +116,9 @@ class Nats:
 
     async def _start_serials(self) -> None:
         """Above all that this key has used: even if the clock was set back, or the database is new."""
-        run = max(int(self._store.fact("nats_run") or 0) + 1, int(self._local.context.clock.now()))
-        self._store.set_fact("nats_run", str(run))
-        await self._store.batch.stored()
+        run = max(self._border.counter("nats_run") + 1, int(self._local.border.clock.now()))
+        self._border.set_counter("nats_run", run)
+        await self._border.stored()
         self._serials = itertools.count(run * _SERIALS_PER_RUN)
 
     def _credentials(self) -> dict[str, Any]:
@@ -197,14 +197,14 @@ class Nats:
         """It is acked once it is on disk or refused for good. Otherwise it comes again, and nothing overtakes it."""
         fact = f"nats_serial_{post.subject.rpartition('.')[2]}"
         try:
-            peer, _, frame = self._open(post, "mail", int(self._store.fact(fact) or 0))
+            peer, _, frame = self._open(post, "mail", self._border.counter(fact))
             try:
                 await self._local.receive(peer, frame.route, frame.body)
             except Refusal as refusal:
                 if refusal.code is Code.UNAVAILABLE:
                     return
                 self._complain(f"from {peer.name}: {refusal.detail}")
-            self._store.set_fact(fact, str(frame.serial))
+            self._border.set_counter(fact, frame.serial)
         except Broken as error:
             self._complain(str(error))
         await post.ack()
