@@ -44,6 +44,10 @@ def test_only_the_agents_own_empty_prompt_is_typed_into(screen, reason):
     assert obstacle(sight(screen), own_prompt="In [3]:") == reason
 
 
+def test_a_status_at_the_right_edge_is_no_part_of_the_prompt():
+    assert sight(f"> |{'12k tokens':>70}").line == ">"
+
+
 def test_the_screen_is_worked_out_from_the_output():
     master, slave = os.openpty()
     termios.tcsetwinsize(master, (5, 20))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 _ROWS_ABOVE = 2
 _MARGINS = " \xa0│┃║▌▎"  # blanks, and the sides of a box
+_GAP = " " * 16  # what stands beyond one is a side bar, or a status at the right edge
 
 
 class Sight(NamedTuple):
@@ -22,7 +23,8 @@ class Sight(NamedTuple):
         line, below, *_ = (*rows[row : row + 2], "", "")
         index = sum(end <= column for end in accumulate(map(_width, line)))
         above = [text.strip(_MARGINS) for text in reversed(rows[max(0, row - _ROWS_ABOVE) : row])]
-        return cls(line[:index].strip(_MARGINS), line[index:].strip(_MARGINS), tuple(above), below.strip(_MARGINS))
+        after, _, _ = line[index:].partition(_GAP)
+        return cls(line[:index].strip(_MARGINS), after.strip(_MARGINS), tuple(above), below.strip(_MARGINS))
 
     @property
     def line(self) -> str:
