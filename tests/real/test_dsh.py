@@ -72,6 +72,16 @@ def test_a_running_dsh_takes_the_plugin_in_and_lets_it_go(node, world):
     assert not tool_names(session.saw("without xmsg"))
 
 
+def test_doctor_finds_a_dsh_in_which_xmsg_has_not_loaded(node, world):
+    dsh.prepare(world)
+    world.tmux("new-session", "-d", "dsh web --no-open --port 0")
+    wait(lambda: "dsh web: http" in world.tmux("capture-pane", "-p"))
+    assert scenes.doctor_says_of_loading(node) == [("dsh", False)]
+    install(node)
+    wait(lambda: node.call("status")["harness_pids"])
+    assert scenes.doctor_says_of_loading(node) == [("dsh", True)]
+
+
 def test_turns_that_do_not_run_their_course(node, world):
     install(node)
     session = open_session(node)

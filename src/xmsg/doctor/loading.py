@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterator, Sequence
+from fnmatch import fnmatch
 
 from xmsg.doctor.check import Check
 from xmsg.install import Description
@@ -29,5 +30,6 @@ def examine(harnesses: Sequence[Description], known: Collection[int]) -> Iterato
 def _windows(harness: Description, running: Sequence[programs.Open]) -> list[programs.Open]:
     """Those that use the same folder as this shell would, without the processes that they have started."""
     root = harness.root(os.environ)
-    own = {one.pid: one for one in running if one.name in harness.programs and harness.root(one.env) == root}
+    named = (one for one in running if any(fnmatch(one.name, name) for name in harness.programs + harness.processes))
+    own = {one.pid: one for one in named if harness.root(one.env) == root}
     return [one for pid, one in own.items() if not any(above.pid in own for above in processes.ancestry(pid)[1:])]

@@ -64,6 +64,7 @@ class Description(_Strict):
     name: str
     title: str  # its name for people
     programs: list[str]  # those on PATH that show that it is installed
+    processes: list[str] = []  # patterns for other names that it has while it runs
     min_version: str | None = None  # compared with the first program's --version
     tested_major: int | None = None  # the newest major version that was tested, if it is not that of `min_version`
     announces_sessions: bool = False  # xmsg knows of a session only once one of these pieces has loaded in it
