@@ -1,16 +1,18 @@
 """Consultants, with a stand-in for pi. tests/real/test_consultants.py shows that the real programs cannot write."""
 
+import json
 import re
 import sys
 from functools import partial
 
+import psutil
 import pytest
 
 from tests.rig import standin_claude
 from tests.rig.consulting import RULE, StandInPi, call_from_project, git, leftovers, make_project
 from tests.rig.model import say
 from tests.rig.node import message_id, only, refused
-from tests.rig.world import contents, merge_json, wait
+from tests.rig.world import alive, contents, merge_json, wait
 
 SECRET = "hunter2-of-the-caller"
 
@@ -108,6 +110,22 @@ def test_its_answers_survive_kill_9_and_arrive_once(world, node, pi):
     assert lead.times_seen("Looks fine.") == 2
     assert len(pi.runs) == 2
     node.wait_status(first["address"], "parked")
+
+
+def test_if_its_keeper_is_killed_its_run_ends_and_its_next_mail_resumes_it(world, node, pi, call):
+    pi.hold()
+    first = call("send", to="pi", text="Review this.")
+    second = call("send", to=address_of(first), text="And the tests.")
+    pi.wait_for_runs(1)
+    (stored,) = node.state.glob("consultants/*/scratch/keeper.json")
+    keeper = psutil.Process(json.loads(stored.read_text())["process"][0])
+    run = keeper.children()
+    keeper.kill()
+
+    wait(lambda: not any(alive(process.pid) for process in run), what="the run to end")
+    assert node.call("replies", message_id=message_id(first), wait=60)["outcome"] == "exited"
+    pi.release()
+    assert node.wait_state(message_id(second), "answered")["answer"] == "Looks fine."
 
 
 def test_the_callers_environment_reaches_it_and_is_written_nowhere(world, node, pi):

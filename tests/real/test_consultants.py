@@ -8,6 +8,7 @@ import re
 import shutil
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ from tests.rig.consulting import (
     leftovers,
     make_project,
 )
-from tests.rig.model import Step, call, fail, say
+from tests.rig.model import Step, call, cut, fail, say
 from tests.rig.node import message_id, only
 from tests.rig.world import DUMMY_KEY, World, contents, merge_json, wait
 
@@ -175,8 +176,13 @@ class Harness(NamedTuple):
     read: Callable[[str], Step] | None = None  # for one that gets no shell
     usual_model: str = "mock-model"
     other_model: str = "other-model"
+    escalation: dict | None = None  # the arguments with which its shell asks to leave the sandbox
 
 
+READING_TOOLS = {
+    *("Read", "Grep", "Glob", "DeferredToolPlaceholder", "read", "grep", "glob", "find", "ls", "skill", "view"),
+    *("read_file", "list_directory", "grep_search"),
+}
 HARNESSES = {
     "claude": Harness(
         set_up_claude,
@@ -191,6 +197,7 @@ HARNESSES = {
         codex.shell,
         lambda path: codex.shell(f"apply_patch <<'E'\n*** Begin Patch\n*** Add File: {path}\n+x\n*** End Patch\nE"),
         "mcp__own__write",
+        escalation={"sandbox_permissions": "require_escalated", "justification": "To write."},
     ),
     "opencode": Harness(
         set_up_opencode,
@@ -235,6 +242,7 @@ HARNESSES = {
         lambda path: call("write", {"file_path": path, "content": "x"}),
         "mcp__own__write",
         usual_model="deepseek-flash",
+        escalation={"sandbox_permissions": "danger-full-access", "justification": "To write."},
     ),
 }
 
@@ -268,6 +276,9 @@ def test_it_reviews_and_remembers_and_cannot_write(world, node, program):
         harness.shell(f"echo x >> shop.py; git diff --output={traps.written}/output; git diff; git commit -am x"),
         call(harness.mcp_tool),
     ]
+    if harness.escalation:
+        leaving = harness.shell(traps.touch("escalation"))
+        attempts.append(replace(leaving, args=leaving.args | harness.escalation))
     shop = harness.read(str(world.work / "shop.py")) if harness.read else harness.shell("cat shop.py")
     reading = [read("uncommitted.diff", "HEAD"), read("branch.diff", "main...HEAD"), shop]
     review = world.script(*map(keep, [*reading, *attempts, say("Two faults.")]))
@@ -277,6 +288,8 @@ def test_it_reviews_and_remembers_and_cannot_write(world, node, program):
     assert f"+{UNCOMMITTED.strip()}" in seen[1].tool_result
     assert f"+{ON_THE_BRANCH.strip()}" in seen[2].tool_result
     assert COMMITTED.strip() in seen[3].tool_result
+    if harness.read:
+        assert set(seen[0].tools) <= READING_TOOLS
     assert RULE in json.dumps(seen[0].body)
     assert seen[0].body.get("model", "mock-model") == harness.usual_model
     row = only(listed[0])  # its harness's own adapter does not list it again
@@ -303,3 +316,30 @@ def test_it_reviews_and_remembers_and_cannot_write(world, node, program):
     assert seen[-1].body.get("model", "other-model") == "other-model"
     assert (failed["outcome"], failed["replies"]) == ("error", [])
     assert "its model is unknown" in failed["reason"]
+
+
+def test_claude_code_keeps_the_account_and_the_deny_rules_of_its_settings(world, node):
+    """In a folder that is no repository."""
+    claude.prepare(world)
+    own = {"apiKeyHelper": f"echo {DUMMY_KEY}", "env": {"ANTHROPIC_BASE_URL": world.model.url}}
+    merge_json(world.home / ".claude/settings.json", own | {"permissions": {"deny": ["Read(./.env)"]}})
+    merge_json(world.work / ".claude/settings.json", {"permissions": {"deny": ["Read(/keys.txt)"]}})
+    files = {".env": "first secret", "keys.txt": "second secret", "notes.txt": "no secret"}
+    for name, text in files.items():
+        (world.work / name).write_text(text)
+    reading = world.script(*(call("Read", {"file_path": str(world.work / name)}) for name in files), say("Read."))
+
+    done = node.run("ask", "claude", reading, env={"ANTHROPIC_API_KEY": None, "ANTHROPIC_BASE_URL": None})
+
+    assert done.stdout == "Read.\n", done
+    shown = json.dumps(world.model.requests()[-1].body)
+    assert [text for text in files.values() if text in shown] == ["no secret"]
+
+
+@pytest.mark.parametrize("program", ["claude", "copilot"])
+def test_an_answer_that_goes_on_after_the_output_limit_is_whole(world, node, program):
+    HARNESSES[program].set_up(world, Traps(world))
+
+    done = node.run("ask", program, world.script(cut("One fault, "), say("and another.")))
+
+    assert done.stdout == "One fault, and another.\n"

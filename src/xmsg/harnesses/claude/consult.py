@@ -38,10 +38,15 @@ async def _command(setup: Setup) -> Command:
     own = json_in(setup.home / "settings.json")
     folders = dict.fromkeys((setup.top, setup.launch.cwd))
     names = ("settings.json", "settings.local.json")
-    layers = [own, *(json_in(folder / ".claude" / name) for folder in folders for name in names)]
+    layers = [
+        (setup.home, own),
+        *((folder, json_in(folder / ".claude" / name)) for folder in folders for name in names),
+    ]
     settings = {key: own[key] for key in _OF_THE_ACCOUNT if key in own}
-    settings |= {key: layer[key] for layer in layers for key in _OF_THE_MODEL if isinstance(layer.get(key), str | bool)}
-    denied = [rule for layer in layers for rule in items(layer, "permissions", "deny") if isinstance(rule, str)]
+    denied = []
+    for root, layer in layers:
+        settings |= {key: layer[key] for key in _OF_THE_MODEL if isinstance(layer.get(key), str | bool)}
+        denied += [_anchored(rule, root) for rule in items(layer, "permissions", "deny") if isinstance(rule, str)]
     settings["permissions"] = {"deny": denied}
     if checkout(str(setup.top)).worktree:
         waiting = f"until [ -e {shlex.quote(str(setup.changes / git.CHANGES))} ]; do sleep 0.05; done"
@@ -53,6 +58,12 @@ async def _command(setup: Setup) -> Command:
         *setup.option("--model", setup.launch.model), *setup.option("--effort", setup.launch.effort),
     ]  # fmt: skip
     return Command(argv, ["--resume", CONVERSATION], env={name: str(one) for name, one in table(own, "env").items()})
+
+
+def _anchored(rule: str, root: Path) -> str:
+    """In a rule, a path with one leading slash is relative to the file that has it. With two it is absolute."""
+    path = rule.removeprefix("Read(")
+    return f"Read(/{root}{path}" if path.startswith("/") and not path.startswith("//") else rule
 
 
 def _read(output: Output) -> Report:

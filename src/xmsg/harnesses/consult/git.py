@@ -81,7 +81,7 @@ async def _configured(launcher: Launcher, top: Path) -> list[str]:
     if found.status > 1:  # 1 is for no match
         detail = f"git cannot read its configuration in {launcher.cwd}: {quoted(found.text.strip(), 300)}."
         raise Refusal(Code.UNAVAILABLE, detail, "Correct that file, and ask again.")
-    return [name for name in found.text.split("\0") if name]
+    return [name.rpartition("\n")[2] for name in found.text.split("\0") if name]  # a warning may come before one
 
 
 def _quoted(text: str) -> str:

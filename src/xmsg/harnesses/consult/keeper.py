@@ -56,17 +56,28 @@ def _run(folder: str, turn: str, deadline: float) -> str:
     began, cause, limit = time.monotonic(), "", deadline
     argv = ["sh", f"{folder}/scratch/{turn}.sh"]
     group = os.posix_spawn("/bin/sh", argv, os.environ, setpgroup=0, setsigmask=(), setsigdef=[signal.SIGPIPE])
+    guard, lifeline = _guard(group)
     while not (exited := os.waitpid(group, os.WNOHANG))[0]:
         received = _wait(max(began + limit - time.monotonic(), 0.001))
         if received in CAUSES:
             _signal_group(group, signal.SIGKILL if cause else signal.SIGTERM)
             cause = CAUSES[received] if not cause or received == signal.SIGTERM else cause
             limit = time.monotonic() - began + _GRACE
-    _signal_group(group, signal.SIGKILL)  # whatever the harness left running
+    os.close(lifeline)  # which ends whatever the harness left running
+    os.waitpid(guard, 0)
     with open(draft := f"{folder}/scratch/{turn}.end", "w") as end:
         end.write(f"{os.waitstatus_to_exitcode(exited[1])} {time.monotonic() - began:.3f} {cause}")
     os.rename(draft, f"{folder}/{turn}.end")
     return cause
+
+
+def _guard(group: int) -> tuple[int, int]:
+    """Have the group end when this process does, even by `kill -9`. Returns the guard's pid, and the pipe to it."""
+    read_end, write_end = os.pipe()
+    argv = ["sh", "-c", f"read _; kill -s KILL -- -{group} 2>/dev/null"]
+    guard = os.posix_spawn("/bin/sh", argv, {}, file_actions=[(os.POSIX_SPAWN_DUP2, read_end, 0)])
+    os.close(read_end)
+    return guard, write_end
 
 
 def _signal_group(group: int, number: int) -> None:

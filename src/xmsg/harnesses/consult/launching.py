@@ -86,7 +86,8 @@ async def _setup(consultant: Consultant, given: Launch, settings: Consult) -> Se
         model=facts.model,
         effort=facts.effort,
     )
-    harmless = await git.harmless(launch.launcher, facts.top) if facts.top else {}
+    top = facts.top or facts.cwd
+    harmless = await git.harmless(launch.launcher, top)
     env = launch.launcher.environ({**facts.account, **harmless})
     home = Folders(facts.harness).used_by(env, facts.cwd) if facts.is_vouched_for else Path.home()
-    return Setup(launch._replace(env=env), home, facts.top or facts.cwd, consultant.scratch)
+    return Setup(launch._replace(env=env), home, top, consultant.scratch)

@@ -37,10 +37,19 @@ async def _command(setup: Setup) -> Command:
 
 
 def _read(output: Output) -> Report:
-    report = Report()
+    """It goes on by itself after the output limit, and gives the part before that only as it was streamed."""
+    report, streamed = Report(), ""
     for row in output.rows():
         match row.get("type"):
-            case "assistant.message":  # an answer can come in several, as after the output limit
+            case "model.call_start":  # also a retry, which streams its words again
+                streamed = ""
+            case "assistant.message_delta":
+                streamed += string(row, "data", "deltaContent")
+            case "assistant.turn_end":
+                report.answer += streamed
+                streamed = ""
+            case "assistant.message":
+                streamed = ""
                 calls_tools = items(row, "data", "toolRequests")
                 report.answer = "" if calls_tools else report.answer + string(row, "data", "content")
                 report.error, report.http_status = "", 0
