@@ -33,12 +33,9 @@ class Promise(Flag):
     DRAFTS = auto()  # a half-typed prompt survives a delivery: Agent.draft() and submit()
     GOES_ON = auto()  # its work can outlast what looks like the end of a turn: Agent.going_on(); needs ANSWERS
     PARTS = auto()  # it can give one answer in parts: Agent.answering_in_parts(); needs ANSWERS
-    CODE = auto()  # no sign in ordinary code has to be escaped for it
 
 
-EVERYTHING = ~(
-    Promise.GOES_ON | Promise.PARTS | Promise.CODE
-)  # those depend on the harness, so a subject adds them itself
+EVERYTHING = ~Promise(0)
 
 
 class Agent(Protocol):

@@ -95,7 +95,6 @@ def test_large_and_odd_text_arrives_whole_and_runs_nothing(subject, node, agent)
     assert node.wait_status(agent.id)  # the same conversation: /clear did not run
 
 
-@promises(Promise.CODE)
 def test_ordinary_code_arrives_as_written(node, agent):
     node.send(agent.id, CODE, from_="script")
     settle(node, agent)

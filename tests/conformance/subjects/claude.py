@@ -1,6 +1,6 @@
 import pytest
 
-from tests.conformance.subject import Promise, ScriptedAgent, Subject
+from tests.conformance.subject import EVERYTHING, Promise, ScriptedAgent, Subject
 from tests.rig import claude, standin_claude
 from tests.rig.model import say
 
@@ -21,7 +21,7 @@ class _ClaudeAgent(ScriptedAgent):
 
 class StandInClaude(Subject):
     harness = "claude"
-    promises = ~Promise.DRAFTS  # it has no prompt to type into
+    promises = EVERYTHING & ~Promise.DRAFTS  # it has no prompt to type into
 
     def install(self):
         """The stand-in comes wired."""
@@ -32,7 +32,6 @@ class StandInClaude(Subject):
 
 class RealClaude(Subject):
     harness = "claude"
-    promises = ~Promise(0)
     marks = (pytest.mark.real,)
 
     def start(self):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.conformance.subject import EVERYTHING, Promise, ScriptedAgent, Subject
+from tests.conformance.subject import Promise, ScriptedAgent, Subject
 from tests.rig import codex
 from tests.rig.model import call, say
 
@@ -30,7 +30,6 @@ class _CodexAgent(ScriptedAgent):
 
 class RealCodex(Subject):
     harness = "codex"
-    promises = EVERYTHING | Promise.GOES_ON | Promise.PARTS | Promise.CODE
     marks = (pytest.mark.real,)
 
     def start(self):

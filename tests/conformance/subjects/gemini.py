@@ -34,7 +34,7 @@ class RealGemini(Subject):
     """In tmux. tests/real/test_gemini.py has it under `xmsg run`."""
 
     harness = "gemini"
-    promises = EVERYTHING & ~Promise.TITLE | Promise.GOES_ON | Promise.PARTS | Promise.CODE
+    promises = EVERYTHING & ~Promise.TITLE
     marks = (pytest.mark.real, pytest.mark.needs("gemini"))
     large = 32_000
 

@@ -14,7 +14,7 @@ class OpencodeAgent(PluginAgent):
 
 class RealOpencode(Subject):
     harness = "opencode"
-    promises = EVERYTHING | Promise.CODE | Promise.GOES_ON  # it ends its turn at the output limit
+    promises = EVERYTHING & ~Promise.PARTS  # it ends its turn at the output limit
     marks = (pytest.mark.real, pytest.mark.needs("opencode"))
 
     def start(self):
@@ -30,7 +30,7 @@ class Opencode2Agent(PluginAgent):
 
 
 class RealOpencode2(RealOpencode):
-    promises = RealOpencode.promises | Promise.PARTS
+    promises = EVERYTHING
     marks = (pytest.mark.real, pytest.mark.needs("opencode2"))
 
     def start(self):

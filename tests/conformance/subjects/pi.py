@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.conformance.subject import EVERYTHING, PluginAgent, Promise, Subject
+from tests.conformance.subject import PluginAgent, Subject
 from tests.rig import pi
 from tests.rig.model import say
 
@@ -27,7 +27,6 @@ class PiAgent(PluginAgent):
 
 class RealPi(Subject):
     harness = "pi"
-    promises = EVERYTHING | Promise.CODE | Promise.GOES_ON | Promise.PARTS
     marks = (pytest.mark.real, pytest.mark.needs("pi"))
 
     def start(self):

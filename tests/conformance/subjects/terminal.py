@@ -6,7 +6,7 @@ from tests.rig import terminal
 
 class TerminalUnderRun(Subject):
     harness = "terminal"
-    promises = EVERYTHING & ~(Promise.PROOF | Promise.ANSWERS) | Promise.CODE
+    promises = EVERYTHING & ~(Promise.PROOF | Promise.ANSWERS | Promise.GOES_ON | Promise.PARTS)
     large = 32_000
 
     def install(self):
