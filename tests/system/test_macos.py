@@ -25,7 +25,6 @@ from xmsg.system import credentials, git, locks, processes, watching
 @pytest.fixture(autouse=True)
 def macos(monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
-    monkeypatch.setattr(processes, "_inspect", processes._inspect_portable)
 
 
 @pytest.mark.parametrize("zone", ["UTC", "EST5", "JST-9"])

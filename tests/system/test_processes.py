@@ -13,7 +13,7 @@ from xmsg.system import git, processes
 @pytest.fixture(params=["native", "portable"])
 def way(request, monkeypatch):
     if request.param == "portable":
-        monkeypatch.setattr(processes, "_inspect", processes._inspect_portable)
+        monkeypatch.setattr(sys, "platform", "darwin")
 
 
 @pytest.fixture

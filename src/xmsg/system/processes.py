@@ -41,8 +41,9 @@ def _inspect_portable(pid: int) -> tuple[str, int] | None:
         return None
 
 
-# The start time and the parent's pid; None if no such process lives.
-_inspect = _inspect_linux if sys.platform == "linux" else _inspect_portable
+def _inspect(pid: int) -> tuple[str, int] | None:
+    """The start time and the parent's pid; None if no such process lives."""
+    return _inspect_linux(pid) if sys.platform == "linux" else _inspect_portable(pid)
 
 
 def find(pid: int) -> Process | None:
