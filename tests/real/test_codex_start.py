@@ -106,11 +106,12 @@ def test_a_worker_is_closed_in_mid_turn_and_resumed(world, node, no_tmux, way):
     env = no_tmux if way == "no tmux" else None
 
     task = world.script(codex.shell("echo $$ > pid.new; mv pid.new pid; exec sleep 600"))
-    started = node.cli("start", "codex", task, "--model", "chosen", env=env)
+    started = node.cli("start", "codex", task, "--model", "chosen", "--effort", "low", env=env)
     address = only(started["messages"])["address"]
     wait((world.work / "pid").exists)
     command = int((world.work / "pid").read_text())
-    assert only(world.model.requests(task)).body["model"] == "chosen"
+    body = only(world.model.requests(task)).body
+    assert (body["model"], body["reasoning"]["effort"]) == ("chosen", "low")
 
     node.restart()
     node.wait_status(address)

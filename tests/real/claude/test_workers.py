@@ -27,9 +27,10 @@ def test_a_worker_is_closed_in_mid_turn_and_resumed_on_its_own_account(node, wor
     with refused("bad_request"):
         node.cli("start", "claude", "a task", "--model=--dangerously-skip-permissions", env=path | job)
     task = world.script(call("Bash", {"command": "sh -c 'echo $$ > pid; exec sleep 600'"}))
-    started = node.cli("start", "claude", task, "--model", "claude-sonnet-5", env=path | job)
+    started = node.cli("start", "claude", task, "--model", "claude-sonnet-5", "--effort", "low", env=path | job)
     address = only(started["messages"])["address"]
     command = int(wait(lambda: (world.work / "pid").exists() and (world.work / "pid").read_text()))
+    assert only(world.model.requests(task)).body["output_config"]["effort"] == "low"
 
     node.restart()
     node.wait_status(address, "busy")

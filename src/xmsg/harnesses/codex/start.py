@@ -11,7 +11,7 @@ import asyncio
 import os
 import secrets
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -120,18 +120,24 @@ async def _make_thread(server: rpc.Server, title: str) -> str:
 
 
 def _terminal(launch: Launch, command: list[str], thread: str, is_trusted: bool) -> list[str]:
-    argv = [*command, "resume", thread, *([f"--model={launch.model}"] if launch.model else [])]
+    argv = [*command, "resume", thread, *([f"--model={launch.model}"] if launch.model else []), *_effort(launch)]
     if _options(command) or not is_trusted:  # --remote refuses most options, and skips the trust dialog
-        return [*argv, *_overrides(launch), "--no-daemon"]
+        return [*argv, *_access(launch), "--no-daemon"]
     socket = _new_socket()
     return ["/bin/sh", "-c", _serving(launch, command, socket, shlex.join([*argv, f"--remote=unix://{socket}"]))]
 
 
-def _overrides(launch: Launch) -> list[str]:
-    """Options that put the starter's choices in place of config.toml's."""
-    settings = grants.settings(launch)
-    if launch.effort:
-        settings["model_reasoning_effort"] = grants.toml(launch.effort)
+def _effort(launch: Launch) -> list[str]:
+    return _overrides({"model_reasoning_effort": grants.toml(launch.effort)} if launch.effort else {})
+
+
+def _access(launch: Launch) -> list[str]:
+    """For whatever runs the thread. A terminal refuses these together with `--remote`."""
+    return _overrides(grants.settings(launch))
+
+
+def _overrides(settings: Mapping[str, str]) -> list[str]:
+    """Options that take the place of config.toml's keys."""
     return [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
 
 
@@ -163,7 +169,7 @@ async def _serve_unattended(launch: Launch, home: Home, command: list[str], thre
 
 
 def _serving(launch: Launch, command: list[str], socket: Path, user: str) -> str:
-    server = shlex.join([*command, "app-server", *_overrides(launch), "--listen", f"unix://{socket}"])
+    server = shlex.join([*command, "app-server", *_effort(launch), *_access(launch), "--listen", f"unix://{socket}"])
     return _SERVE.format(server=server, socket=shlex.quote(str(socket)), user=user)
 
 
