@@ -1,6 +1,5 @@
 """How the real Codex's turns end, and urgent mail into them."""
 
-import asyncio
 import json
 import time
 
@@ -11,10 +10,6 @@ from tests.rig.model import Gate, call, cut, fail, say
 from tests.rig.node import only
 from tests.rig.steps import reply, tool
 from tests.rig.world import PATIENCE, wait
-from xmsg.core.addresses import Address
-from xmsg.core.messages import Offer, Via
-from xmsg.harnesses.codex.follower import RolloutFollower
-from xmsg.harnesses.codex.home import Home
 
 pytestmark = pytest.mark.real
 
@@ -77,26 +72,23 @@ def test_the_answer_is_whole_and_names_what_runs_on(world, node):
     session = codex.start(world, "--dangerously-bypass-hook-trust")
     session.prompt()
 
-    def trace(*steps):
-        request = node.send(session.id, world.script(*steps))
-        assert settled(node, request)["outcome"] == "answered"
-        offer = Offer(Via.TURN, Address(session.id), mark={"thread": session.id})
-        return asyncio.run(RolloutFollower(Home(world.home / ".codex"), request, offer, {}).read())
+    def answer(*steps):
+        return only(node.call("send", to=session.id, text=world.script(*steps), wait=PATIENCE)["replies"])
 
     (world.root / "unlinted").touch()
-    assert trace(say("The review."), say("Linted.")).answer == "The review.\n\nLinted."
+    assert answer(say("The review."), say("Linted."))["text"] == "The review.\n\nLinted."
 
-    unfinished = trace(cut("The first half"))
-    assert (unfinished.answer, unfinished.is_unfinished) == ("The first half", True)
+    half = answer(cut("The first half"))
+    assert (half["text"], half["unfinished"]) == ("The first half", True)
 
     helper = call("multi_agent_v1__spawn_agent", {"message": world.script(gate := Gate())})
-    begun = trace(helper, call("exec_command", {"cmd": "sleep 100", "yield_time_ms": 250}), say("Begun."))
-    assert (begun.answer, begun.running) == ("Begun.", "a subagent and a background shell")
+    begun = answer(helper, call("exec_command", {"cmd": "sleep 100", "yield_time_ms": 250}), say("Begun."))
+    assert (begun["text"], begun["still_running"]) == ("Begun.", "a subagent and a background shell")
     gate.open()
 
     session.keys("BTab")
     wait(lambda: node.wait_status(session.id)["access"] == "read-only", what="plan mode")
-    assert trace(say("<proposed_plan>\n1. Test it.\n</proposed_plan>")).answer == "1. Test it."
+    assert answer(say("<proposed_plan>\n1. Test it.\n</proposed_plan>"))["text"] == "1. Test it."
 
 
 def test_claude_code_gets_the_review_once_after_codex_asks_a_question_back(world, node):

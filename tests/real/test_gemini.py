@@ -95,7 +95,8 @@ def test_each_outcome_and_mail_without_its_command(world, node):
     gemini.block_once(world)
     script = world.script(call("list_directory", {"dir_path": "."}), say("The review."), cut("Lint"))
     asked = node.call("send", to=session.id, text=f"see @private.txt {script}", wait=PATIENCE)
-    assert only(asked["replies"])["text"].startswith("The review.\n\nLint")
+    answer = only(asked["replies"])
+    assert (answer["text"], answer["unfinished"]) == ("The review.\n\nLint", True)
     assert "THE FILE'S BODY" not in str(session.saw(r"see \x40private.txt").body)
 
     assert node.call("send", to=session.id, text=world.script(fail()), wait=PATIENCE)["outcome"] == "error"
