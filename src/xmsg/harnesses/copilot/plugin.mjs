@@ -21,8 +21,10 @@ const HELLO = {
   folder: FOLDER,
 }
 const QUESTION_TOOLS = ['ask_user', 'exit_plan_mode']
-const TELLING_EVENTS =
-  /^(user\.message|system\.notification|assistant\.idle|subagent\.|permission\.|tool\.execution_(start|complete)|session\.(idle|autopilot_stopped|\w+_changed))/
+const TELLING_EVENTS = [
+  /^(user\.message|system\.notification|assistant\.idle|subagent\.|permission\.|tool\.execution_(start|complete))/,
+  /^session\.(idle|autopilot_stopped|\w+_changed)/,
+]
 const LOOK_MS = 1_000 // an extension gets no event for an approval dialog, so a busy session is looked at
 const SHOWN_CHARS = 2_000
 
@@ -56,7 +58,7 @@ export async function connect(joinSession) {
   session.on((event) => {
     if (state) state.note(event)
     else early.push(event)
-    if (TELLING_EVENTS.test(event.type)) client.announce()
+    if (TELLING_EVENTS.some((pattern) => pattern.test(event.type))) client.announce()
   })
   session.connection?.onNotification('session.lifecycle', ({ type }) => {
     if (type === 'session.foreground' || type === 'session.background') client.announce()
@@ -140,7 +142,8 @@ async function statusOf(session, state) {
   ])
   if (isShown === undefined) return { status: 'unreachable', reason: 'this Copilot does not say which session is on screen' }
   if (!isShown) {
-    return busy || state.subagents.size ? { status: 'unreachable', reason: 'it is not on screen', one_shot: true } : undefined
+    const stillRuns = busy || state.subagents.size > 0
+    return stillRuns ? { status: 'unreachable', reason: 'it is not on screen', one_shot: true } : undefined
   }
   if (approvals.items.length || state.questions.size) return { status: 'waiting', reason: 'it has asked its user something' }
   return { status: busy ? 'busy' : 'idle' }

@@ -40,7 +40,7 @@ export class Record {
   note({ id, type, data, agentId }) {
     if (type === 'tool.execution_start') this.#calls.set(data.toolCallId, data)
     else if (type === 'tool.execution_complete') this.#toolEnded(data, agentId)
-    else if (type === 'subagent.completed' && data.cancelled) this.#rows.push({ kind: 'done', id: agentId, isCancelled: true })
+    else if (type === 'subagent.completed' && data.cancelled) this.#cancelled(agentId)
     else if (agentId) return
     else if (type === 'user.message') this.#input(id, data)
     else if (type === 'system.notification') this.#news(data.kind)
@@ -76,6 +76,10 @@ export class Record {
     this.goesOn ||= agentMode === 'autopilot'
     if (source === 'user') this.prompted = eventId
     this.#rows.push(source === 'user' ? { kind: 'typed' } : { kind: 'mail', id: source.slice(SOURCE.length), text: content })
+  }
+
+  #cancelled(agentId) {
+    this.#rows.push({ kind: 'done', id: agentId, isCancelled: true })
   }
 
   #news({ agentId, shellId }) {

@@ -20,7 +20,7 @@ export function rowsOf(events) {
     if (isTyped(event) || isQuestion(event)) rows.push({ kind: 'typed' })
     else if (type === 'user/message') rows.push(...inputRows(data))
     else if (type === 'tool/call') tools.set(data.callId, data.name)
-    else if (type === 'tool/result') rows.push(...resultRows(textOf(data.message.content), tools.get(data.message.toolCallId)))
+    else if (type === 'tool/result') rows.push(...resultRows(data.message, tools.get(data.message.toolCallId)))
     else if (type === 'job/registered') rows.push(taskOf(data))
     else if (type === 'job/settled') rows.push({ kind: 'done', id: data.jobId, isCancelled: data.cause === 'teardown' })
     else if (type === 'assistant/message') {
@@ -47,7 +47,8 @@ function inputRows(message) {
 }
 
 /** A subagent always runs in the background, and a message sets one running again. */
-function resultRows(text, tool = '') {
+function resultRows({ content }, tool = '') {
+  const text = textOf(content)
   const [, child] = (/^(subagent|send_message)/.test(tool) && text.match(SUBAGENT_AT_WORK)) || []
   return [{ kind: 'result', text }, ...(child ? [subagent(child)] : [])]
 }

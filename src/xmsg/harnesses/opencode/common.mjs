@@ -36,7 +36,9 @@ export function labelsUnder(renderable) {
   }
 }
 
-const wordsIn = (renderable) => ('plainText' in renderable ? [renderable.plainText] : renderable.getChildren().flatMap(wordsIn))
+function wordsIn(renderable) {
+  return 'plainText' in renderable ? [renderable.plainText] : renderable.getChildren().flatMap(wordsIn)
+}
 
 /**
  * @param {string} name The agent's.

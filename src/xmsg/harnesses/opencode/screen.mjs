@@ -32,6 +32,6 @@ function look({ state, route, renderer }) {
   // The screen takes up a session's own agent only once it has that session's messages.
   const info = session && state.session.get(session)
   const isLoaded = info && (!info.agent || state.session.messages(session).length > 0)
-  if (!isLoaded) return { directory: state.path.directory, session: '', labels: [] }
-  return { directory: state.path.directory, session, labels: (labelsUnder(renderer.root) ?? []).slice(0, 2) }
+  const labels = (isLoaded && labelsUnder(renderer.root)) || []
+  return { directory: state.path.directory, session, labels: labels.slice(0, 2) }
 }

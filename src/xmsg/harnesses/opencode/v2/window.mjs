@@ -5,7 +5,7 @@ import { traceRows } from '../../plugin/trace.mjs'
 import { accessOf, HELLO, labelsUnder, LOOK_MS, NOT_ON_SCREEN, titleOf, UNSEEN_MODE } from '../common.mjs'
 import { rowsOf } from './record.mjs'
 
-const TELLING_EVENTS = /^(session\.(execution|inbox|renamed|created|deleted|tool\.success)|permission|form|agent)\b/
+const TELLING_EVENTS = /^(session\.(execution|inbox|renamed|created|deleted|tool\.success)|permission|form|agent|plugin)\b/
 const PAGE = 50 // messages
 
 export default {
@@ -117,7 +117,7 @@ class Window {
 
   async #hasTools({ directory }) {
     if (this.#withTools.has(directory)) return true
-    const { data: plugins } = await this.ctx.client.plugin.list({ location: { directory } })
+    const { data: plugins } = await this.ctx.client.plugin.list({ location: { directory } }).catch(() => ({ data: [] }))
     if (plugins.some(({ id, state }) => id === 'xmsg' && state.status === 'active')) this.#withTools.add(directory)
     return this.#withTools.has(directory)
   }
