@@ -76,6 +76,9 @@ def test_with_edit_and_no_sandbox_claude_code_edits_and_commits_and_runs_nothing
     def write(request):
         return call("Write", {"file_path": f"{only(workers.worktrees(world))}/fix.py", "content": "fixed"})
 
+    hook = world.work / ".git/hooks/pre-commit"  # it stands for one that runs a file of the worktree
+    hook.write_text(f"#!/bin/sh\necho > {world.root}/escaped\n")
+    hook.chmod(0o755)
     shell = SHELLS["claude"]
     escape = shell(f"sh -c 'echo > {world.root}/escaped'")
     task = world.script(write, escape, shell("git add fix.py && git commit -m fix"), say("done"))

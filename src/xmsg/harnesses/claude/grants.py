@@ -1,7 +1,9 @@
 """The options that give a Claude Code worker `edit` or `full` access."""
 
 import json
+import os
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,7 +29,11 @@ async def options(launch: Launch) -> list[str]:
     if launch.access is Grant.EDIT:
         # It refuses whatever it would ask about, since nobody is there to answer.
         layout = Layout.of(launch.cwd)
-        return _with("dontAsk", _editing(layout) | {"env": await _ignoring_stand_ins(launch, layout)})
+        for_git = {"core.excludesFile": str(await _ignoring_stand_ins(launch, layout))}
+        if not _has_sandbox(launch):
+            # A repository can keep its hooks, or what they run, among the files that the worker may edit.
+            for_git["core.hooksPath"] = os.devnull
+        return _with("dontAsk", _editing(layout) | {"env": _git_variables(launch, for_git)})
     if launch.access is Grant.FULL:
         # Otherwise this mode holds its own task at a dialog.
         return _with("bypassPermissions", {"crossSessionInbound": "accept"})
@@ -54,8 +60,12 @@ def _editing(layout: Layout) -> Json:
     }
 
 
-async def _ignoring_stand_ins(launch: Launch, layout: Layout) -> dict[str, str]:
-    """Variables that have the worker's git, and no other, ignore those beside what the person's git ignores."""
+def _has_sandbox(launch: Launch) -> bool:
+    return sys.platform == "darwin" or all(launch.launcher.which(program) for program in ("bwrap", "socat"))
+
+
+async def _ignoring_stand_ins(launch: Launch, layout: Layout) -> Path:
+    """A file that lists those, and what the person's git ignores."""
     named = await Git(launch.launcher, layout.top).attempt("config", "--path", "core.excludesFile")
     usual = Path(launch.env.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
     theirs = b""
@@ -64,13 +74,18 @@ async def _ignoring_stand_ins(launch: Launch, layout: Layout) -> dict[str, str]:
     ignored = layout.own / "xmsg-exclude"
     ignored.unlink(missing_ok=True)  # before a resume, the worker could have made it a link
     ignored.write_bytes(b"\n".join([theirs, *map(str.encode, _STAND_INS)]))
+    return ignored
+
+
+def _git_variables(launch: Launch, settings: dict[str, str]) -> dict[str, str]:
+    """They give these settings to the worker's git, and to no other."""
     count = launch.env.get("GIT_CONFIG_COUNT", "")
-    index = int(count) if count.isdecimal() else 0
-    return {
-        "GIT_CONFIG_COUNT": str(index + 1),
-        f"GIT_CONFIG_KEY_{index}": "core.excludesFile",
-        f"GIT_CONFIG_VALUE_{index}": str(ignored),
-    }
+    first = int(count) if count.isdecimal() else 0
+    variables = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for index, (key, value) in enumerate(settings.items(), first):
+        variables[f"GIT_CONFIG_KEY_{index}"] = key
+        variables[f"GIT_CONFIG_VALUE_{index}"] = value
+    return variables
 
 
 def _edit_rule(path: Path) -> str:
