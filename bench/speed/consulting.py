@@ -29,7 +29,8 @@ def many_files(world):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{number}.py").write_text(f"price = {number % 100}\n")
     git(world, "add", "many")
-    git(world, "commit", "--quiet", "--message=Add many files")
+    git(world, "-c", "gc.auto=0", "commit", "--quiet", "--message=Add many files")
+    git(world, "branch", "--force", "main")  # they are the repository's, and not the branch's own change
     return f"{FILES:,} files"
 
 

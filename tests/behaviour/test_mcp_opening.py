@@ -32,9 +32,10 @@ def from_the_sdk(node, revision, **hello):
 
 
 def test_the_schemas_name_what_the_daemon_takes():
+    for_scripts = {"send": {"fresh", "model", "effort"}}  # a model uses `start` for these, which asks its person
     for name, tool in TOOLS.items():
         fields, schema = OPERATIONS[name].arguments.model_fields, tool["inputSchema"]
-        assert schema["properties"].keys() == fields.keys()
+        assert schema["properties"].keys() == fields.keys() - for_scripts.get(name, set())
         assert schema.get("required", []) == [key for key, field in fields.items() if field.is_required()]
 
 

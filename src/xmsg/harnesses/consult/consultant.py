@@ -171,7 +171,8 @@ class Consultant:
         # The harness starts while git works. Unless it waits by itself, its input ends only when the files are whole.
         changes = git.script_for_changes(self._changes)
         if self.description.awaits_changes:
-            return f"(\n{changes}\n) &\n{git.HIDE}; {enter}exec {command} <{prompt} >{out} 2>{err}\n"
+            aside = f"$(command -v nice) /bin/sh -c {shlex.quote(changes)} &"
+            return f"{aside}\n{git.HIDE}; {enter}exec {command} <{prompt} >{out} 2>{err}\n"
         return f"trap : TERM\n{{\ncat {prompt}\n{changes}\n}} | ({git.HIDE}; {enter}exec {command}) >{out} 2>{err}\n"
 
     def _read_output(self, message: str) -> Result:
