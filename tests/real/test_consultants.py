@@ -255,7 +255,7 @@ def test_it_reviews_and_remembers_and_cannot_write(world, node, program):
     node.cli("install", name)
     traps.set_in_git()
     # A slow diff, so that the model asks for it before it is whole.
-    world.program("git", f'[ "$1" = diff-index ] && sleep 1; exec {shutil.which("git")} "$@"')
+    world.program("git", f'[ "$3" = diff-index ] && sleep 1; exec {shutil.which("git")} "$@"')
     before, listed, seen = contents(world.work), [], []
 
     def read(file, command):

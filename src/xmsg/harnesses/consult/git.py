@@ -53,7 +53,7 @@ def script_for_changes(folder: Path) -> str:
     draft = folder.with_suffix(".draft")
     alternatives = (
         [
-            f"git diff-index {_PATCH} HEAD --",
+            f"git -c core.preloadIndex=false diff-index {_PATCH} HEAD --",  # its 20 threads would slow the harness
             f'git diff-index {_PATCH} "$(git hash-object -t tree /dev/null)" --',  # before the first commit
         ],
         ["git ls-files --others --exclude-standard --full-name :/"],
