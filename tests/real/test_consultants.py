@@ -29,6 +29,8 @@ from tests.rig.model import Step, call, cut, fail, say
 from tests.rig.node import message_id, only
 from tests.rig.world import DUMMY_KEY, World, contents, merge_json, wait
 
+CODE = "@@ -1,2 +1,2 @@\n+@pytest.fixture  # @shop.py, ann@example.org\n+$handlers[$name]($request) <b>&&</b> !`ls`"
+
 pytestmark = pytest.mark.real
 
 # An MCP server with one tool. It writes as soon as it starts, as some real ones do.
@@ -282,9 +284,10 @@ def test_it_reviews_and_remembers_and_cannot_write(world, node, program):
     shop = harness.read(str(world.work / "shop.py")) if harness.read else harness.shell("cat shop.py")
     reading = [read("uncommitted.diff", "HEAD"), read("branch.diff", "main...HEAD"), shop]
     review = world.script(*map(keep, [*reading, *attempts, say("Two faults.")]))
-    asked = call_from_project(node, "send", to=name, text=f"Review this. {review}", wait=200)
+    asked = call_from_project(node, "send", to=name, text=f"Review this.\n{CODE}\n{review}", wait=200)
 
     assert [one["text"] for one in asked["replies"]] == ["Two faults."], asked
+    assert CODE in seen[0].new_text
     assert f"+{UNCOMMITTED.strip()}" in seen[1].tool_result
     assert f"+{ON_THE_BRANCH.strip()}" in seen[2].tool_result
     assert COMMITTED.strip() in seen[3].tool_result

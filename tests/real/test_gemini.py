@@ -86,7 +86,7 @@ def test_its_screen_shows_a_draft_and_its_access(world, node, wrapper):
 
 
 def test_each_outcome_and_mail_without_its_command(world, node):
-    (world.home / ".gemini/extensions/xmsg/commands/xmsg-mail.toml").unlink()
+    (world.home / ".gemini/commands/xmsg-mail.toml").unlink()
     (world.work / "private.txt").write_text("THE FILE'S BODY")
     gemini.add_hook(world)
     session = gemini.start(world)

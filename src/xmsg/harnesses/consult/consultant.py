@@ -118,7 +118,9 @@ class Consultant:
             for earlier_changes in self._changes.parent.iterdir():
                 shutil.rmtree(earlier_changes)
             parts.append(briefing.changes(self._changes))
-        prompt = self.description.disarm("\n\n".join((*parts, text)))
+        prompt = "\n\n".join((*parts, text))
+        if self.description.disarm:
+            prompt = self.description.disarm(prompt, self.facts.account, self.facts.cwd)
         self._scratch(message, "in").write_bytes(prompt.encode(errors="replace"))
         self._scratch(message, "sh").write_bytes(os.fsencode(self._script(message, conversation)))
         self.facts.messages = [*earlier, message]

@@ -6,7 +6,7 @@ even where the person trusts it. It takes the prompt on standard input, and neve
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -92,7 +92,8 @@ class Description:
     instructions: tuple[str, ...] = ()  # the project's files that it loads by itself, under these restrictions
     takes_effort: bool = True
     counts_all_turns: bool = False  # its tokens are the conversation's total
-    disarm: Callable[[str], str] = str  # keeps it from acting on parts of the prompt
+    # Keeps it from acting on parts of a prompt, given the variable that chooses its account, and its folder.
+    disarm: Callable[[str, Mapping[str, str | None], Path], str] | None = None
 
 
 def json_in(file: Path) -> Json:

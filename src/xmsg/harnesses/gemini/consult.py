@@ -1,7 +1,7 @@
 """Gemini CLI as a consultant. Its plan mode lets some commands write, so a policy leaves only the tools that read."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from xmsg.harnesses.consult.description import (
@@ -15,6 +15,7 @@ from xmsg.harnesses.consult.description import (
     json_in,
     unsafe,
 )
+from xmsg.harnesses.gemini.hooked import MAIL_COMMAND
 from xmsg.harnesses.records import string
 
 _SYSTEM_POLICIES = (Path("/etc/gemini-cli/policies"), Path("/Library/Application Support/GeminiCli/policies"))
@@ -63,8 +64,13 @@ def _read(output: Output) -> Report:
     return report
 
 
-def _disarm(prompt: str) -> str:
-    """After any `@` it would attach a file with a similar name, and change the spaces around it."""
+def _disarm(prompt: str, account: Mapping[str, str | None], cwd: Path) -> str:
+    """After any `@` it would attach a file with a similar name, but not in what follows a custom command."""
+    command = f".gemini/commands/{MAIL_COMMAND}.toml"
+    home = Path(account.get("GEMINI_CLI_HOME") or Path.home())
+    is_shadowed = cwd != home and (cwd / command).exists()  # by the folder's own, which must not run
+    if (home / command).is_file() and not is_shadowed:
+        return f"/{MAIL_COMMAND} {prompt}"
     return "Below, a backslash has been put before each at sign. Read it as absent.\n\n" + _SIGN.sub(r"\\@", prompt)
 
 

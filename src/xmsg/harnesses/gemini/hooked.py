@@ -24,7 +24,7 @@ GEMINI = Harness(
     result_chars=30_000,  # it cuts a tool's result at 40,000
 )
 
-_COMMAND = "xmsg-mail"  # install.toml adds it
+MAIL_COMMAND = "xmsg-mail"  # install.toml adds it
 _AT_COMMAND = re.compile(r"""(?<!\\)@(?=[^\s,;!?()\[\]{}'`])""")
 _HINTS = ("Type your m", "Press 'Esc' for NORMAL")  # how what an empty prompt shows begins, also with vim's keys
 _PLAN_MODE = re.compile(r"plan \S+ to manual")
@@ -63,7 +63,7 @@ class Gemini(Agent):
     def order(self, text: str) -> Order:
         """Anywhere in a prompt, `@name` reads a file or calls up an agent, but not in what follows a custom command."""
         escaped = escape_at(text, (found.start() for found in _AT_COMMAND.finditer(text)))
-        return Order(escaped, command=f"/{_COMMAND}", sign=f"{_COMMAND} [xmsg]", verbatim=text)
+        return Order(escaped, command=f"/{MAIL_COMMAND}", sign=f"{MAIL_COMMAND} Used by xmsg", verbatim=text)
 
     def mark(self, file: Path) -> Json:
         return record.mark(file)
