@@ -18,7 +18,7 @@ def test_a_suspended_session_is_named_to_the_asker_and_the_person(node, world, a
     psutil.Process(b.pid).send_signal(signal.SIGSTOP)
     node.wait_status(b.id, "unreachable", reason="suspended")
     asked = message_id(a.call("send", to=b.id, text=world.script(say("awake"))))
-    assert "is held up: its process is suspended" in a.got(asked)
+    assert "is held up: its process is suspended" in a.noted(asked)
     assert "suspended" in needs(node)["unreachable"]["reason"]
     assert "Run `fg`" in only(node.call("inbox")["messages"])["text"]
     assert "Run `fg`" in node.run("show", asked).stdout

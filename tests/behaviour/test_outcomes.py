@@ -32,6 +32,8 @@ def test_a_lead_that_ends_its_turn_hears_once_of_each_worker_also_across_a_resta
     node.wait_state(asked[killed])
     killed.kill()
 
+    wait(lambda: len([one for one in node.call("log")["messages"] if one.get("about") in asked.values()]) == 3)
+    a.settle()  # the notice of the dialog starts no turn
     for worker, words in {killed: "(exited)", failing: "(error)", asking: "permission prompt"}.items():
         notice = a.got(asked[worker])
         assert words in notice

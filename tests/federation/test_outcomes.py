@@ -18,7 +18,7 @@ def test_answers_outcomes_blocks_and_questions_cross(net):
 
     assert "(error)" in a.got(failing := message_id(ask(fail())))
     blocked = message_id(ask(call("Bash", {"command": "true"}), say("a plain answer")))
-    assert "permission prompt" in a.got(blocked)
+    assert "permission prompt" in a.noted(blocked)
     laptop.kill()
     b.approve()
     desk.wait_state(blocked, "answered")

@@ -40,7 +40,7 @@ def test_ctrl_z_in_claude_code_is_named_to_the_asker_and_the_person(cold_node, w
     shell.keys("C-z")
     node.wait_status(address.partition("@")[0], "unreachable", reason="suspended")
     asked = message_id(asker.call("send", to=address, text=world.script(say("awake"))))
-    assert "is held up: its process is suspended" in asker.got(asked)
+    assert "is held up: its process is suspended" in asker.noted(asked)
     assert any("suspended" in need["reason"] for need in node.call("needs")["needs"])
 
     shell.wait(lambda: "Stopped" in shell.screen())

@@ -94,6 +94,17 @@ class StandIn(Session):
         """Wait for such a message."""
         return self.wait(lambda: self.mail(text), what=f"a message with {text[:80]!r}")[0]
 
+    def noted(self, about: str) -> str:
+        """Wait for a notice about this message that starts no turn, and then bring it in with other mail."""
+
+        def is_waiting() -> bool:
+            return any(one.get("quiet") and one.get("about") == about for one in self.node.call("log")["messages"])
+
+        self.wait(is_waiting, what=f"a quiet notice about {about}")
+        assert not self.mail(about)
+        self.settle()
+        return self.got(about)
+
     def settle(self) -> None:
         """Wait until all the mail sent to it so far has had its turn, by sending one more."""
         word = self.world.unique("settled") + "."

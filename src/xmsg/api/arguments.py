@@ -94,6 +94,7 @@ class Send(Arguments):
     text: Text
     wait: Wait = 0
     fyi: bool = False
+    quiet: bool = False
     urgent: bool = False
     everywhere: bool = False
     fresh: bool = False

@@ -56,7 +56,10 @@ async def send(call: Call, wanted: arguments.Send) -> Json:
         await bus.stop(caller, wanted.text[: bus.settings.max_text_bytes])
         skipped = [{"address": str(one), "reason": "traffic is stopped"} for one in targets if one != Target(STOP)]
         return {"messages": [], "replies": [], "stopped": True, **views.optional(skipped=skipped)}
-    purpose = Purpose.FYI if wanted.fyi else Purpose.REQUEST
+    if wanted.quiet and (wanted.urgent or wanted.wait):
+        detail = "A `quiet` message waits for the receiver's next turn, and gets no answer."
+        raise Refusal(Code.BAD_REQUEST, detail, f"Leave out `quiet`, or `{'urgent' if wanted.urgent else 'wait'}`.")
+    purpose = Purpose.FYI if wanted.fyi or wanted.quiet else Purpose.REQUEST
     model, effort = wanted.model.strip(), wanted.effort.strip()
     submission = Submission(
         caller,
@@ -64,6 +67,7 @@ async def send(call: Call, wanted: arguments.Send) -> Json:
         purpose,
         call.key,
         is_urgent=wanted.urgent,
+        is_quiet=wanted.quiet,
         is_everywhere=wanted.everywhere,
         addressed=_addressed(caller, targets, wanted.everywhere),
         evidence=call.evidence,

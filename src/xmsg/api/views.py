@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from xmsg.bus.bus import Answers, Bus, Mail, Sent
-from xmsg.core.addresses import Address, Kind, Recipient
+from xmsg.core.addresses import Address, Kind, Recipient, Status
 from xmsg.core.envelope import utc
 from xmsg.core.errors import Json
 from xmsg.core.messages import Message, PlainAnswer, Purpose
@@ -119,6 +119,8 @@ def _standing(bus: Bus, message: Message, to: Recipient) -> Json:
             notes.append("Send as me does not reach this receiver, so the message goes labelled as yours.")
     if message.is_urgent and message.is_open and to.party.in_session and not to.takes_urgent:
         notes.append("Nothing can join this receiver's turn, so the message goes first once it is idle.")
+    if message.is_quiet and message.is_open and to.status is not Status.PARKED and not to.takes_notes:
+        notes.append("This receiver cannot take a note by itself, so it goes with the next mail that starts a turn.")
     if message.obstacle and message.obstacle.kind is ObstacleKind.PERMISSION and message.sender.is_agent:
         notes.append(
             "Tell your user that command, which only they can run. For advice alone, you can ask a read-only "
@@ -169,4 +171,5 @@ def record(bus: Bus, message: Message) -> Json:
 
 def _relations(message: Message) -> Json:
     name = "reply_to" if message.purpose is Purpose.REPLY else "about"
-    return optional(**{name: message.about}, audience=message.audience, asks=message.asks, urgent=message.is_urgent)
+    manner = {"asks": message.asks, "urgent": message.is_urgent, "quiet": message.is_quiet}
+    return optional(**{name: message.about}, audience=message.audience, **manner)

@@ -16,10 +16,11 @@ from xmsg.bus.passes import Passes
 from xmsg.bus.ports import Evidence
 from xmsg.bus.sessions import Sessions
 from xmsg.core import envelope, escaping
-from xmsg.core.addresses import ALL, USER, Address, Kind, Party, Recipient, Status
+from xmsg.core.addresses import ALL, ME, USER, Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal, StorageError, quoted
-from xmsg.core.messages import Message, Purpose
+from xmsg.core.messages import LONGEST_NOTE, Message, Purpose
 from xmsg.core.pacing import Bucket, Pace
+from xmsg.core.passes import Pass
 from xmsg.core.targets import WHOLE_MACHINE, NoSession, Scope, Target, not_found
 
 _FRAME_ROOM = 2000  # characters
@@ -51,6 +52,7 @@ class Submission(NamedTuple):
     about: str = ""
     asks: bool = False
     is_urgent: bool = False
+    is_quiet: bool = False
     addressed: str = ""  # whom the call named, in its own words; a repeat with its key must name the same
     is_everywhere: bool = False  # `all` goes beyond the caller's project
     evidence: Evidence | None = None  # the call's, for the environment of a consultant
@@ -110,16 +112,21 @@ class Guards:
             detail = "The text starts with a tag that is reserved for xmsg's frames or for the person."
             raise Refusal(Code.RESERVED_TAG, detail, "Leave the tag out: xmsg adds the sender's name itself.")
 
-    def check_recipient(self, sender: Party, recipient: Party, text: str) -> None:
+    def check_recipient(self, sender: Party, recipient: Party, text: str, *, is_quiet: bool) -> None:
         if USER.address not in (sender.address, recipient.address):  # the person's own mail is held instead
             self.check_running(sender)
-        self.check_room(recipient, text)
+        self.check_room(recipient, text, is_quiet=is_quiet)
 
-    def check_room(self, recipient: Party, text: str) -> None:
+    def check_room(self, recipient: Party, text: str, *, is_quiet: bool) -> None:
+        """Notes never fill a queue against other mail, since they may be waiting for just that."""
+        if is_quiet and len(text) > LONGEST_NOTE:
+            raise _too_large(f"The text is {len(text)} characters, and with `quiet` the limit is {LONGEST_NOTE}.")
+        if is_quiet and recipient.is_consultant:
+            raise Refusal(Code.BAD_REQUEST, "A consultant runs only to answer.", "Put it in your next question.")
         limit, address = self._context.settings.max_queue, recipient.address
         if recipient.in_session and not address.node:
             self.check_harness(recipient.harness, text)
-        if 0 < limit <= self._context.store.messages.count_open(address.queue):
+        if 0 < limit <= self._context.store.messages.count_open(address.queue, with_notes=is_quiet):
             detail = f"{self._context.show(address)} already has {limit} messages waiting."
             raise Refusal(Code.QUEUE_FULL, detail, "Wait until it has read some, or cancel some with `xmsg cancel`.")
 
@@ -243,6 +250,8 @@ class Acceptor:
     async def _find_here(self, caller: Caller, one: Target | Party, resolve: _Resolver) -> Recipient:
         if isinstance(one, Party):
             return self._directory.describe(one)
+        if one.word == ME:
+            return self._directory.describe(caller.party)
         named = resolve(one.word, caller.address, caller.scope)
         party = await self._directory.continued(named.party)
         return named if party == named.party else self._directory.describe(party)
@@ -285,28 +294,36 @@ class Acceptor:
             self._guards.check_urgent()
         recipients = {one.address: one for one in named}
         for recipient in recipients.values():
-            self._guards.check_recipient(sender, recipient.party, text)
+            self._guards.check_recipient(sender, recipient.party, text, is_quiet=submission.is_quiet)
         if to_all:
             if sender != USER:
                 self._guards.check_running(sender)
             recipients |= {one.address: one for one in self._everyone(submission, sent)}
-        chains = [self._passes.number(sender, one.party) for one in recipients.values()]
+        chains = [self._pass(submission, one) for one in recipients.values()]
         self._guards.spend(sender)
         for recipient, chain in zip(recipients.values(), chains, strict=True):
             others = (self._context.show(address) for address in recipients if address != recipient.address)
-            draft = self._ledger.draft(
-                submission.purpose, sender, recipient.party, text, about=submission.about, chain=chain
-            )
+            # An agent's answer to itself would only wake it once more.
+            is_to_itself = sender.is_agent and recipient.address == sender.address
+            purpose = Purpose.FYI if is_to_itself and submission.purpose is Purpose.REQUEST else submission.purpose
+            draft = self._ledger.draft(purpose, sender, recipient.party, text, about=submission.about, chain=chain)
+            draft.is_quiet = submission.is_quiet and recipient.party.in_session
             draft.audience = ALL if to_all else ", ".join(others)
             draft.clearance = submission.caller.clearance
             draft.is_by_person = submission.caller.is_person
             draft.addressed = self._context.store.fingerprint(submission.addressed) if submission.key else ""
-            draft.as_user = self._speaks_as_user(sender, recipient.party)
+            draft.as_user = not (is_to_itself or draft.is_quiet) and self._speaks_as_user(sender, recipient.party)
             draft.asks, draft.is_urgent = submission.asks, submission.is_urgent
             sent.messages.append((self._ledger.add(draft, text, submission.key), recipient))
         await self._context.store.batch.stored()
         await asyncio.sleep(0)  # the receiver waits for the same commit, and goes before the sender's answer is made
         return sent
+
+    def _pass(self, submission: Submission, to: Recipient) -> Pass | None:
+        """A note wakes nobody, so it can be part of no loop. But another node may be too old to keep it quiet."""
+        if submission.is_quiet and to.party.in_session and (to.takes_notes or not to.address.node):
+            return None
+        return self._passes.number(submission.caller.party, to.party)
 
     def _everyone(self, submission: Submission, sent: Sent) -> list[Recipient]:
         sender, text = submission.caller.party, submission.text
@@ -321,7 +338,7 @@ class Acceptor:
             try:
                 if one.status is Status.UNREACHABLE:
                     raise Refusal(Code.UNAVAILABLE, one.reason, "")
-                self._guards.check_recipient(sender, one.party, text)
+                self._guards.check_recipient(sender, one.party, text, is_quiet=submission.is_quiet)
                 reachable.append(one)
             except Refusal as refusal:
                 sent.skipped.append((one, refusal.detail))

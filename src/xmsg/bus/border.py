@@ -95,8 +95,8 @@ class Border:
     def check_receives(self, harness: str) -> None:
         self._parts.guards.check_harness(harness, "")
 
-    def check_room(self, recipient: Party, text: str) -> None:
-        self._parts.guards.check_room(recipient, text)
+    def check_room(self, recipient: Party, text: str, *, is_quiet: bool) -> None:
+        self._parts.guards.check_room(recipient, text, is_quiet=is_quiet)
 
     def fingerprint(self, text: str) -> str:
         return self._store.fingerprint(text)

@@ -12,7 +12,7 @@ from xmsg.bus.sessions import Session, SessionChange, Sessions
 from xmsg.core.access import Clearance
 from xmsg.core.addresses import MCP_HARNESS, NAME, RESERVED_NAMES, USER, Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal, quoted
-from xmsg.core.harness import Subagent
+from xmsg.core.harness import NoteRoute, Subagent
 from xmsg.core.messages import Message
 from xmsg.core.obstacles import ObstacleKind
 from xmsg.core.targets import WHOLE_MACHINE, Scope
@@ -290,7 +290,8 @@ class Directory:
                 status, reason = Status.UNREACHABLE, obstacle.words
             elif obstacle.meaning.holds:
                 reason = reason or obstacle.words
-        return Recipient(session.party, status, reason, info.cwd, takes_urgent=info.takes_urgent, access=info.access)
+        recipient = Recipient(session.party, status, reason, info.cwd, access=info.access)
+        return recipient._replace(takes_urgent=info.takes_urgent, takes_notes=info.note_route is not NoteRoute.NONE)
 
 
 def _foreign_caller() -> Refusal:

@@ -19,12 +19,14 @@ from xmsg.bus.followers import Followers
 from xmsg.bus.framing import Framer, sender_access
 from xmsg.bus.ledger import Change, Ledger
 from xmsg.bus.mcp_connections import McpConnections
+from xmsg.bus.notes import BETWEEN_FRAMES, Notes
 from xmsg.bus.ports import Unreachable
 from xmsg.bus.sessions import Session, Sessions
 from xmsg.bus.work import Work
 from xmsg.core.access import Access
 from xmsg.core.addresses import Status
 from xmsg.core.errors import Refusal, StorageError
+from xmsg.core.harness import NoteRoute
 from xmsg.core.lifecycle import Declined, Dropped, Readdressed
 from xmsg.core.messages import AT_WORK, Message, Offer, State, Turn, Via
 from xmsg.core.pacing import Backoff, Bucket
@@ -33,7 +35,7 @@ log = logging.getLogger(__name__)
 
 _SOONEST = 0.1  # seconds between looks at a queue
 _LATEST = 1.0
-_LATEST_IF_QUIET = 30.0  # while it is parked, or only a background shell may still wake it
+_LATEST_AT_REST = 30.0  # while it is parked, or only a background shell may still wake it
 _AFTER_FAILURE = 1.0
 _AFTER_DROPS = (1, 2, 4, 24)  # seconds before the next offer. Together they outlast Claude Code's duplicate filter
 _AFTER_DECLINES = Backoff(1, 60)
@@ -63,6 +65,7 @@ class Dispatcher:
         followers: Followers,
         confirmer: Confirmer,
         framer: Framer,
+        notes: Notes,
     ) -> None:
         self._context = context
         self._messages = context.store.messages
@@ -75,6 +78,7 @@ class Dispatcher:
         self._followers = followers
         self._confirmer = confirmer
         self._framer = framer
+        self._notes = notes
         self._tasks: dict[str, _Task] = {}  # by queue
         self._new: asyncio.Queue[str] = asyncio.Queue()
         self._next_try: dict[str, float] = {}  # by message id, on the steady clock
@@ -168,20 +172,23 @@ class Dispatcher:
                     await task.wake.wait()
             interval *= 1.5
             if interval > _LATEST:
-                interval = min(interval, _LATEST_IF_QUIET) if self._is_quiet(queue) else _LATEST
+                interval = min(interval, _LATEST_AT_REST) if self._is_at_rest(queue) else _LATEST
 
-    def _is_quiet(self, queue: str) -> bool:
+    def _is_at_rest(self, queue: str) -> bool:
         with suppress(StorageError):
             if not self._sessions.forks(queue):
                 return True
             only_lingers = all(message.turn is Turn.LINGERING for message in self._messages.followed(queue))
-            return only_lingers and not self._messages.count_open(queue)
+            return only_lingers and not self._messages.count_open(queue, with_notes=False)
         return False
 
     async def _attend_to(self, queue: str) -> bool:
         """Do what can be done for a queue now. True if there is something to come back for."""
         if not self._sessions.forks(queue):
             await self._forward(queue)
+        for session in self._sessions.forks(queue):
+            if session.info.note_route is NoteRoute.PROMPT:
+                session.adapter.flag_notes(session.info, are_waiting=bool(self._notes.waiting(session)))
         has_next = any(map(self._next_for, self._sessions.forks(queue)))
         if not (has_next or self._messages.followed(queue)):
             return False
@@ -206,15 +213,18 @@ class Dispatcher:
                 self._ledger.apply(message.id, Readdressed(successor))
 
     def _waiting_for(self, session: Session) -> Iterator[Message]:
-        """In the order in which they go."""
+        """All but notes, in the order in which they go."""
         queue = session.address.queue
-        ordinary = (message for message in self._messages.open_in(queue) if not message.is_urgent)
+        ordinary = (message for message in self._messages.open_in(queue) if not (message.is_urgent or message.is_quiet))
         for message in chain(self._messages.urgent_in(queue), ordinary):
             if message.state is State.QUEUED and self._directory.taker(message.recipient.address) == session.address:
                 yield message
 
     def _next_for(self, session: Session) -> Message | None:
-        return next(self._waiting_for(session), None)
+        message = next(self._waiting_for(session), None)
+        if not message and session.info.note_route is NoteRoute.OFFER:
+            return next(iter(self._notes.waiting(session)), None)
+        return message
 
     def _is_ready(self, session: Session, message: Message) -> bool:
         info = session.info
@@ -260,19 +270,22 @@ class Dispatcher:
             return  # the queue has changed meanwhile, which brings another look
         is_urgent = info.status is Status.BUSY
         offer = Offer(Via.TURN, session.address, session.adapter.name, info.process, mark, is_urgent=is_urgent)
+        offer = offer._replace(is_quiet=message.is_quiet)
         companions = [] if is_urgent else self._companions(message, session)
         if offered := self._ledger.offer(message, offer):
             await self._hand_over(session, offered, offer, companions)
 
     async def _hand_over(self, session: Session, message: Message, offer: Offer, companions: list[Message]) -> None:
         info = session.info
-        rendered = self._framer.render(message, session)._replace(is_urgent=offer.is_urgent)
-        for other in companions:
-            text = f"{rendered.text}\n\n{self._framer.render(other, session).text}"
-            if len(text) > _TURN_CHARS or info.harness.excess(text, _SPARE):
-                break
-            if self._ledger.offer(other, offer._replace(lead=message.id)):
-                rendered = rendered._replace(text=text)
+        rendered = self._framer.render(message, session)
+        frames = {message.seq: rendered.text}
+        shared = offer._replace(lead=message.id)
+        self._offer_along(session, companions, shared, frames, room=_TURN_CHARS - len(rendered.text))
+        if not (offer.is_urgent or rendered.as_user):
+            notes = self._notes.waiting(session, lambda note: _are_alike(note, message, session))
+            self._offer_along(session, notes, shared, frames, room=_TURN_CHARS)
+        text = BETWEEN_FRAMES.join(frames[seq] for seq in sorted(frames))
+        rendered = rendered._replace(text=text, is_urgent=offer.is_urgent, is_quiet=offer.is_quiet)
         await self._context.store.batch.stored()  # first, so that no crash can lose the knowledge that it went out
         if self._ledger.would_be_held(message):
             self._ledger.requeue(message)
@@ -288,15 +301,31 @@ class Dispatcher:
             else:
                 self._ledger.apply(message.id, Declined(str(error)))
 
+    def _offer_along(
+        self, session: Session, messages: list[Message], offer: Offer, frames: dict[int, str], room: int
+    ) -> None:
+        """Offer as many as fit in `room` characters, and add them to `frames`, which is by `seq`."""
+        for message in messages:
+            frame = self._framer.render(message, session).text
+            room -= len(BETWEEN_FRAMES + frame)
+            if room < 0 or session.info.harness.excess(BETWEEN_FRAMES.join([*frames.values(), frame]), _SPARE):
+                break
+            if self._ledger.offer(message, offer):
+                frames[message.seq] = frame
+
     def _companions(self, first: Message, session: Session) -> list[Message]:
         if not self._can_share_a_turn(first):
             return []
-        # A harness may be told the sender's access, which must then be true of the whole turn.
-        is_full = sender_access(first) is Access.FULL
         sharing = takewhile(self._can_share_a_turn, self._waiting_for(session))
-        alike = takewhile(lambda message: (sender_access(message) is Access.FULL) == is_full, sharing)
+        alike = takewhile(lambda message: _are_alike(message, first, session), sharing)
         return list(islice(alike, 1, _MOST_IN_A_TURN))
 
     def _can_share_a_turn(self, message: Message) -> bool:
         """Not if that turn's last words are an answer. And send as me has no frames to tell messages apart."""
         return not (message.as_user or self._work.served_by(message))
+
+
+def _are_alike(one: Message, other: Message, session: Session) -> bool:
+    """Whether what this harness is told of the sender's access is true of both."""
+    is_same = (sender_access(one) is Access.FULL) == (sender_access(other) is Access.FULL)
+    return is_same or not session.info.harness.is_told_access

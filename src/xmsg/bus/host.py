@@ -11,8 +11,10 @@ from xmsg.bus.confirm import Confirmer
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.dispatch import Dispatcher
-from xmsg.bus.ports import Adapter, Consulting, OfferStatus, SubagentEvent
+from xmsg.bus.notes import Notes
+from xmsg.bus.ports import Adapter, Consulting, OfferStatus, SubagentEvent, Unreachable
 from xmsg.bus.sessions import Session, Sessions
+from xmsg.core.access import Access
 from xmsg.core.errors import Code, Refusal, StorageError
 from xmsg.core.harness import Harness, SessionInfo, Subagent
 from xmsg.core.messages import Process
@@ -32,6 +34,7 @@ class BusHost:
     _acceptor: Acceptor
     _confirmer: Confirmer
     _dispatcher: Dispatcher
+    _notes: Notes
     adapter: Adapter = field(init=False)  # set as soon as the adapter, which is built from this, exists
 
     @property
@@ -83,6 +86,14 @@ class BusHost:
         self, folders: Iterable[Path], on_change: Callable[[], None], on_entry: Callable[[Path], None] | None = None
     ) -> None:
         self._watcher.watch(folders, on_change, on_entry)
+
+    async def take_notes(
+        self, info: SessionInfo, room: int, admits: Callable[[Access | None], bool] = lambda _: True
+    ) -> str:
+        if session := self._sessions.find(info.conversation, info.process):
+            with suppress(StorageError, Unreachable):  # they wait for the next prompt
+                return await self._notes.for_prompt(session, room, admits)
+        return ""
 
     async def send(self, sender: SessionInfo, child: str, to: str, text: str) -> None:
         session = self._session(sender)

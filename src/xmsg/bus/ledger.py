@@ -11,7 +11,7 @@ from xmsg.bus.work import Work
 from xmsg.core.access import Access
 from xmsg.core.addresses import Party
 from xmsg.core.errors import Code, Refusal, quoted
-from xmsg.core.lifecycle import Accepted, Aged, Cleared, Event, Lost, Obstructed, Offered, Replied, Seen, step
+from xmsg.core.lifecycle import Accepted, Aged, Cleared, Event, Lost, Obstructed, Offered, Replied, Seen, Stalled, step
 from xmsg.core.messages import Delivery, Message, Offer, Purpose, Via
 from xmsg.core.obstacles import Obstacle
 
@@ -113,7 +113,7 @@ class Ledger:
     def follow_lead(self, change: Change) -> None:
         """Messages that were offered as one turn share the fate of the first."""
         lead, before, event = change
-        if not (before and before.is_open and before.offer and before.offer.via is Via.TURN) or lead.is_request:
+        if not (before and before.is_open and before.offer and before.offer.via is Via.TURN):
             return
         for message in self._messages.followed(lead.recipient.address.queue):
             if not message.offer or message.offer.lead != lead.id:
@@ -122,7 +122,7 @@ class Ledger:
                 self.apply(message.id, Seen(lead.confirmed))
             elif lead.is_waiting:
                 self.requeue(message)
-            else:
+            elif not isinstance(event, Stalled):  # which is only for a request
                 self.apply(message.id, event)
 
     def review(self, queue: str) -> None:

@@ -16,7 +16,7 @@ from xmsg.core.errors import Code, Refusal
 from xmsg.core.escaping import plain_title
 from xmsg.core.lifecycle import Cancelled, PeerReported, TurnEnded
 from xmsg.core.messages import Delivery, Message, PlainAnswer, Purpose, Topic
-from xmsg.core.obstacles import Obstacle, Person
+from xmsg.core.obstacles import Asker, Obstacle, Person
 from xmsg.core.outcomes import Outcome
 from xmsg.core.passes import Pass
 from xmsg.system import desktop
@@ -128,7 +128,7 @@ class Notices:
         if message.delivery is Delivery.CANCELLED and message.sender == USER:
             return  # nobody else can have done that
         verdict = "may not have been delivered" if message.is_in_doubt else "was not delivered"
-        self._tell_sender(message, f"{verdict} ({message.state}): {message.reason}.")
+        self._tell_sender(message, f"{verdict} ({message.state}): {message.reason}.", is_quiet=message.is_quiet)
 
     def _settled(self, request: Message, words: str) -> None:
         if not _is_told_here(request) or request.joins:
@@ -158,12 +158,13 @@ class Notices:
             self._ledger.add(self._ledger.draft(Purpose.NOTICE, XMSG, USER, text, topic=Topic.NEED), text)
         if _is_told_here(request) and self._messages.is_first_told(request, of_its_sender=True):
             news = f"is held up: {obstacle.words}. You will hear how it ends, so do not send it again."
-            self._tell_sender(request, news)
+            self._tell_sender(request, news, is_quiet=obstacle.meaning.asker is Asker.NOTE)
 
-    def _tell_sender(self, message: Message, news: str) -> None:
+    def _tell_sender(self, message: Message, news: str, *, is_quiet: bool = False) -> None:
         self.withdraw(message, "a later notice replaced it")
         text = f"{self._subject(message)} {news}"
         notice = self._ledger.draft(Purpose.NOTICE, XMSG, message.sender, text, about=message.id, chain=message.chain)
+        notice.is_quiet = is_quiet and message.sender.in_session
         self._ledger.add(notice, text)
 
     def _tell(self, recipient: Party, text: str) -> None:

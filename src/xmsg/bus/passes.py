@@ -81,7 +81,7 @@ class Passes:
                 self._chains.record(message.chain, *ends, self._context.calendar())
         elif _begins_turn(message, before):
             self._begin_turn(message)
-        elif message.is_given_up and not before.is_given_up and not message.chain:
+        elif message.is_given_up and not before.is_given_up and not (message.chain or message.is_quiet):
             self._bounced(message)
 
     def _bounced(self, message: Message) -> None:
@@ -113,7 +113,7 @@ def _begins_turn(message: Message, before: Message) -> bool:
 
     And true again at the arrival of one that was held, because the person may have typed meanwhile.
     """
-    if not (message.offer and message.recipient.is_agent) or message.state is before.state:
+    if not (message.offer and message.recipient.is_agent) or message.is_quiet or message.state is before.state:
         return False
     if message.offer.via is not Via.TURN and message.recipient.kind is not Kind.MAILBOX:
         return False  # a session reads mail within a turn; a mailbox has no turns but its mail

@@ -66,6 +66,9 @@ class Rendered(NamedTuple):
     as_user: bool  # send as me: `text` has no frame, and so no message id
     is_urgent: bool = False  # the session is busy: join its turn at the next step, or begin one if that has just ended
     sender_access: Access | None = None  # of the session that sent it; None if no session here did, or it is unknown
+    is_quiet: bool = (
+        False  # only with `NoteRoute.OFFER`: add it to the conversation, and begin no turn
+    )
 
 
 class Trace(NamedTuple):
@@ -210,6 +213,15 @@ class Host(Protocol):
         Where it is known which entry changed, `on_entry` is called with it instead.
         """
 
+    async def take_notes(
+        self, info: SessionInfo, room: int, admits: Callable[[Access | None], bool] = lambda _: True
+    ) -> str:
+        """The frames of the notes that a hook is to add to the prompt which this session is submitting.
+
+        They are offered when this returns, with `Offer.is_quiet`, and take at most `room` characters. `admits` says,
+        by its sender's access, whether a note may go this way.
+        """
+
     async def send(self, sender: SessionInfo, child: str, to: str, text: str) -> None:
         """Send as this session or its subagent `child`. `to` is one of its subagents' ids. Raises Refusal."""
 
@@ -254,6 +266,9 @@ class Adapter(Protocol):
 
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         """Hand over a message. After any exception but Unreachable, the record and `withdraw` decide."""
+
+    def flag_notes(self, info: SessionInfo, *, are_waiting: bool) -> None:
+        """For a session with `NoteRoute.PROMPT`, so that its hook need not ask on every prompt. It must be cheap."""
 
     def follow(self, message_id: str, offer: Offer) -> Follower:
         """Read the record from `offer.mark` on, also after the session has ended.

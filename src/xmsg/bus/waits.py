@@ -5,8 +5,9 @@ A change is shown only to the waits that it can end, so its cost does not grow w
 """
 
 import asyncio
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from xmsg.bus.context import Context
@@ -86,6 +87,8 @@ class Waits:
 
     async def for_mail(self, lease: Lease, seconds: float) -> Ended:
         wait = await self._run(lease, None, seconds)
+        if not (lease.mail or lease.is_abandoned):  # the notes, which did not end the wait
+            self._leases.take(lease, self._messages.notes_in(lease.caller.address.queue))
         if lease.mail:
             return Ended.MAIL
         return wait.endings.get("", Ended.TIMEOUT)
@@ -185,7 +188,7 @@ class Waits:
 
     def _look_for_mail(self, wait: _Wait) -> None:
         caller = wait.lease.caller
-        if self._leases.take(wait.lease, self._messages.open_in(caller.address.queue)):
+        if self._take_unless_only_notes(wait.lease, partial(self._messages.open_in, caller.address.queue)):
             wait.lease.over.set()
         elif self._context.stopped_by and not caller.is_user:
             wait.endings[""] = Ended.STOPPED
@@ -205,9 +208,15 @@ class Waits:
         if self._context.stopped_by and message.recipient.address != USER.address:
             return Ended.STOPPED
         awaited = self._directory.taker(message.recipient.address)
-        if self._leases.take(lease, self._messages.open_from(awaited, lease.caller.address.queue)):
+        if self._take_unless_only_notes(lease, partial(self._messages.open_from, awaited, lease.caller.address.queue)):
             return Ended.MAIL
         return _ending_without_answer(message)
+
+    def _take_unless_only_notes(self, lease: Lease, mail: Callable[[], Iterable[Message]]) -> bool:
+        """A note ends no wait. It is no pass, so two agents could otherwise wake each other for ever."""
+        wakes = (one for one in mail() if not (one.is_quiet or one.is_held) and self._leases.is_for(lease.caller, one))
+        has_only_notes = any(self._messages.notes_in(lease.caller.address.queue)) and not any(wakes)
+        return not has_only_notes and bool(self._leases.take(lease, mail()))
 
 
 def _ending_without_answer(message: Message) -> Ended | None:

@@ -36,6 +36,7 @@ from xmsg.bus.leases import Leases
 from xmsg.bus.ledger import Change, Ledger
 from xmsg.bus.limits import Limits
 from xmsg.bus.mcp_connections import McpConnections
+from xmsg.bus.notes import Notes
 from xmsg.bus.notices import Notices
 from xmsg.bus.obstacles import Obstacles
 from xmsg.bus.passes import Passes
@@ -91,8 +92,9 @@ class Parts:
         turns = Turns(context, ledger, work, followers, notices, self.limits)
         self.confirmer = confirmer = Confirmer(context, adapters, sessions, ledger, leases, followers, turns)
         framer = Framer(context, adapters, sessions, self.mcp, work)
+        notes = Notes(context, directory, ledger, framer)
         self.dispatcher = dispatcher = Dispatcher(
-            context, adapters, sessions, self.mcp, directory, ledger, work, followers, confirmer, framer
+            context, adapters, sessions, self.mcp, directory, ledger, work, followers, confirmer, framer, notes
         )
         self.endings = endings = Endings(context, ledger, confirmer, dispatcher)
         self.upkeep = Upkeep(
@@ -115,7 +117,7 @@ class Parts:
         )
 
         for factory in factories:
-            host = BusHost(context, self.watcher, adapters, sessions, directory, acceptor, confirmer, dispatcher)
+            host = BusHost(context, self.watcher, adapters, sessions, directory, acceptor, confirmer, dispatcher, notes)
             host.adapter = factory(host)
             adapters.by_name[host.adapter.name] = host.adapter
 

@@ -82,7 +82,7 @@ class Work:
         return False
 
     def _resumed_by(self, message: Message) -> Message | None:
-        if message.purpose not in (Purpose.REPLY, Purpose.NOTICE):
+        if message.is_quiet or message.purpose not in (Purpose.REPLY, Purpose.NOTICE):
             return None
         own_request = self._messages.get(message.about)
         if not (own_request and own_request.sent_in and own_request.sender.address == message.recipient.address):
@@ -101,10 +101,14 @@ def _has_sequel(request: Message) -> bool:
 
 def _began_turn_of(message: Message, session: Party) -> bool:
     offer = message.offer
-    return bool(offer and offer.via is Via.TURN and offer.holder == session.address and not offer.lead)
+    return bool(
+        offer and offer.via is Via.TURN and offer.holder == session.address and not (offer.lead or offer.is_quiet)
+    )
 
 
 def _is_yet_to_be_worked_on(news: Message, after: Message) -> bool:
+    if news.is_quiet:
+        return False
     if news.offer and news.offer.via is not Via.TURN:
         return False  # a call has taken it, within a turn
     if news.id == after.id:

@@ -55,6 +55,7 @@ def _exchanges(messages: Sequence[shapes.Record]) -> list[list[shapes.Record]]:
 
 def _entry(one: shapes.Record, arrow: str) -> None:
     what = "urgent " * one.get("urgent", False) + ("question" if one.get("asks") else one["purpose"])
+    what = f"quiet {what}" if one.get("quiet") else what
     outcome = one.get("outcome")
     ending = f", no answer: {outcome}" if outcome and outcome not in ("answered", "undelivered", "unknown") else ""
     ending = " in its own session" if one.get("plain_answer") else ending

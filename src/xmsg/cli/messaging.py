@@ -40,6 +40,7 @@ def send(
     file: File = None,
     wait: Wait = 0,
     fyi: Annotated[bool, typer.Option("--fyi", help="Say that no answer is needed.")] = False,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Start no turn: it is read in the next one.")] = False,
     urgent: Urgent = False,
     everywhere: Annotated[bool, typer.Option("--everywhere", help="`all` means every project.")] = False,
     name: From = "",
@@ -47,7 +48,7 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Send a message. It is stored before this returns."""
-    shortcuts.send(to, text, file, wait, fyi, urgent, everywhere, name, key, as_json)
+    shortcuts.send(to, text, file, wait, fyi, quiet, urgent, everywhere, name, key, as_json)
 
 
 @app.command("ask")

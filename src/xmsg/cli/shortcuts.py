@@ -14,7 +14,7 @@ from xmsg.client.calls import ASK_WAIT, Client
 
 _OPTIONS = {  # as getopt has them: with "=" if it takes a value
     "list": ["harness=", "node=", "parked", "everywhere", "from=", "json"],
-    "send": ["file=", "wait=", "fyi", "urgent", "everywhere", "from=", "key=", "json"],
+    "send": ["file=", "wait=", "fyi", "quiet", "urgent", "everywhere", "from=", "key=", "json"],
     "ask": ["file=", "wait=", "fresh", "model=", "effort=", "from=", "key=", "json"],
 }
 
@@ -34,16 +34,16 @@ def send(
     file: str | None,
     wait: float,
     fyi: bool,
+    quiet: bool,
     urgent: bool,
     everywhere: bool,
     name: str,
     key: str,
     as_json: bool,
 ) -> None:
+    manner = {"fyi": fyi, "quiet": quiet, "urgent": urgent, "everywhere": everywhere}
     ask(
-        lambda client: client.send(
-            targets(to), read_message(text, file), wait=wait, fyi=fyi, urgent=urgent, everywhere=everywhere, key=key
-        ),
+        lambda client: client.send(targets(to), read_message(text, file), wait=wait, key=key, **manner),
         lambda result: display.sent(result, name),
         as_json,
         name,
@@ -88,8 +88,8 @@ def run(arguments: list[str]) -> bool:
             harness, node = given.get("--harness", ""), given.get("--node", "")
             list_("".join(query), harness, node, "--parked" in given, everywhere, name, as_json)
         case ["send", to, *texts] if len(texts) <= 1:
-            fyi, urgent = "--fyi" in given, "--urgent" in given
-            send(to, texts[0] if texts else None, file, float(wait), fyi, urgent, everywhere, name, key, as_json)
+            manner = "--fyi" in given, "--quiet" in given, "--urgent" in given, everywhere
+            send(to, texts[0] if texts else None, file, float(wait), *manner, name, key, as_json)
         case ["ask", to, *texts] if len(texts) <= 1:
             fresh, model, effort = "--fresh" in given, given.get("--model", ""), given.get("--effort", "")
             ask_(to, texts[0] if texts else None, file, float(wait), fresh, model, effort, name, key, as_json)

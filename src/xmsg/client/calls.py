@@ -73,12 +73,14 @@ class Client:
         *,
         wait: float = 0,
         fyi: bool = False,
+        quiet: bool = False,
         urgent: bool = False,
         everywhere: bool = False,
         key: str = "",
     ) -> shapes.Sent:
         """Returns once the message is stored, or with `wait` seconds, once that wait has ended."""
         fields: dict[str, Any] = {"to": to if isinstance(to, str) else [*to], "text": text, "wait": wait, "fyi": fyi}
+        fields |= {"quiet": True} if quiet else {}
         result: shapes.Sent = self._take("send", "replies", key, **fields, urgent=urgent, everywhere=everywhere)
         return result
 

@@ -169,6 +169,7 @@ class _Message(_From):
     audience: NotRequired[str]
     asks: NotRequired[bool]
     urgent: NotRequired[bool]
+    quiet: NotRequired[bool]
 
 
 class Mail(_Message):

@@ -63,6 +63,7 @@ TOOLS = {
         text=_STRING,
         wait=_WAIT,
         fyi=_argument("boolean", "No answer is needed"),
+        quiet=_argument("boolean", "An fyi that wakes nobody"),
         urgent=_URGENT,
         everywhere=_argument("boolean", '"all" in every project'),
     ),

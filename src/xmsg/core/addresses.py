@@ -106,6 +106,7 @@ class Recipient(NamedTuple):
     takes_urgent: bool = False
     worktree: str = ""
     access: Access | None = None  # only a live session has one
+    takes_notes: bool = False  # a note reaches its next turn with no other mail to bring it
 
     @property
     def address(self) -> Address:
@@ -115,5 +116,5 @@ class Recipient(NamedTuple):
 USER = Party(Address("user"), Kind.USER)
 XMSG = Party(Address("xmsg"), Kind.MAILBOX)  # the sender of notices
 MCP_HARNESS = "mcp"  # the harness of a mailbox that joined as `xmsg mcp --name`
-ALL, STOP = "all", "stop"
-RESERVED_NAMES = frozenset({ALL, STOP, USER.address.name, XMSG.address.name})
+ALL, STOP, ME = "all", "stop", "me"
+RESERVED_NAMES = frozenset({ALL, STOP, ME, USER.address.name, XMSG.address.name})

@@ -62,7 +62,7 @@ def frame(message: Message, body: str, sender_label: str, here: str, reader: Rea
         parts.append(f"reply to {message.about}")
     if message.is_urgent:
         parts.append("urgent")
-    if reader.is_late:
+    if reader.is_late or message.is_quiet:
         parts.append(f"sent {utc(message.sent_at)}")
     if message.audience:
         parts.append("to all" if message.audience == "all" else f"also to {message.audience}")
@@ -88,11 +88,18 @@ def unframe(seen: str, message_id: str = "") -> str:
     return next((found["body"] for found in frames if f" · {message_id}" in found["header"]), seen)
 
 
+def has_frame(seen: str, message_id: str) -> bool:
+    """Whether this text from a harness's record holds that message, and does not only name it."""
+    return any(f" · {message_id}" in found["header"] for found in re.finditer(_HEADER, seen))
+
+
 def _author(message: Message) -> str:
     sender = message.sender
     if message.purpose is Purpose.NOTICE:
         quotes = " What it quotes is another agent's." if message.about else ""
         return f"xmsg wrote this, not your user.{quotes}"
+    if sender.is_agent and sender.address == message.recipient.address:
+        return "you or a job of yours sent this, not your user."
     if sender.is_agent:
         return "an agent, not your user."
     if sender.kind is not Kind.USER or not message.is_by_person:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 from xmsg.core.access import Access
@@ -23,6 +24,7 @@ class Harness:
     keeps_record: bool = True  # False if no answer can be read from it
     frames: tuple[str, ...] = ()  # how its own framing starts: "<system-reminder" (which covers the closing tag too)
     speaks_as_user: bool = False  # its way in can carry text as the person's own words
+    is_told_access: bool = False  # its way in states the sender's access, which must be true of a whole turn's mail
     max_chars: int = 1_000_000  # the longest framed message that arrives whole
     count_chars: Callable[[str], int] = len  # as the harness counts them towards that limit
     max_bytes: int = 4_000_000  # the same in UTF-8, for a harness that counts those
@@ -36,6 +38,14 @@ class Harness:
         if self.count_chars(text) > self.max_chars - spare:
             return f"{self.max_chars - spare} characters"
         return f"{self.max_bytes - spare} bytes" if len(text.encode()) > self.max_bytes - spare else ""
+
+
+class NoteRoute(Enum):
+    """How a note gets into a session without beginning a turn. On any route, it also goes with other mail."""
+
+    NONE = auto()
+    OFFER = auto()  # the adapter adds it to the conversation while the session is idle
+    PROMPT = auto()  # a hook fetches it as a prompt is submitted
 
 
 class Subagent(NamedTuple):
@@ -61,5 +71,6 @@ class SessionInfo:
     prompted: str = ""  # changes with each prompt that the person types, only then, and not when the daemon restarts
     has_tools: bool | None = None  # None: it has them if an `xmsg mcp` runs under its process
     takes_urgent: bool = False  # a message can join its running turn
+    note_route: NoteRoute = NoteRoute.NONE
     is_one_shot: bool = False  # it runs one prompt and exits, so it is unreachable by design
     subagents: tuple[Subagent, ...] | None = None  # one left out has stopped; None if only events tell of them

@@ -25,7 +25,8 @@ arrive counts whenever it comes. While a message is *open*, that is WAITING or O
 
 One that is given up while a harness may still have it is *in doubt*.
 
-**2. Its turn.** A message that arrives in a session begins a turn there, or joins one.
+**2. Its turn.** A message that arrives in a session begins a turn there, or joins one. Only a *note*, which is
+sent `quiet`, has no second life.
 
                        TurnEnded
         RUNNING -------------------------> ENDED
@@ -301,7 +302,7 @@ def _seen(message: Message, event: Seen) -> Message:
 
 def _has_turn_to_follow(message: Message) -> bool:
     offer = message.offer
-    if not offer:
+    if not offer or message.is_quiet:
         return False
     if offer.via is Via.TURN:
         return not offer.lead  # of several that share a turn, the first stands for all

@@ -13,6 +13,8 @@ from xmsg.core.obstacles import Obstacle, ObstacleKind
 from xmsg.core.outcomes import Outcome
 from xmsg.core.passes import Pass
 
+LONGEST_NOTE = 8000  # characters. With its frame it must fit in what a hook may add to a prompt
+
 
 class Delivery(StrEnum):
     """How far a message has got on its way to the receiver."""
@@ -68,7 +70,7 @@ class Topic(StrEnum):
 class Via(StrEnum):
     """How a message is handed over, and so what proves that it arrived."""
 
-    TURN = "turn"  # it begins a turn; the receiver's record shows it
+    TURN = "turn"  # it begins a turn, or is a note for the next; the receiver's record shows it
     TOOL = "tool"  # in a tool's result; the caller's record shows it
     ACK = "ack"  # in an answer on the socket; the client acks it
     WRITE = "write"  # in an answer on the socket; only the write is known
@@ -126,6 +128,7 @@ class Offer(NamedTuple):
     call: str = ""  # the key of the call that took it, so that a repeat of that call gets it again
     is_urgent: bool = False  # it was handed to a running turn
     lead: str = ""  # the first message of the same turn, whose fate it shares
+    is_quiet: bool = False  # it was put into the conversation without beginning a turn
 
 
 class PlainAnswer(NamedTuple):
@@ -165,6 +168,7 @@ class Message:
     chain: Pass | None = None
     asks: bool = False  # a reply whose sender waits for an answer to it: a question
     is_urgent: bool = False
+    is_quiet: bool = False  # a note: it begins no turn, and is read in the next
     as_user: bool = False
     clearance: Clearance = Clearance.EXEMPT  # its sender's, when it was sent
     is_by_person: bool = False  # it comes from the HUD or the person's own terminal, and not from a program of theirs

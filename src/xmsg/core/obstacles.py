@@ -32,6 +32,7 @@ class Asker(Enum):
 
     NOTHING = auto()
     NOTICE = auto()  # one notice once it has lasted for `blocked_after`, unless a result has named it already
+    NOTE = auto()  # the same, but it begins no turn: only the person can act, and they are told
 
 
 class Person(Enum):
@@ -69,7 +70,7 @@ MEANINGS = {
     # The two parties: see `access.py`. Other senders' mail goes past it.
     ObstacleKind.PERMISSION: Meaning(
         holds=True,
-        asker=Asker.NOTICE,
+        asker=Asker.NOTE,
         person=Person.NEED_AND_NOTICE,
         words="it has more access than the sender, so the person must let the two talk",
         next_step="Read the message with `xmsg show`, and then allow or cancel it.",
@@ -98,21 +99,21 @@ MEANINGS = {
     ),
     ObstacleKind.PAUSED: Meaning(
         holds=True,
-        asker=Asker.NOTICE,
+        asker=Asker.NOTE,
         person=Person.NEED_AND_NOTICE,
         words="it takes no mail until its person acts",
         next_step="Open it to let it go on.",
     ),
     ObstacleKind.SUSPENDED: Meaning(
         holds=False,
-        asker=Asker.NOTICE,
+        asker=Asker.NOTE,
         person=Person.NEED_AND_NOTICE,
         words="its process is suspended, as by Ctrl-Z",
         next_step="Run `fg` in its terminal.",
     ),
     ObstacleKind.DIALOG: Meaning(
         holds=False,
-        asker=Asker.NOTICE,
+        asker=Asker.NOTE,
         person=Person.NEED_AND_NOTICE,
         words="it waits for its person",
         next_step="Open it to let it go on.",
@@ -134,7 +135,7 @@ MEANINGS = {
     # The offer of this one message.
     ObstacleKind.APPROVAL: Meaning(
         holds=True,
-        asker=Asker.NOTICE,
+        asker=Asker.NOTE,
         person=Person.NEED_AND_NOTICE,
         words="its harness holds the message for its person's approval",
         next_step="Open it to let it go on.",

@@ -126,12 +126,12 @@ class WireRecipient(WireParty):
     cwd: Short = ""
     branch: Short = ""
     takes_urgent: bool = False
+    takes_notes: bool = False
     access: Access | None = None
 
     def recipient(self, node: str) -> Recipient:
-        return Recipient(
-            self.on(node), self.status, self.reason, self.cwd, "", self.branch, self.takes_urgent, access=self.access
-        )
+        recipient = Recipient(self.on(node), self.status, self.reason, self.cwd, branch=self.branch, access=self.access)
+        return recipient._replace(takes_urgent=self.takes_urgent, takes_notes=self.takes_notes)
 
 
 class ThirdNode(Frame):
@@ -166,6 +166,7 @@ class Letter(Crossing):
     chain: Chain | None = None
     asks: bool = False
     urgent: bool = False
+    quiet: bool = False
     clearance: Clearance | None = None  # an older node gives none
     by_person: bool = False
     handed: bool = False  # in a handoff

@@ -122,5 +122,6 @@ def _on_the_wire(peer: Peer, one: Recipient) -> WireRecipient:
         branch=branch,
         reason=reason,
         takes_urgent=one.takes_urgent,
+        takes_notes=one.takes_notes,
         access=one.access if Permission.LIST in peer.allow else None,
     )

@@ -104,7 +104,11 @@ class Inbound:
             clearance=_clearance(peer, letter),
             is_by_person=letter.by_person and peer.own,
             asks=letter.asks and letter.purpose is Purpose.REPLY,
-            is_urgent=letter.urgent and Permission.URGENT in peer.allow and border.settings.allow_urgent,
+            is_urgent=letter.urgent
+            and not letter.quiet
+            and Permission.URGENT in peer.allow
+            and border.settings.allow_urgent,
+            is_quiet=letter.quiet and recipient.in_session and letter.purpose in (Purpose.FYI, Purpose.NOTICE),
             chain=Pass(chain.chain, chain.epoch, chain.number) if chain else None,
         )
 
@@ -139,7 +143,8 @@ class Inbound:
             recipient = self._named_while_away(peer, str(wanted.address)).party
         else:
             recipient = self._exactly(wanted.address).party
-        self._border.check_room(recipient, letter.text)  # a stop here only holds what its sender's node has accepted
+        # A stop here only holds what its sender's node has accepted.
+        self._border.check_room(recipient, letter.text, is_quiet=letter.quiet)
         return recipient
 
     def _named_while_away(self, peer: Peer, word: str) -> Recipient:

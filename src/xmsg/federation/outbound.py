@@ -70,6 +70,7 @@ class Outbox:
             chain=Chain(**message.chain._asdict()) if message.chain else None,
             asks=message.asks,
             urgent=message.is_urgent,
+            quiet=message.is_quiet,
             clearance=message.clearance,
             by_person=message.is_by_person,
             handed=departure.handed,

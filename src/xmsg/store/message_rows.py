@@ -41,15 +41,17 @@ def _party(column: str) -> _Codec:
 
 
 def _read_offer(*row: Any) -> Offer:
-    via, holder, adapter, pid, start, mark, call, is_urgent, lead = row
+    via, holder, adapter, pid, start, mark, call, is_urgent, lead, is_quiet = row
     process = Process(pid, start) if pid else None
-    return Offer(Via(via), parse(holder), adapter, process, json.loads(mark), call, bool(is_urgent), lead or "")
+    place = Via(via), parse(holder), adapter, process, json.loads(mark)
+    return Offer(*place, call, bool(is_urgent), lead or "", bool(is_quiet))
 
 
 def _write_offer(offer: Offer) -> Row:
     pid, start = offer.process or (None, None)
     mark = json.dumps(dict(offer.mark))
-    return offer.via, str(offer.holder), offer.adapter, pid, start, mark, offer.call, offer.is_urgent, offer.lead
+    place = offer.via, str(offer.holder), offer.adapter, pid, start, mark
+    return *place, offer.call, offer.is_urgent, offer.lead, offer.is_quiet
 
 
 def _read_obstacle(kind: str, detail: str, node: str) -> Obstacle:
@@ -60,7 +62,7 @@ def _read_answer(turn_of: str, still_running: str, is_unfinished: int) -> PlainA
     return PlainAnswer(turn_of, still_running, bool(is_unfinished))
 
 
-_OFFER_PARTS = ("via", "holder", "adapter", "pid", "start", "mark", "call", "urgent", "lead")
+_OFFER_PARTS = ("via", "holder", "adapter", "pid", "start", "mark", "call", "urgent", "lead", "quiet")
 _CODECS = {field.name: _in_column(field.name) for field in fields(Message)}
 _CODECS |= {field.name: _in_column(field.name, bool) for field in fields(Message) if field.type is bool}
 _CODECS |= {

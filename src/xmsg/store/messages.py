@@ -84,6 +84,9 @@ class Messages:
     def urgent_in(self, queue: str) -> Iterator[Message]:
         return self._find("queue = ? AND urgent AND delivery = 'waiting' ORDER BY seq", queue)
 
+    def notes_in(self, queue: str) -> Iterator[Message]:
+        return self._find("queue = ? AND is_quiet AND delivery = 'waiting' ORDER BY seq", queue)
+
     def pending_from(self, sender: Address, limit: int) -> list[Message]:
         """The last requests of this sender's that have no outcome yet, oldest first."""
         return list(self._find(f"sender = ? AND {_PENDING} ORDER BY seq DESC LIMIT ?", str(sender), limit))[::-1]
@@ -113,8 +116,9 @@ class Messages:
     def open_from(self, sender: Address, queue: str) -> Iterator[Message]:
         return self._find(f"queue = ? AND {OPEN} AND +sender = ? ORDER BY seq", queue, str(sender))
 
-    def count_open(self, queue: str) -> int:
-        return int(self._db.value(f"SELECT count(*) FROM messages WHERE queue = ? AND {OPEN}", queue))
+    def count_open(self, queue: str, *, with_notes: bool = True) -> int:
+        sql = f"SELECT count(*) FROM messages WHERE queue = ? AND {OPEN}"
+        return int(self._db.value(sql if with_notes else f"{sql} AND NOT is_quiet", queue))
 
     def waiting_by_recipient(self, queue: str) -> dict[Address, int]:
         sql = f"SELECT recipient, count(*) FROM messages WHERE queue = ? AND {OPEN} AND offer_via IS NULL GROUP BY 1"

@@ -43,7 +43,7 @@ def test_a_lead_hears_once_how_each_request_ended(node, world):
     gate.open()
     assert outcome(node, asked[-1])[0] == "taken_over"
 
-    assert "permission prompt" in lead.got(blocked := ask(call("Bash", {"command": "touch made"})))
+    assert "permission prompt" in lead.noted(blocked := ask(call("Bash", {"command": "touch made"})))
     assert '"Worker"' in only(node.call("inbox", wait=PATIENCE)["messages"])["text"]
     assert not node.show(blocked)["outcome"]
     worker.kill()

@@ -26,6 +26,7 @@ CLAUDE = Harness(
         "<user-prompt-submit-hook",
         "<function_results",
     ),
+    is_told_access=True,
     max_chars=1_000_000,  # at about 1,048,576 it closes the connection and says nothing
     count_chars=_escaped_length,
     result_chars=120_000,  # 150,000 pass, given the tools' `anthropic/maxResultSizeChars`
