@@ -55,6 +55,10 @@ class Promises(RuleBasedStateMachine):
     def send(self, who, to, wait, then):
         self.call(pick(self.world.actors(), who), "send", then, to=to, wait=wait)
 
+    @rule(who=ANY, to=TARGETS, then=THEN)
+    def send_a_note(self, who, to, then):
+        self.call(pick(self.world.actors(), who), "send", then, to=to, quiet=True)
+
     @rule(who=ANY, to=CONVERSATIONS, fyi=st.booleans(), then=THEN)
     def send_urgent(self, who, to, fyi, then):
         self.call(pick(self.world.actors(), who), "send", then, to=to, fyi=fyi, urgent=True)

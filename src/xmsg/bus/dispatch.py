@@ -215,9 +215,10 @@ class Dispatcher:
     def _waiting_for(self, session: Session) -> Iterator[Message]:
         """All but notes, in the order in which they go."""
         queue = session.address.queue
-        ordinary = (message for message in self._messages.open_in(queue) if not (message.is_urgent or message.is_quiet))
+        ordinary = (message for message in self._messages.open_in(queue) if not message.is_urgent)
         for message in chain(self._messages.urgent_in(queue), ordinary):
-            if message.state is State.QUEUED and self._directory.taker(message.recipient.address) == session.address:
+            is_next = message.state is State.QUEUED and not message.is_quiet
+            if is_next and self._directory.taker(message.recipient.address) == session.address:
                 yield message
 
     def _next_for(self, session: Session) -> Message | None:

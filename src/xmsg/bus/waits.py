@@ -87,8 +87,10 @@ class Waits:
 
     async def for_mail(self, lease: Lease, seconds: float) -> Ended:
         wait = await self._run(lease, None, seconds)
-        if not (lease.mail or lease.is_abandoned):  # the notes, which did not end the wait
-            self._leases.take(lease, self._messages.notes_in(lease.caller.address.queue))
+        queue = lease.caller.address.queue
+        if not (lease.mail or lease.is_abandoned) and any(self._messages.notes_in(queue)):  # they did not end the wait
+            self._leases.take(lease, self._messages.open_in(queue))
+            await lease.stored()
         if lease.mail:
             return Ended.MAIL
         return wait.endings.get("", Ended.TIMEOUT)

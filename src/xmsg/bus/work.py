@@ -101,9 +101,9 @@ def _has_sequel(request: Message) -> bool:
 
 def _began_turn_of(message: Message, session: Party) -> bool:
     offer = message.offer
-    return bool(
-        offer and offer.via is Via.TURN and offer.holder == session.address and not (offer.lead or offer.is_quiet)
-    )
+    if not offer or offer.lead or offer.is_quiet:
+        return False
+    return offer.via is Via.TURN and offer.holder == session.address
 
 
 def _is_yet_to_be_worked_on(news: Message, after: Message) -> bool:

@@ -104,10 +104,7 @@ class Inbound:
             clearance=_clearance(peer, letter),
             is_by_person=letter.by_person and peer.own,
             asks=letter.asks and letter.purpose is Purpose.REPLY,
-            is_urgent=letter.urgent
-            and not letter.quiet
-            and Permission.URGENT in peer.allow
-            and border.settings.allow_urgent,
+            is_urgent=letter.urgent and Permission.URGENT in peer.allow and border.settings.allow_urgent,
             is_quiet=letter.quiet and recipient.in_session and letter.purpose in (Purpose.FYI, Purpose.NOTICE),
             chain=Pass(chain.chain, chain.epoch, chain.number) if chain else None,
         )

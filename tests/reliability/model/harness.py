@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from xmsg.bus.ports import Adapter, Identity, OfferStatus, Rendered, SubagentEvent, Trace, Unreachable
 from xmsg.core.addresses import Status
-from xmsg.core.harness import Harness, SessionInfo
+from xmsg.core.harness import Harness, NoteRoute, SessionInfo
 from xmsg.core.messages import Process, Via
 from xmsg.core.outcomes import Failure, Outcome
 
@@ -61,6 +61,7 @@ class Window:
         return SessionInfo(
             harness=FACTS, conversation=self.conversation, process=self.process, status=status,
             prompted=str(self.prompts or ""), has_tools=True, takes_urgent=self.can_withdraw,
+            note_route=NoteRoute.OFFER,
         )  # fmt: skip
 
 
@@ -139,10 +140,11 @@ class Toy:
         is_busy = window.busy_since is not None
         if window.queue and (not is_busy or window.queue[0].is_urgent):
             rendered = window.queue.pop(0)
-            self.work(window)
             row = Row(Via.TURN, "", [rendered.message_id], rendered.text, joined=is_busy)
             row.damage = "silent" * window.is_silent
-            window.turn.append(row)
+            if not rendered.is_quiet:
+                self.work(window)
+                window.turn.append(row)
             self.records[window.conversation].append(row)
             self.judge.began_turn(window.conversation, rendered)
 

@@ -81,12 +81,15 @@ class Judge:
 
     def began_turn(self, conversation, rendered):
         frames = FRAME.findall(rendered.text)
-        assert frames[0][1] == rendered.message_id
+        stored = self.committed()
+        waking = [one for _, one, _ in frames if one not in stored or not stored[one]["is_quiet"]]
+        if not self.is_in_doubt(rendered.message_id):
+            assert waking[:1] == ([] if rendered.is_quiet else [rendered.message_id]), "a note began a turn"
         for head, message_id, text in frames if not self.is_in_doubt(rendered.message_id) else ():
             self.arrived(conversation, message_id, text, may_overtake=" · urgent" in head)
             sender, _ = self.arrivals[message_id].route
             assert f" · {sender}@here · {message_id}" in head, "the frame names another sender"
-            assert len(frames) == 1 or not is_request(self.committed()[message_id]), "a request shares its turn"
+            assert len(waking) == 1 or not is_request(stored[message_id]), "a request shares its turn"
 
     def arrived(self, conversation, message_id, text, *, may_overtake=False):
         assert message_id not in self.arrivals, "it arrived twice"
