@@ -95,8 +95,14 @@ def asked(result: shapes.Asked, name: str) -> None:
             reason = request.get("reason") or _ENDINGS.get(why, "It has asked a question back.")
             print(line(f"xmsg: {who}: {why}: {reason}" if is_several else f"xmsg: {why}: {reason}"), file=sys.stderr)
             continue
-        answer = (escape(request["answer"]) if sys.stdout.isatty() else request["answer"]).removesuffix("\n")
-        print(f"## {who}\n\n{answer}\n" if is_several else answer, flush=True)
+        answer = request["answer"].removesuffix("\n")
+        if is_several:
+            print(f"## {who}\n")
+        if sys.stdout.isatty():
+            _print_markdown(answer, margin=4 if is_several else 0)
+        else:
+            print(answer)
+        print(end="\n" if is_several else "", flush=True)
     if still_open := [one for one in result["messages"] if one["answer"] is None and "outcome" not in one]:
         print(_look_again(still_open, name), file=sys.stderr)
 
@@ -159,9 +165,9 @@ def record(one: shapes.Record) -> None:
     }
     _fields(fields)
     if "text" in one:
-        _letter("", one["text"])
+        _rendered_letter("", one["text"])
     if "answer" in one:
-        _letter("The answer of its turn:", one["answer"])
+        _rendered_letter("The answer of its turn:", one["answer"])
         _caveats(one)
 
 
@@ -234,6 +240,21 @@ def _letter(heading: str, text: str | None) -> None:
     print(heading)
     print_words(text, "    ")
     print()
+
+
+def _rendered_letter(heading: str, text: str | None) -> None:
+    if not (text and sys.stdout.isatty()):
+        _letter(heading, text)
+        return
+    print(heading)
+    _print_markdown(text, margin=4)
+    print()
+
+
+def _print_markdown(text: str, margin: int) -> None:
+    from xmsg.cli.markdown import print_markdown
+
+    print_markdown(text, margin)
 
 
 def print_words(text: str | None, margin: str) -> None:
