@@ -50,7 +50,7 @@ def _view(bus: Bus, need: Need, target: str) -> Json:
         "reason": need.reason,
         "message_ids": need.message_ids,
         "steps": [{"action": action, "command": command} for action, command in _steps(bus, need, target)],
-        **views.optional(at=need.at and utc(need.at)),
+        **views.optional(at=need.at and utc(need.at), asks=need.asks),
     }
 
 

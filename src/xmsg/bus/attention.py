@@ -240,7 +240,8 @@ class Attention:
         for message in list(islice(self._messages.open_in(USER.address.queue), _MOST)):
             if message.is_waiting and message.topic is not Topic.NEED:
                 reason = _MAIL[Purpose.REQUEST if message.is_request else message.purpose]
-                yield Need(message.id, NeedKind.MAIL, message.sender, reason, (message.id,), message.sent_at)
+                need = Need(message.id, NeedKind.MAIL, message.sender, reason, (message.id,), message.sent_at)
+                yield need._replace(asks=message.is_request)
 
     def _outcomes(self) -> Iterator[Need]:
         for message in filter(None, map(self._messages.get, self._history.unread(USER.address, _MOST))):

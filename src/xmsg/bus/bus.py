@@ -376,9 +376,12 @@ class Bus:
         if not caller.is_user:
             remedy = "Go back to your user's work. They can run `xmsg resume` in a terminal of their own."
             raise Refusal(Code.DENIED, "Only the person can resume agent traffic.", remedy)
+        at_the_limit = dict.fromkeys(address for _, address in self._store.chains.refused())
         self._parts.passes.reset()
         self._store.set_fact("stopped_by", "")
         self._parts.switches_changed()
+        for agent in filter(None, map(self.lookup, at_the_limit)):
+            self._parts.notices.may_go_on(agent.party, self.settings.passes)
         await self.stored()
 
     async def allow(self, caller: Caller, member: Recipient, passes: int) -> Allowed:

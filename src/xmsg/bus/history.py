@@ -29,7 +29,7 @@ class Query(NamedTuple):
     since: float = 0
     thread: str = ""
     before: str = ""  # a page's `older`
-    grep: str = ""  # words that must all be in the text or the plain answer, in any order and case
+    grep: str = ""  # words that must all be in the text, the plain answer or the titles, in any order and case
     has_words: bool = False
 
 
@@ -79,7 +79,8 @@ class History:
             if not message:
                 continue  # its time ran out meanwhile
             entry = await self.read(caller, message) if words or query.has_words else Entry(message)
-            said = f"{entry.text or ''}\n{entry.answer or ''}".casefold()
+            searched = (entry.text, entry.answer, message.sender.title, message.recipient.title)
+            said = "\n".join(filter(None, searched)).casefold()
             if all(word in said for word in words):
                 page.entries.append(entry)
             elif not entry.is_whole:

@@ -34,3 +34,4 @@ class Need(NamedTuple):
     reason: str
     message_ids: tuple[str, ...] = ()
     at: float = 0
+    asks: bool = False  # mail that waits for the person's answer

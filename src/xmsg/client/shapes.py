@@ -40,6 +40,7 @@ class Need(TypedDict):
     message_ids: list[str]
     steps: list[Step]
     at: NotRequired[str]
+    asks: NotRequired[bool]
 
 
 class Needs(TypedDict):
