@@ -2,7 +2,8 @@
 
     PATH=$PWD/.venv-test/bin:$PATH tests/rig/sandbox python3 bench/hud.py
 
-Scripted sessions write to each other at random through a real daemon, while Chromium shows the page.
+First a long answer is opened in the reader. Then scripted sessions write to each other at random through a real daemon,
+while Chromium shows the page.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import random
 import statistics
 import sys
 import time
+from importlib import resources
 from multiprocessing.sharedctypes import Synchronized
 from multiprocessing.synchronize import Event
 from pathlib import Path
@@ -32,6 +34,16 @@ _HARNESSES = ("claude", "codex", "dsh", "antigravity", "terminal")
 _REPOSITORIES = 7
 _TURN = 0.3  # seconds that a message keeps its receiver busy
 _WARM_UP = 3  # seconds
+_LONG_ANSWER = 250_000  # bytes
+_OPENINGS = 5
+# From the click until the frame after the one that has the answer in it.
+_TIME_TO_OPEN = """async (link) => {
+  const [began, frame] = [performance.now(), () => new Promise(requestAnimationFrame)];
+  link.click();
+  while (!document.querySelector("#reader .code")) await frame();
+  await frame();
+  return performance.now() - began;
+}"""
 _FRAME_TIMES = """(seconds) => new Promise((resolve) => {
   const times = [];
   requestAnimationFrame(function frame(time) {
@@ -80,6 +92,21 @@ def measure(name: str, page: Page, seconds: float, delivered: Synchronized) -> f
     return frames
 
 
+def measure_reader(node: Node, page: Page) -> None:
+    review = (resources.files("xmsg.hud.demo") / "review.md").read_text() + "\n"
+    node.call("inbox", from_="reviewer")
+    answer = (review * (_LONG_ANSWER // len(review) + 1))[:_LONG_ANSWER]
+    node.call("reply", from_="reviewer", message_id=node.send("reviewer", "Review this."), text=answer)
+    times = []
+    for _ in range(_OPENINGS):
+        times.append(page.locator(".need").get_by_role("link", name="Read").evaluate(_TIME_TO_OPEN))
+        page.keyboard.press("Escape")
+        page.locator("#reader").wait_for(state="hidden")
+    node.call("dismiss")
+    median, slowest = statistics.median(times), max(times)
+    print(f"A {len(answer) // 1000} kB answer opens in {median:.0f} ms (median), and {slowest:.0f} ms at most.\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--sessions", type=int, default=100)
@@ -99,6 +126,7 @@ def main() -> None:
             page = browser.new_page(viewport={"width": 1360, "height": 800})
             page.goto(Server(node).url)
             page.get_by_text(f"{options.sessions} sessions").wait_for()
+            measure_reader(node, page)
             print("| | Delivered a second | Frames a second | Median frame | 95th percentile | Main thread busy |")
             print("|---|---|---|---|---|---|")
             page.wait_for_timeout(_WARM_UP * 1000)

@@ -5,6 +5,8 @@ import json
 import re
 import shutil
 import subprocess
+import threading
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -33,6 +35,19 @@ _SEEK = """(flight, share) => {
 def launch(playwright, env):
     """With no GPU, Chromium would emulate one, which is far slower than drawing without."""
     return playwright.chromium.launch(executable_path=shutil.which("chromium"), env=env, args=["--disable-gpu"])
+
+
+def end_turn(plugin, **trace):
+    """The plugin takes its next message, and from then on gives this trace of it to whoever asks."""
+    delivery = plugin.expect("deliver")
+    plugin.answer(delivery, state="pending")
+
+    def answer():
+        with suppress(OSError, ValueError, AssertionError):  # the test is over
+            while True:
+                plugin.answer(plugin.expect("trace"), state="ended", text=delivery["text"], **trace)
+
+    threading.Thread(target=answer, daemon=True).start()
 
 
 class Server:
@@ -73,15 +88,32 @@ class Hud:
     def __init__(self, page: Page, url: str):
         self.page = page
         page.add_init_script(_HOLD_ANIMATIONS)
+        self.confirmations, self.confirms = [], True  # what the page has asked, and the person's answer
+        page.on("dialog", self._answer)
         page.goto(url)
         expect(page.locator("body")).to_have_attribute("data-standing", re.compile("."))
         self.flights = page.locator(".flight")
         self.threads = page.locator(".thread")
+        self.reader = page.locator("#reader")
         self.banners = page.locator("#banners")
         self.draft, self.to = page.get_by_label("Text"), page.get_by_label("To", exact=True)
 
+    def _answer(self, dialog):
+        self.confirmations.append(dialog.message)
+        if self.confirms:
+            dialog.accept()
+        else:
+            dialog.dismiss()
+
     def needs(self, kind=""):
-        return self.page.locator(f'.need[data-kind="{kind}"]' if kind else ".need")
+        return self.page.locator(".need:not(.done)" + (f'[data-kind="{kind}"]' if kind else ""))
+
+    def point_away(self):
+        self.page.locator("h1").hover()
+
+    def search(self, words):
+        self.page.get_by_label("Search").fill(words)
+        self.page.keyboard.press("Enter")
 
     def session(self, address):
         return self.page.locator(f'.session[data-address="{address}"]')

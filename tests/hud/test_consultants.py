@@ -18,6 +18,7 @@ def test_it_has_a_tile_while_it_runs(world, node, hud):
 
     expect(tile.locator(".status")).to_have_text("busy")
     expect(tile).to_contain_text("pi consultant")
+    expect(tile.locator(".access")).to_have_text("consultant, read-only")
     pi.release()
     node.wait_state(message_id(sent), "answered")
     expect(tile).to_have_count(0)

@@ -86,6 +86,7 @@ def test_stop_and_resume(node, a, b, hud):
         expect(hud.entry(waiting).locator(".state")).to_have_text("held")
         with refused("stopped"):
             a.call("send", to="review", text="more")
+        expect(hud.page.locator("#threads")).to_contain_text("It can send again once you resume.")
 
         expect(hud.page.locator("#remark")).to_contain_text("held until you resume")
         hud.to.select_option(a.address)
@@ -119,7 +120,7 @@ def test_mail_for_the_person_stays_unread_until_answered_or_marked(node, a, hud)
     assert f"reply to {asked}" in a.got("Go ahead.")
     expect(letters).to_have_count(0)
 
-    told = [node.send("user", f"Build {number} is green.", from_="ci") for number in range(3)]
+    told = [node.send("user", f"Build {number} is green.", from_="ci", fyi=True) for number in range(3)]
     expect(letters).to_have_count(3)
     hud.press(letters.last.get_by_role("button", name="Mark read"))
     expect(letters).to_have_count(2)

@@ -5,14 +5,14 @@ from playwright.sync_api import expect
 
 pytestmark = pytest.mark.browser
 
-# What fits in each element's box, letter by letter.
-SEEN = """(elements) => elements.map((element) => {
-  const [range, { right }, text] = [new Range(), element.getBoundingClientRect(), element.firstChild];
+# What fits in each part of a name, letter by letter.
+SEEN = """(names) => names.map((name) => [...name.querySelectorAll("span:not([hidden])")].map((part) => {
+  const [range, { right }, text] = [new Range(), part.getBoundingClientRect(), part.firstChild];
   range.setStart(text, 0);
   let end = text.length;
-  while ((range.setEnd(text, end), range.getBoundingClientRect().right > right + 1)) end -= 1;
-  return range.toString();
-})"""
+  while ((range.setEnd(text, end), end && range.getBoundingClientRect().right > right + 1)) end -= 1;
+  return range.toString() + (end < text.length ? "…" : "");
+}).join(""))"""
 
 
 def test_a_crowd_can_be_told_apart_reached_by_keyboard_and_read_on_a_phone(node, plugin, hud):
@@ -37,5 +37,18 @@ def test_a_crowd_can_be_told_apart_reached_by_keyboard_and_read_on_a_phone(node,
         hud.page.set_viewport_size(size)
         assert len(set(hud.page.locator(".group:not(.person) .title").evaluate_all(SEEN))) == 30
         short, long = hud.threads.first.locator(".party bdi").evaluate_all(SEEN)
-        assert (short, long[:19]) == ("Gus", "region 0: Implement")
+        assert (short, long[:9], long[-8:]) == ("Gus", "Implement", "region 0")
     expect(hud.threads.nth(2)).to_be_in_viewport(ratio=0.9)
+
+    hud.page.reload()
+    hud.tab_to(hud.page.locator(".session").first)
+    hud.page.keyboard.press("End")
+    expect(hud.page.locator(".session").last).to_be_focused()
+
+
+def test_similar_titles_are_whole_where_they_fit(plugin, hud):
+    titles = ["Add rate limiter", "Add rate limiting"]
+    plugin.attach(*({"id": f"s{number}", "title": title, "status": "idle"} for number, title in enumerate(titles)))
+    names = hud.page.locator(".group:not(.person) .title")
+    expect(names).to_have_text(titles)
+    assert names.evaluate_all(SEEN) == titles

@@ -27,15 +27,20 @@ def test_it_plays_every_scene_and_touches_nothing_of_the_users(node, a, visit):
 
     expect(hud.page.locator(".group h3:visible")).to_have_text(["billing@demo", "storefront@demo"])
     expect(hud.banners.locator(".banner")).to_have_count(0)
+    expect(threads).to_contain_text("codex consultant")
     expect(threads).to_contain_text("still passes as a relative path")
     expect(threads).to_contain_text("Rebase when you can")
     hud.button("Reply").click()
+    hud.point_away()
     hud.page.keyboard.type("Store credit.\n")
     expect(hud.needs("mail").filter(has_text="I am only a script")).to_have_count(1)
     expect(threads).to_contain_text("answered in its own session")
     expect(threads).to_contain_text("no answer: exited")
     expect(threads).to_contain_text("my tester exited before it answered")
     expect(threads).to_contain_text("refused: too_many_passes")
+    hud.button("Let them go on").click()
+    hud.point_away()
+    expect(threads).to_contain_text("7 passes")
 
     listed = node.cli("list", env={"XMSG_SOCKET": demo.printed["socket"]})["recipients"]
     assert a.name not in [one["title"] for one in listed]

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from tests.hud.driver import Server
 from tests.rig import claude
 from tests.rig.model import say
+from tests.rig.steps import reply
 
 pytestmark = pytest.mark.browser
 
@@ -46,6 +47,25 @@ def test_old_exchanges_are_found_by_session_by_search_and_by_going_back(node, a,
         hud.button("Older").dispatch_event("click")
     expect(hud.threads.last).to_contain_text("Fix login")
     expect(hud.button("Older")).to_have_count(0)
+
+
+def test_a_search_finds_the_whole_exchange_by_words_or_title_and_marks_the_match(node, world, a, b, hud):
+    question = "Some lines first.\n" * 40 + "Is the (cache) safe? " + world.script(reply("It has a race."))
+    a.call("send", to="review", text=question, wait=60)
+    node.send("user", "Nothing to do with it.", from_="ci")
+
+    hud.search("(CACHE)")
+    expect(hud.threads.locator("mark")).to_have_text(["(cache)"])
+    expect(hud.threads.locator("mark")).to_be_in_viewport()
+    expect(hud.threads).to_contain_text("It has a race.")
+    hud.threads.get_by_role("link", name="Read").click()
+    hud.page.reload()
+    expect(hud.reader.locator("mark")).to_be_in_viewport()
+    expect(hud.reader).to_contain_text("It has a race.")
+
+    hud.search("fix login")
+    expect(hud.threads.locator(".parties mark")).to_have_text(["Fix", "login"])
+    expect(hud.threads.locator(".entry")).to_have_count(2)
 
 
 def test_words_come_once_their_plugin_is_back(node, plugin, server, visit):

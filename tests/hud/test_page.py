@@ -1,11 +1,14 @@
 """What the page shows, and that it keeps showing the truth."""
 
 import json
+import signal
+from datetime import datetime, timedelta
 
+import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.hud.driver import Server
+from tests.hud.driver import Server, end_turn
 from tests.rig import standin_claude
 from tests.rig.node import refused
 from tests.rig.world import PATIENCE, wait
@@ -118,6 +121,32 @@ def test_it_says_when_the_daemon_is_away_and_recovers(node, a, server, hud):
     server.process.terminate()
     assert server.process.wait(PATIENCE) == 0
     expect(hud.banners).to_contain_text("Run it again")
+
+
+def test_it_says_when_the_daemon_does_not_answer(node, hud):
+    expect(hud.page.locator("#link")).to_have_text("Live")
+    daemon = psutil.Process(node.call("status")["pid"])
+    daemon.send_signal(signal.SIGSTOP)
+    try:
+        expect(hud.page.locator("#link")).to_have_text("No answer")
+        expect(hud.banners).to_contain_text("The daemon does not answer")
+    finally:
+        daemon.send_signal(signal.SIGCONT)
+    expect(hud.page.locator("#link")).to_have_text("Live")
+
+
+def test_times_are_the_persons_own(node, plugin, server, visit):
+    plugin.attach({"id": "polly", "status": "idle"})
+    asked = node.send("polly", "a task")
+    failure = {"outcome": "limit", "resets_at": datetime.fromisoformat("2099-03-04T05:06:00Z").timestamp()}
+    end_turn(plugin, failure=failure)
+    hud = visit(server.url, timezone_id="Asia/Tokyo", locale="en-GB")
+    expect(hud.entry(asked).locator(".reason")).to_contain_text("resets at 4 Mar, 14:06")
+
+    sent = datetime.fromisoformat(node.show(asked)["sent_at"])
+    hud.page.clock.set_fixed_time(sent + timedelta(days=3))
+    hud.page.reload()
+    expect(hud.threads.locator("time")).to_contain_text(f", {(sent + timedelta(hours=9)).hour:02}:{sent.minute:02}")
 
 
 def test_it_follows_the_settings(node, a, hud):

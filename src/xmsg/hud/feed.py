@@ -8,10 +8,10 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from xmsg.client.errors import Refused
+from xmsg.client.errors import Refused, no_daemon
 from xmsg.core.envelope import utc
 from xmsg.core.errors import Json
 from xmsg.hud.line import Daemon
@@ -21,6 +21,9 @@ _RECENT = 200  # messages in a snapshot
 _REFUSALS = 50  # the daemon keeps none, so these are all that a new tab can learn of
 _GATHER = 0.03  # seconds: a burst goes out as one frame
 _FIRST_RETRY, _SLOWEST_RETRY = 0.2, 2.0  # seconds
+_PULSE = 2.0  # seconds between two checks that the daemon answers
+_PATIENCE = 8.0  # seconds without an answer, after which the page says so
+_SILENCE = no_daemon("The daemon does not answer.", "It may be suspended or overloaded. This page recovers by itself.")
 
 
 @dataclass(eq=False, slots=True)
@@ -47,8 +50,28 @@ class Feed:
         self._tabs: set[Tab] = set()
         self._refusals: deque[Json] = deque(maxlen=_REFUSALS)
         self._standing: Json | Refused | None = None  # the daemon's switches, or why it is away
+        self._is_silent = False
 
     async def run(self) -> None:
+        await asyncio.gather(self._follow_events(), self._check_pulse())
+
+    async def _check_pulse(self) -> None:
+        """A daemon that is suspended keeps its connections open, so only a call can tell."""
+        while True:
+            await asyncio.sleep(_PULSE)
+            alarm = asyncio.get_running_loop().call_later(_PATIENCE, self._set_silent, True)
+            with suppress(Refused):  # the stream of events tells of that
+                await self._daemon.call("whoami")
+            alarm.cancel()
+            self._set_silent(False)
+
+    def _set_silent(self, is_silent: bool) -> None:
+        if is_silent != self._is_silent:
+            self._is_silent = is_silent
+            for tab in self._tabs:
+                tab.start_over()
+
+    async def _follow_events(self) -> None:
         pause = _FIRST_RETRY
         while True:
             try:
@@ -66,7 +89,7 @@ class Feed:
     def watching(self) -> Iterator[Tab]:
         self._tabs.add(tab := Tab())
         try:
-            if self._standing:
+            if self._standing or self._is_silent:
                 tab.start_over()
             yield tab
         finally:
@@ -80,6 +103,8 @@ class Feed:
             events, tab.backlog = tab.backlog, []
             return events
         tab.needs_snapshot = False
+        if self._is_silent:
+            return [{**_away(_SILENCE), "is_silent": True}]
         if isinstance(self._standing, Refused):
             return [_away(self._standing)]
         try:

@@ -12,18 +12,21 @@ from xmsg.core.errors import Code, Json, Refusal
 from xmsg.hud.feed import Feed, Tab
 from xmsg.hud.guard import Guard, add_headers
 from xmsg.hud.line import Daemon
+from xmsg.hud.outline import outline
 
 # Each with the fields that the page may set. With `from` or `meta` it could speak as someone else.
 _CALLS: dict[str, set[str]] = {
     "list": set(),
     "show": {"message_id"},
-    "log": {"with", "grep", "before", "limit"},
+    "log": {"with", "grep", "thread", "text", "before", "limit"},
     "needs": set(),
     "dismiss": {"message_ids"},
     "send": {"to", "text", "urgent", "idempotency_key"},
     "reply": {"message_id", "text", "urgent", "idempotency_key"},
     "allow": {"target"},
     "allow_pair": {"message_id"},
+    "start": {"resume", "text"},
+    "peek": {"target"},
     "close": {"target"},
     "cancel": {"message_id"},
     "stop": set(),
@@ -40,6 +43,7 @@ def application(guard: Guard, feed: Feed, daemon: Daemon) -> web.Application:
     app.router.add_get(root, routes.to_page)
     app.router.add_get(root + "/events", routes.events)
     app.router.add_post(root + "/call", routes.call)
+    app.router.add_post(root + "/outline", routes.outline)
     app.router.add_get(root + "/{name:.*}", routes.file)
     return app
 
@@ -77,6 +81,10 @@ class _Routes:
             return web.json_response(refused.frame)
         except Refusal as refusal:
             return web.json_response(refusal.frame(), status=web.HTTPBadRequest.status_code)
+
+    async def outline(self, request: web.Request) -> web.Response:
+        text = (await request.read()).decode(errors="replace")
+        return web.json_response({"outline": await asyncio.to_thread(outline, text)})  # Stop must not wait for it
 
     async def _write(self, tab: Tab, stream: web.WebSocketResponse) -> None:
         with suppress(ConnectionError):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from xmsg.client.errors import Refused
+from xmsg.core.access import Access
 from xmsg.core.addresses import Status
 from xmsg.core.envelope import unframe
 from xmsg.core.errors import Json
@@ -24,6 +25,7 @@ class Agent:
     folder: str
     status: Status = Status.IDLE
     reason: str = ""
+    access: Access = Access.GUARDED
     prompts: int = 0
     is_running: bool = True
     subagents: list[str] = field(default_factory=list)
@@ -114,6 +116,7 @@ class Troupe:
                 "id": agent.id,
                 "status": agent.status,
                 "reason": agent.reason,
+                "access": agent.access,
                 "title": agent.title,
                 "cwd": agent.folder,
                 "prompted": str(agent.prompts),

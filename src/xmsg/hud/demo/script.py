@@ -4,16 +4,18 @@ import asyncio
 import itertools
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from importlib import resources
 from pathlib import Path
 
-from xmsg.core.addresses import USER, XMSG, Status
+from xmsg.core.access import Access
+from xmsg.core.addresses import CONSULTANT_SUFFIX, USER, XMSG, Status
 from xmsg.hud.demo.agents import Agent, Troupe, Turn
 from xmsg.hud.line import Daemon
 
 _BEAT = 1.6  # seconds: a little longer than a plane's flight
 
 _REVIEW = "Please review my branch. It changes how redirects are checked."
-_FINDING = "One problem: //host still passes as a relative path."
+_FINDINGS = (resources.files(__package__) / "review.md").read_text()
 _LOOKUP = "Does the refund endpoint rely on the session cookie?"
 _PROGRESS = (
     "test_invoices is flaky: it depends on the clock.",
@@ -26,9 +28,9 @@ _TASK_AGAIN = "xmsg says that my tester exited before it answered. Can you run t
 _THANKS = ("Thanks, that is all I need.", "You are welcome! Anything else?", "No, thank you.", "Thank you, too!")
 _SCRIPTED = "Got it. I am only a script, but a real agent would now be at work on that."
 
-_REPLIES = {_REVIEW: _FINDING, **dict(itertools.pairwise((*_THANKS, _THANKS[0])))}
+_REPLIES = dict(itertools.pairwise((*_THANKS, _THANKS[0])))
 # Said in the agent's own session, with no reply.
-_ANSWERS = {_LOOKUP: "No, it takes a bearer token.", _TASK_AGAIN: "All 412 tests pass."}
+_ANSWERS = {_REVIEW: _FINDINGS, _LOOKUP: "No, it takes a bearer token.", _TASK_AGAIN: "All 412 tests pass."}
 
 
 async def play(daemon: Daemon, home: Path) -> None:
@@ -43,13 +45,18 @@ class _Play:
 
         self._agents: list[Agent] = []
         self._login = agent("claude", "5f1c09d2", "Fix the login redirect", "storefront", "fix/login-redirect")
-        self._review = agent("codex", "0199c2f1", "Code review", "storefront", "main")
+        self._checkout = agent("codex", "0199c2f1", "Speed up checkout", "storefront", "main")
+        self._consultant = agent(
+            "codex", f"3fa9c1d2{CONSULTANT_SUFFIX}", "codex consultant", "storefront", "fix/login-redirect"
+        )
+        self._consultant.access = Access.READ_ONLY
         self._tests = agent("dsh", "b7e34a60", "Mend flaky tests", "storefront", "test/flaky")
         self._refunds = agent("claude", "c48a7e15", "Refund API", "billing", "feat/refunds")
         self._invoices = agent("antigravity", "92d6f0b3", "Migrate invoices", "billing", "db/invoices")
         self._notes = agent("terminal", "e03b58c7", "Release notes", "billing", "main")
         self._troupe = Troupe(daemon, self._agents, self._take_turn)
         self._question = ""
+        self._refused: dict[Agent, tuple[str, str]] = {}  # the message that each could not reply to, and the reply
 
     async def run(self) -> None:
         scenes = (
@@ -65,18 +72,26 @@ class _Play:
         reply = _SCRIPTED if turn.sender == USER.address.name else _REPLIES.get(turn.text)
         await asyncio.sleep(_BEAT * (2 if turn.text in (_REVIEW, _LOOKUP) else 1))
         if reply:
-            await troupe.call(turn.agent.id, "reply", message_id=turn.message_id, text=reply)
+            await self._reply(turn.agent, turn.message_id, reply)
+        elif turn.sender == XMSG.address.name and turn.agent in self._refused:  # the person lets it go on
+            await self._reply(turn.agent, *self._refused.pop(turn.agent))
         elif turn.text == _TASK:
             turn.agent.is_running = False
         elif turn.sender == XMSG.address.name and turn.agent is self._login and not self._tests.is_running:
-            await self._send(self._login, self._review.id, _TASK_AGAIN)
+            await self._send(self._login, self._checkout.id, _TASK_AGAIN)
             self._tests.is_running = True
             troupe.announce(self._tests)
         return _ANSWERS.get(turn.text)
 
     async def _review_scene(self) -> None:
+        """A consultant is there only for as long as its review takes."""
+        self._consultant.is_running = True
+        self._troupe.announce(self._consultant)
         async with self._prompted(self._login):
-            await self._send(self._login, self._review.id, _REVIEW)
+            await self._troupe.call(self._login.id, "send", to=self._consultant.id, text=_REVIEW)
+        await self._quiet()
+        self._consultant.is_running = False
+        self._troupe.announce(self._consultant)
 
     async def _queue_scene(self) -> None:
         """A run of three, which waits because its receiver is not to be interrupted."""
@@ -109,7 +124,7 @@ class _Play:
     async def _loop_scene(self) -> None:
         """Two agents too polite to stop, until the limit on passes stops them."""
         async with self._prompted(self._notes):
-            await self._send(self._notes, self._review.id, _THANKS[0])
+            await self._send(self._notes, self._checkout.id, _THANKS[0])
 
     @asynccontextmanager
     async def _prompted(self, agent: Agent) -> AsyncIterator[None]:
@@ -118,6 +133,10 @@ class _Play:
         with self._troupe.doing(agent):
             await asyncio.sleep(_BEAT)
             yield
+
+    async def _reply(self, sender: Agent, message_id: str, text: str) -> None:
+        if not await self._troupe.call(sender.id, "reply", message_id=message_id, text=text):
+            self._refused[sender] = message_id, text
 
     async def _send(self, sender: Agent, to: str, text: str, *, fyi: bool = False) -> str:
         sent = await self._troupe.call(sender.id, "send", to=to, text=text, fyi=fyi)
@@ -128,7 +147,8 @@ class _Play:
         while True:
             await asyncio.sleep(_BEAT)
             status = await self._troupe.daemon.call("status")
-            if not status["stopped"] and all(one.is_running and one.status is Status.IDLE for one in self._agents):
+            is_idle = all(agent.status is Status.IDLE for agent in self._agents)
+            if is_idle and self._tests.is_running and not status["stopped"]:
                 return
 
 

@@ -19,6 +19,7 @@ class Board {
   recent = new History();
   listed = this.recent; // another, while the person looks at one party or searches
   chosen = null; // the party whose exchanges alone are listed
+  sought = []; // the words of the search
   showsExited = false;
   #names = new Map();
 
@@ -40,7 +41,12 @@ class Board {
   }
 
   name(party) {
-    return this.#names.get(party.address) ?? plainName(this.recipients.get(party.address) ?? party, this.here);
+    return this.nameParts(party).join("");
+  }
+
+  /** The start of its name, which may be cut short, and the rest, which tells it from others. */
+  nameParts(party) {
+    return this.#names.get(party.address) ?? ["", plainName(this.recipients.get(party.address) ?? party, this.here)];
   }
 
   /** Comes before each drawing, since a name depends on who else is on the page. */

@@ -1,7 +1,7 @@
 // Calls that the person makes, and telling them when one is refused.
 
 import { call } from "./connection.js";
-import { byId, setRemedy, setText, show } from "./dom.js";
+import { byId, plural, setRemedy, setText, show } from "./dom.js";
 
 let shown = null;
 
@@ -12,6 +12,12 @@ export async function attempt(action, fields) {
   if (answer.status === "ok") return answer;
   complain(answer);
   return null;
+}
+
+/** Asks first, and says how much is at stake. `receiver` is a name. */
+export async function cancelMail(ids, receiver) {
+  if (!confirm(`Cancel ${plural(ids.length, "message")} for ${receiver}? This cannot be undone.`)) return;
+  for (const id of ids) if (!(await attempt("cancel", { message_id: id }))) return;
 }
 
 /** For when the daemon is back, or is switched on: a complaint with this `error` is no longer true. */

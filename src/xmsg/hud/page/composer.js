@@ -6,11 +6,13 @@ import { byId, fieldById, h, setList, setText, show } from "./dom.js";
 import { drafts } from "./drafts.js";
 import { nodeOf } from "./parties.js";
 import { respond } from "./redraw.js";
+import { answerTo, wordsOf } from "./words.js";
 
 const [form, replying] = [document.querySelector("form"), byId("replying")];
 const [to, text, urgent] = ["to", "text", "urgent"].map(fieldById);
 const NOBODY = { address: "", title: "Choose a session" };
 const EVERYONE = { address: "all", title: "All sessions" };
+const GIST = 40; // characters of a draft that tell it from others
 const HELD = "Traffic is stopped: what you send is held until you resume.";
 
 let remarks = []; // on the last send
@@ -39,8 +41,9 @@ export function setUpComposer() {
 
 /** For a session that the person looks at: it becomes the receiver only where that takes no draft from another. */
 export function suggest(recipient) {
-  const isSpokenFor = isReply() || (drafts.open.to && drafts.open.text);
-  if (!isSpokenFor && recipient.address !== board.you.address) drafts.edit({ to: recipient });
+  const isSpokenFor = drafts.open.to && drafts.open.text.trim();
+  if (isSpokenFor || recipient.address === board.you.address) return;
+  drafts.edit({ to: recipient, answers: null, follows: null });
 }
 
 /** Opens the draft with these fields. The one that was open is kept. */
@@ -58,6 +61,9 @@ export function drawComposer() {
   to.disabled = isReply();
   show(to, !isReply());
   setText(replying, isReply() ? `${nameOf(drafts.open.to)}, in reply` : "");
+  const { answers, follows } = drafts.open;
+  const question = answers ? wordsOf(answers) : follows && answerTo(follows);
+  setText(byId("question"), question?.text ?? question?.excuse ?? "");
   setList(byId("kept"), drafts.kept, (draft) => draft, keptView);
   const hold = board.isPerson && board.switches.stopped && HELD;
   setText(byId("remark"), [hold, ...remarks].filter(Boolean).join("\n"));
@@ -113,7 +119,7 @@ function optionView() {
 function keptView() {
   const element = h("button.chip", { type: "button" });
   function update(draft) {
-    setText(element, draft.to ? `Draft for ${nameOf(draft.to)}` : "Draft");
+    setText(element, `${draft.to ? `Draft for ${nameOf(draft.to)}` : "Draft"}: ${draft.text.slice(0, GIST)}`);
     element.onclick = () => writeTo(draft);
   }
   return { element, update };

@@ -11,9 +11,14 @@ const HUD_GONE = {
 };
 
 /** Resolves to the daemon's answer, whose `status` is "ok" or "error". Never rejects. */
-export async function call(action, fields = {}) {
+export const call = (action, fields = {}) => post("call", JSON.stringify({ action, ...fields }));
+
+/** Resolves to the text's Markdown as a tree, or to undefined if `xmsg hud` has gone. */
+export const outlineOf = async (text) => (await post("outline", text)).outline;
+
+async function post(path, body) {
   try {
-    const response = await fetch("call", { method: "POST", body: JSON.stringify({ action, ...fields }) });
+    const response = await fetch(path, { method: "POST", body });
     return await response.json();
   } catch {
     return HUD_GONE;

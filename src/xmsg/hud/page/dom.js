@@ -1,10 +1,13 @@
 // Building and updating elements. Text only ever becomes a text node.
 
+import { withLocalTimes } from "./times.js";
+
 // All control characters but tab and line ends, Unicode's own line breaks, and what reorders a line.
 const CONTROL = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]|\r(?!\n)/g;
 const CONTROL_PICTURES = 0x2400;
 
 const texts = new WeakMap();
+const marks = new WeakMap();
 const lists = new WeakMap();
 
 export const byId = (id) => document.getElementById(id);
@@ -19,7 +22,7 @@ export function h(selector, properties = {}, ...children) {
   return element;
 }
 
-function visible(text) {
+export function visible(text) {
   return text.replace(CONTROL, (character) => {
     const code = character.charCodeAt(0);
     if (code < 0x20) return String.fromCharCode(CONTROL_PICTURES + code);
@@ -35,9 +38,29 @@ export function setText(element, text, toNodes = (whole) => [whole]) {
   element.hidden = !text;
 }
 
+/** Matches any of these words, in any case. */
+export function patternOf(sought) {
+  return new RegExp(`(${sought.map((word) => word.replace(/[$()*+.?[\\\]^{|}]/g, "\\$&")).join("|")})`, "iu");
+}
+
+/** The text, with each of the `sought` words in a mark. */
+export function marked(text, sought) {
+  if (!sought.length) return text;
+  const fragment = document.createDocumentFragment();
+  text.split(patternOf(sought)).forEach((part, at) => fragment.append(at % 2 ? h("mark", {}, part) : part));
+  return fragment;
+}
+
+export function setMarkedText(element, text, sought) {
+  if (marks.get(element) !== sought.join(" ")) texts.delete(element);
+  marks.set(element, sought.join(" "));
+  setText(element, text, (whole) => [marked(whole, sought)]);
+}
+
 /** For xmsg's own remedies, which put commands between backticks. Never for a title or a message. */
 export function setRemedy(element, text) {
-  setText(element, text, (whole) => whole.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part)));
+  const withCode = (whole) => whole.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
+  setText(element, withLocalTimes(text), withCode);
 }
 
 /** Null removes an attribute. */

@@ -1,16 +1,19 @@
 // The list of threads: all of them, one party's, or those that a search finds. It keeps still while the person reads
 // it, and changes seldom when traffic is heavy.
 
+import { wordsIn } from "./address.js";
 import { board } from "./board.js";
 import { threadView } from "./cards.js";
 import { attempt } from "./complaint.js";
+import { call } from "./connection.js";
 import { byId, fieldById, plural, setList, setText } from "./dom.js";
 import { History } from "./history.js";
 import { redraw, respond } from "./redraw.js";
+import { isPointedAt } from "./stillness.js";
 
 const STEP = 25; // threads shown at first, and added by each press of Older
 const PAGE = 200; // messages asked for at once
-const READING = 3000; // milliseconds for which a pointer or a key in the list keeps it still
+const READING = 3000; // milliseconds for which a key in the list keeps it still
 const REST_FOR_EACH = 250; // milliseconds of rest for each thread that came to the top
 const LONGEST_REST = 2000;
 
@@ -23,7 +26,7 @@ let isScrolled = false;
 
 export function setUpExchanges() {
   const read = () => (readsUntil = performance.now() + READING);
-  for (const type of ["pointermove", "keydown", "focusin"]) list.addEventListener(type, read);
+  for (const type of ["keydown", "focusin"]) list.addEventListener(type, read);
   scroll.onscroll = () => {
     const wasScrolled = isScrolled;
     isScrolled = list.getBoundingClientRect().top < scroll.getBoundingClientRect().top;
@@ -61,12 +64,13 @@ export function drawExchanges() {
   const isOtherList = shown.history !== history || shown.pages !== history.pages || shown.count !== count;
   const news = threads.filter((thread) => thread.turn > shown.turn);
   const now = performance.now();
-  const isRead = now < readsUntil || isScrolled;
+  const isHeld = isScrolled || isPointedAt("#threads");
+  const isRead = isHeld || now < readsUntil;
   if (isOtherList || (news.length && !isRead && now >= restsUntil)) {
     const ids = threads.slice(0, count).map((thread) => thread.id);
     shown = { ids, turn: threads[0]?.turn ?? 0, history, pages: history.pages, count };
     restsUntil = now + Math.min(LONGEST_REST, news.length * REST_FOR_EACH);
-  } else if (news.length && !isScrolled) {
+  } else if (news.length && !isHeld) {
     clearTimeout(timer);
     timer = setTimeout(redraw, Math.max(restsUntil, readsUntil) - now);
   }
@@ -76,7 +80,7 @@ export function drawExchanges() {
   setList(
     list,
     listed,
-    (thread) => thread.id,
+    (thread) => `${thread.id} ${grep}`,
     () => threadView(() => allWords.checked || Boolean(grep)),
   );
   setText(newer, missing ? `${missing} new` : "");
@@ -101,6 +105,7 @@ function extent(history) {
 
 function find(words) {
   grep = words;
+  board.sought = wordsIn(words);
   relist();
 }
 
@@ -114,10 +119,23 @@ function showOlder() {
 async function load(history) {
   if (history.isLoading) return;
   history.isLoading = true;
-  const page = await attempt("log", { ...history.query, before: history.older, limit: PAGE });
+  const isSearch = Boolean(history.query.grep);
+  const page = await attempt("log", { ...history.query, before: history.older, limit: isSearch ? STEP : PAGE });
+  if (page && isSearch) page.messages = await withTheirExchanges(page.messages);
   history.isLoading = false;
   if (page) board.addPage(history, page);
   respond();
+}
+
+/** A question that matches comes with its answer, and an answer with its question. */
+async function withTheirExchanges(matches) {
+  const found = new Map();
+  for (const match of matches) {
+    if (found.has(match.message_id)) continue;
+    const { messages = [] } = await call("log", { thread: match.message_id, limit: PAGE });
+    for (const message of [...messages, match]) found.set(message.message_id, message);
+  }
+  return [...found.values()];
 }
 
 function startOver() {

@@ -8,9 +8,11 @@ import { drawExchanges, relist, setUpExchanges, showAllWords } from "./exchanges
 import { fly } from "./flights.js";
 import { drawNeeds, loadNeeds, setUpNeeds } from "./needs.js";
 import { nodeOf } from "./parties.js";
+import { drawReader, setUpReader, updateReader } from "./reader.js";
 import { drawWith, redraw } from "./redraw.js";
 import { drawStage, setUpStage } from "./stage.js";
 import { drawStanding, setUpStanding } from "./standing.js";
+import { drawKeepingStill, setUpStillness } from "./stillness.js";
 import { forgetFailures } from "./words.js";
 
 const MOST_WAITING = 500; // flights; a window that is covered draws no frames, though it is not hidden
@@ -35,6 +37,7 @@ function receive(events) {
   }
   if (events.some(({ event }) => event === "snapshot" || event === "needs")) loadNeeds();
   if (board.switches?.enabled && events.some(({ event }) => event === "switches")) withdrawComplaint("disabled");
+  updateReader(events);
   redraw();
 }
 
@@ -56,8 +59,11 @@ function choose(recipient) {
 }
 
 drawWith(() => {
+  if (!board.switches && !board.away) return;
   board.chooseNames();
-  for (const draw of [drawStanding, drawStage, drawNeeds, drawExchanges, drawComposer]) draw();
+  drawKeepingStill(() => {
+    for (const draw of [drawStanding, drawStage, drawReader, drawNeeds, drawExchanges, drawComposer]) draw();
+  });
   flights.splice(0).forEach(fly);
 });
 setUpStanding();
@@ -65,6 +71,8 @@ setUpStage(choose);
 setUpNeeds();
 setUpExchanges();
 setUpComposer();
+setUpReader();
+setUpStillness();
 addEventListener("focus", () => {
   forgetFailures();
   if (board.isLive) listOtherNodes();

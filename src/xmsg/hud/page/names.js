@@ -1,4 +1,4 @@
-// What to call each party, so that no two read alike even where only the start of a name has room.
+// What to call each party, so that no two read alike even where only a part of a name has room.
 
 import { localPart, nodeOf } from "./parties.js";
 
@@ -15,15 +15,21 @@ export function plainName({ address, harness, name, title }, here) {
   return harness ? id.replace(/^([0-9a-f]{8})-[0-9a-f-]+/, "$1") : id;
 }
 
-/** Maps each address to a name. What sets it apart goes in front: its own end, or else its folder or id. */
+/**
+ * Maps each address to a name in two parts: a start that it shares with others, and the rest. Where that is not enough,
+ * its folder or id goes in front.
+ */
 export function distinctNames(parties, here) {
   const plain = parties.map((party) => plainName(party, here));
-  const cut = withNeighbours(plain, differenceFirst);
-  const named = parties.map((party, index) => ({ party, name: cut.get(plain[index]) }));
+  const split = withNeighbours(plain, splitAtDifference);
+  const named = parties.map((party, index) => ({ party, parts: split.get(plain[index]) }));
+  const sureToShow = ([start, rest]) => start.slice(0, 1) + rest.slice(0, SURE);
   const names = new Map();
-  for (const alike of Map.groupBy(named, ({ name }) => name.slice(0, SURE)).values()) {
+  for (const alike of Map.groupBy(named, ({ parts }) => sureToShow(parts)).values()) {
     const tags = alike.length > 1 ? tagsOf(alike.map(({ party }) => party)) : null;
-    alike.forEach(({ party, name }, index) => names.set(party.address, tags ? `${tags[index]}: ${name}` : name));
+    for (const [index, { party, parts }] of alike.entries()) {
+      names.set(party.address, tags ? ["", `${tags[index]}: ${parts.join("")}`] : parts);
+    }
   }
   return names;
 }
@@ -41,11 +47,11 @@ function sharedLength(one, other = "") {
   return length;
 }
 
-function differenceFirst(text, shared) {
-  if (shared < SURE) return text;
+function splitAtDifference(text, shared) {
+  if (shared < SURE) return ["", text];
   const start = text.slice(0, shared);
   const { index } = start.match(LAST_WORDS) ?? start.match(LAST_LETTERS);
-  return `${text.slice(index)}: ${text.slice(0, index).replace(/[\s,:;]+$/, "")}…`;
+  return [text.slice(0, index), text.slice(index)];
 }
 
 function tagsOf(parties) {

@@ -5,6 +5,7 @@ export const localPart = (address) => address.slice(0, address.lastIndexOf("@"))
 export const parentOf = (address) => address.replace(/\/[^@]*/, "");
 export const conversationOf = (address) => address.replace(/[~/][^@]*/, "");
 export const involves = (party, address) => [address, parentOf(address), conversationOf(address)].includes(party);
+export const isConsultant = (address) => localPart(address).endsWith("-consultant");
 export const pairOf = (one, other) => [one, other].sort().join(" ");
 
 export const sender = (message) => ({

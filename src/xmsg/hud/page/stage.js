@@ -1,19 +1,24 @@
 // The sessions, grouped by node and repository, with subagents under their parents.
 
 import { board } from "./board.js";
+import { nameView } from "./cards.js";
 import { byId, h, plural, setAttributes, setList, setText, show } from "./dom.js";
 import { markView } from "./marks.js";
-import { nodeOf, parentOf } from "./parties.js";
+import { isConsultant, nodeOf, parentOf } from "./parties.js";
 import { respond } from "./redraw.js";
+import { isPointedAt } from "./stillness.js";
+import { withLocalTimes } from "./times.js";
 
 const CROWDED = 12; // more recipients than this are drawn as rows
 const PACKED = 40; // and more than this on one line each
 const STEPS = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1, Home: -Infinity, End: Infinity };
+const ACCESS = { "read-only": "read-only", guarded: "guarded", full: "full access" };
 const Rank = { PERSON: 0, REPOSITORY: 1, MAILBOXES: 2 };
 
 const [stage, exited] = ["stage", "exited"].map(byId);
 const buttons = new Map(); // by address, as last drawn
 const { compare } = new Intl.Collator(undefined, { numeric: true });
+let recipients = []; // as last drawn
 let onChoose;
 let tabStop = null; // all the sessions are one stop for Tab, and the arrow keys move within it
 
@@ -34,8 +39,10 @@ export function setUpStage(choose) {
 }
 
 export function drawStage() {
-  const recipients = board.present();
-  const gone = board.recipients.size - recipients.length;
+  const present = board.present();
+  const gone = board.recipients.size - present.length;
+  // Nobody comes or goes while the pointer is on a session, since that would move it.
+  recipients = isPointedAt(".session") ? recipients.map((one) => board.recipients.get(one.address) ?? one) : present;
   setText(exited, board.showsExited ? "Hide exited sessions" : gone ? `Show ${plural(gone, "exited session")}` : "");
   buttons.clear();
   stage.classList.toggle("crowded", recipients.length > CROWDED);
@@ -108,29 +115,37 @@ function groupView() {
 
 function memberView() {
   const mark = markView();
-  const [title, branch, queue] = [h("bdi.title"), h("bdi.branch"), h("span.queue")];
-  const [harness, status] = [h("span"), h("span.status")];
-  const line = h("span.facts", {}, harness, " ", status);
-  const button = h("button.session", { type: "button", tabIndex: -1 }, mark.element, title, line, branch, queue);
+  const [title, branch, queue] = [nameView(), h("bdi.branch"), h("span.queue")];
+  const [harness, status, access] = [h("span"), h("span.status"), h("span.access")];
+  const line = h("span.facts", {}, harness, " ", status, " ", access);
+  const button = h("button.session", { type: "button", tabIndex: -1 });
+  button.append(mark.element, title.element, line, branch, queue);
+  title.element.classList.add("title");
   const children = h("ul.children");
 
   function update(one) {
     const queued = one.kind === "user" ? board.needs.length : one.queued;
-    const { status: standing, reason } = board.standing(one);
-    const facts = [one.title, one.address, one.harness, one.cwd, standing, reason, queued && `${queued} waiting`];
+    const { status: standing, reason: why } = board.standing(one);
+    const reason = why && withLocalTimes(why);
+    const role = [isConsultant(one.address) && "consultant", ACCESS[one.access]].filter(Boolean).join(", ");
+    const waiting = queued && `${queued} waiting`;
+    const facts = [one.title, one.address, one.harness, role, one.cwd, standing, reason, waiting];
     buttons.set(one.address, button);
     button.onclick = () => onChoose(one);
     mark.update(one);
-    setText(title, board.name(one));
+    title.update(one);
     show(line, one.kind === "session");
     setText(harness, one.harness ?? "");
     setText(status, standing);
+    setText(access, role);
     setText(branch, one.kind === "session" ? (reason ?? one.branch ?? "") : "");
     setText(queue, queued ? String(queued) : "");
     branch.classList.toggle("reason", Boolean(reason));
     setAttributes(button, {
       "data-address": one.address,
       "data-status": standing,
+      "data-access": one.access ?? null,
+      "data-consultant": isConsultant(one.address) ? "" : null,
       "aria-pressed": one.address === board.chosen?.address,
       title: facts.filter(Boolean).join("\n"),
     });

@@ -16,7 +16,7 @@ export function drawStanding() {
   const isStopped = board.isLive && board.switches.stopped;
   const standing = board.away ? "Away" : isStopped ? "Stopped" : board.isDemo ? "Demo" : "Live";
   setAttributes(document.body, { "data-standing": standing.toLowerCase() });
-  setText(byId("link"), standing);
+  setText(byId("link"), board.away?.is_silent ? "No answer" : standing);
   setText(byId("census"), board.isLive ? census() : "");
   // Resume is another button in another place, so that a double click on Stop cannot undo it.
   setAttributes(stop, { "aria-disabled": isStopped || !board.isLive });
@@ -32,6 +32,7 @@ function census() {
 
 function banners() {
   const { away, switches, you } = board;
+  if (away?.is_silent) return [{ name: "away", headline: away.detail, text: away.remedy }];
   if (away) {
     const isDaemon = away.error === "unavailable" && !away.isHudGone;
     const headline = isDaemon

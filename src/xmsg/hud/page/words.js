@@ -5,14 +5,14 @@ import { redraw } from "./redraw.js";
 
 const AT_ONCE = 2; // a browser makes six requests at a time, and Stop must never wait for one
 const MOST_KEPT = 1000;
-const UNREADABLE = "xmsg keeps no copy, and the receiver's record cannot be read now.";
+export const UNREADABLE = "xmsg keeps no copy, and the receiver's record cannot be read now.";
 
 const known = new Map();
 const wanted = [];
 let running = 0;
 let failuresForgotten = 0; // how often, so that a call which began before the last time is made again
 
-/** Each returns `{ text }`, or `{ excuse }` while there is no text to show. */
+/** Each returns `{ text, record }`, or `{ excuse }` while there is no text to show. */
 export const wordsOf = (id) => lookUp(id, "text");
 export const answerTo = (id) => lookUp(id, "answer");
 
@@ -39,12 +39,13 @@ async function work() {
   while (wanted.length) {
     const { key, id, field } = wanted.shift();
     const asked = failuresForgotten;
-    const text = known.has(key) ? (await call("show", { message_id: id }))[field] : null;
+    const record = known.has(key) ? await call("show", { message_id: id }) : null;
+    const text = record && record[field];
     if (!text && asked !== failuresForgotten) known.delete(key);
     redraw();
     if (!known.has(key)) continue;
     const excuse = text === null ? UNREADABLE : "Not available.";
-    known.set(key, text ? { text } : { excuse, hasFailed: true });
+    known.set(key, text ? { text, record } : { excuse, hasFailed: true });
   }
   running -= 1;
 }
