@@ -2,10 +2,12 @@
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from tests.rig.node import message_id, only, refused
+from xmsg.system.git import Checkout, checkout
 
 pytestmark = pytest.mark.needs("git")
 
@@ -148,3 +150,10 @@ def test_a_stored_mailbox_swallows_no_mail_and_loses_none(node, a):
         assert reached(node.call("send", to=word, text="hello")) == [a.address]
     assert only(node.cli("inbox", "--from", "reviewer")["messages"])["message_id"] == earlier
     assert node.show(earlier)["state"] == "delivered"
+
+
+@pytest.mark.parametrize("make", [Path.mkdir, Path.touch])
+def test_the_empty_git_that_a_sandbox_leaves_makes_no_repository(tmp_path, make):
+    make(tmp_path / ".git")
+    (folder := tmp_path / "notes").mkdir()
+    assert checkout(str(folder)) == Checkout(str(folder.resolve()))

@@ -2,6 +2,7 @@
 
 Whatever a start makes is stored before it is made. If the start then fails or is cancelled, that is taken back at once.
 If the daemon dies, the next one takes it back, and the client's repeat of the call finds nothing in its way.
+Only a session that a plugin was just asked for cannot be found again, and then the repeat is refused.
 """
 
 import asyncio
@@ -13,8 +14,8 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from xmsg.bus.context import Context
-from xmsg.bus.ports import Launch, Started, Unreachable
-from xmsg.core.errors import Refusal, StorageError
+from xmsg.bus.ports import UNKNOWN_SESSION, Launch, Started, Unreachable
+from xmsg.core.errors import Code, Json, Refusal, StorageError
 from xmsg.core.messages import Process
 from xmsg.store.launches import Unfinished
 from xmsg.system import worktrees
@@ -29,9 +30,9 @@ End = Callable[[str, Started], Awaitable[None]]  # given the harness
 class Attempt:
     """One start that is under way."""
 
-    def __init__(self, context: Context, launch: Launch) -> None:
+    def __init__(self, context: Context, launch: Launch, call: str) -> None:
         self._store = context.store
-        self.record = Unfinished(secrets.token_hex(8), launch.harness, launch.path)
+        self.record = Unfinished(call or secrets.token_hex(8), launch.harness, launch.path)
         self.is_kept = False
 
     async def note_worktree(self, plan: worktrees.Plan) -> None:
@@ -39,8 +40,7 @@ class Attempt:
         await self._save(self.record._replace(worktree=fields))
 
     async def note(self, started: Started) -> None:
-        fields = started._asdict() | {"handle": dict(started.handle)}
-        await self._save(self.record._replace(started=fields))
+        await self._save(self.record._replace(started=_as_stored(started)))
 
     def keep(self) -> None:
         """Call in the batch that stores the worker."""
@@ -55,25 +55,36 @@ class Attempt:
 
 class Launches:
     def __init__(self, context: Context, end: End) -> None:
-        self._context, self._end = context, end
+        self._context = context
+        self._end = end
+        self._in_doubt: set[str] = set()  # the calls that a restart cut off, and that may have left a session
 
     @asynccontextmanager
-    async def attempt(self, launch: Launch) -> AsyncIterator[Attempt]:
-        attempt = Attempt(self._context, launch)
+    async def attempt(self, launch: Launch, call: str) -> AsyncIterator[Attempt]:
+        """`call` is the same for a repeat of this call, or empty if there can be none. Raises Refusal."""
+        if call in self._in_doubt:
+            detail = f"This start was cut off while it opened a session from {launch.cwd}, and the task was not sent."
+            raise Refusal(Code.CONFLICT, detail, "If `list` shows that session, send it the task. If not, start anew.")
+        attempt = Attempt(self._context, launch, call)
         try:
             yield attempt
         except BaseException as error:
+            if isinstance(error, asyncio.CancelledError) and _is_unknown(attempt.record):
+                self._in_doubt.add(attempt.record.id)  # and its record stays, to tell the next daemon the same
+                raise
             # Once the worker is stored, only a refusal of its task takes it back: it may already be at work.
             if isinstance(error, Refusal | StorageError) or not attempt.is_kept:
                 await asyncio.shield(self._take_back(attempt.record))
             raise
 
     async def recover(self) -> None:
-        await asyncio.gather(*map(self._take_back, self._context.store.launches.all()))
+        unfinished = self._context.store.launches.all()
+        self._in_doubt = {record.id for record in unfinished if _is_unknown(record)}
+        await asyncio.gather(*map(self._take_back, unfinished))
 
     async def _take_back(self, record: Unfinished) -> None:
         try:
-            if noted := record.started:
+            if (noted := record.started) and not _is_unknown(record):
                 process = Process(*noted["process"]) if noted["process"] else None
                 await self._end(record.harness, Started(noted["conversation"], "", "", process, noted["handle"]))
                 if noted["terminal"]:  # a pane that is still starting outlasts its program
@@ -86,6 +97,14 @@ class Launches:
             log.warning("a start of %s that was cut off could not be taken back: %s", record.harness, error)
         with suppress(StorageError):  # the next daemon then tries again, which harms nothing
             self._context.store.launches.forget(record)
+
+
+def _is_unknown(record: Unfinished) -> bool:
+    return record.started == _as_stored(UNKNOWN_SESSION)
+
+
+def _as_stored(started: Started) -> Json:
+    return started._asdict() | {"handle": dict(started.handle)}
 
 
 def own_launcher(path: str) -> Launcher:

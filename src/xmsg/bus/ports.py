@@ -119,6 +119,9 @@ class Started(NamedTuple):
     declined: str = ""  # a regular expression for its screen, if it runs on when the person declines that dialog
 
 
+UNKNOWN_SESSION = Started("", "")  # for `Launch.note`: a session may be opening, and nothing is known of it yet
+
+
 async def _forget(_: Started) -> None:
     """For a launch that nobody keeps track of."""
 

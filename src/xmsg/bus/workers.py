@@ -74,8 +74,8 @@ class Workers:
 
     async def start(self, task: Submission, options: StartOptions) -> Opened:
         """Open a session, with the task as its first message. One that is resumed needs none. Raises Refusal."""
-        subject = options.resume.address.name if options.resume else task.key and f"{task.caller.address} {task.key}"
-        async with self._lock(subject):
+        call = f"{task.caller.address} {task.key}" if task.key else ""
+        async with self._lock(options.resume.address.name if options.resume else call):
             if sent := await self._acceptor.repeated(task):
                 party = sent.messages[0][0].recipient
                 earlier = self._names.start(party.address.name)
@@ -88,7 +88,7 @@ class Workers:
                 raise
             await self._end_remains(launch)
             with self.place():
-                async with self._launches.attempt(launch) as attempt:
+                async with self._launches.attempt(launch, call) as attempt:
                     made = await self._make_folder(task.caller, launch, options, attempt)
                     opened = await self._open(task, launch._replace(cwd=made.cwd, note=attempt.note), attempt)
             return opened._replace(left_behind=made.left_behind, faults=made.faults)

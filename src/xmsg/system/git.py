@@ -39,7 +39,7 @@ def _read(cwd: str) -> Checkout:
     if not os.path.isabs(cwd) or "\0" in cwd:
         return Checkout()
     folder = real = os.path.realpath(cwd)
-    while not os.path.exists(git := os.path.join(folder, ".git")):
+    while not _is_checkout(git := os.path.join(folder, ".git")):
         if folder == os.sep:
             return Checkout(real)
         folder = os.path.dirname(folder)
@@ -49,6 +49,11 @@ def _read(cwd: str) -> Checkout:
     head = _first_line(os.path.join(git, "HEAD"))
     branch = head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else head[:8]
     return Checkout(common.removesuffix(f"{os.sep}.git"), branch, folder)
+
+
+def _is_checkout(git: str) -> bool:
+    """While a command runs, a harness's sandbox puts an empty `.git` in each folder that it may write, even /tmp."""
+    return os.path.exists(os.path.join(git, "HEAD")) or _first_line(git).startswith("gitdir: ")
 
 
 def _first_line(file: str) -> str:

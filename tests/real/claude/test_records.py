@@ -28,7 +28,7 @@ def test_a_transcript_that_is_copied_replaced_or_never_written(node, world):
     session.stop()
 
     project = project.rename(world.root / "new")
-    old = only(list(session.home.glob("projects/*")))
+    old = only(list(session.home.glob(f"projects/*/{session.id}.jsonl"))).parent
     new = shutil.copytree(old, old.with_name(re.sub(r"\W|_", "-", str(project))))
     session = claude.start(world, "--resume", session.id, cwd=project)
     node.wait_status(session.id)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xmsg import paths
-from xmsg.bus.ports import Launch, Started, Unreachable
+from xmsg.bus.ports import UNKNOWN_SESSION, Launch, Started, Unreachable
 from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.grants import Grant
 from xmsg.core.harness import Harness, SessionInfo
@@ -98,7 +98,10 @@ class Starter:
         if program:
             return await self._in_server(launch, program)
         if plugin := self._able(launch):
-            return await self._open(plugin, launch)
+            await launch.note(UNKNOWN_SESSION)  # the plugin chooses the id, so until it answers none can be closed
+            started = await self._open(plugin, launch)
+            await launch.note(started)
+            return started
         raise _lacks(launch.harness, Feature.START)
 
     async def close(self, harness: str, started: Started, info: SessionInfo | None) -> None:
