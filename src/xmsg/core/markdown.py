@@ -13,7 +13,7 @@ class _Parser(MarkdownIt):
 
 # HTML is off in this preset. An image would be a request, an entity could spell a control character, and a link's
 # definition would be text that is not shown.
-_PARSER = _Parser("js-default").disable(["image", "entity", "reference"])
+_PARSER = _Parser("js-default", {"maxNesting": _DEEPEST + 2}).disable(["image", "entity", "reference"])
 
 
 def parse(text: str) -> list[Token]:
