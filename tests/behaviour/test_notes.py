@@ -4,8 +4,10 @@ import re
 
 import pytest
 
+from tests.conformance.subjects.terminal import TerminalUnderRun
 from tests.rig.model import say
 from tests.rig.node import message_id, only, refused
+from tests.rig.world import wait
 
 
 def test_a_job_wakes_the_agent_whose_shell_began_it(node, a):
@@ -84,3 +86,13 @@ def test_what_cannot_be_a_note_is_refused(node, b):
             node.call("send", to=b.id, text="which?", quiet=True, **fields)
     with refused("too_large"):
         node.call("send", to=b.id, text="x" * 8001, quiet=True)
+
+
+def test_the_sender_is_told_where_a_note_needs_other_mail(node):
+    agent = TerminalUnderRun(node).start()
+    node.wait_status(agent.id, "idle")
+    sent = only(node.call("send", to=agent.id, text="main has moved", quiet=True)["messages"])
+    assert "goes with the next mail" in sent["note"]
+    node.send(agent.id, "some other mail")
+    wait(lambda: re.search(r"main has moved.*some other mail", "\n".join(agent.inputs()), re.DOTALL))
+    node.wait_state(sent["message_id"])

@@ -33,6 +33,7 @@ class Promise(Flag):
     DRAFTS = auto()  # a half-typed prompt survives a delivery: Agent.draft() and submit()
     GOES_ON = auto()  # its work can outlast what looks like the end of a turn: Agent.going_on(); needs ANSWERS
     PARTS = auto()  # it can give one answer in parts: Agent.answering_in_parts(); needs ANSWERS
+    NOTES = auto()  # a quiet note reaches a turn that the person begins; needs CALLS
 
 
 EVERYTHING = ~Promise(0)
@@ -88,6 +89,7 @@ class Subject:
     harness: ClassVar[str]  # as `list` names it
     promises: ClassVar[Promise] = EVERYTHING  # a test that needs any other is not run
     marks: ClassVar[tuple[pytest.MarkDecorator, ...]] = ()  # such as pytest.mark.real
+    fetches_notes: ClassVar[bool] = False  # a hook takes them at the next prompt, so they wait until then
     large: ClassVar[int] = 200_000  # characters in the longest text to try
 
     def __init__(self, node: Node) -> None:

@@ -217,3 +217,36 @@ def test_killing_the_daemon_loses_and_repeats_nothing(node, agent):
     node.wait_status(agent.id)
     settle(node, agent)
     assert numbers(agent) == [0, 1, 2, 3]
+
+
+@promises(Promise.NOTES | Promise.RESUMES)
+def test_a_note_starts_no_turn_and_is_in_the_first_request_of_the_next_whoever_begins_it(subject, node, world, agent):
+    def first_request(script):
+        return "\n".join(item.text for item in wait(lambda: world.model.requests(script))[0].items)
+
+    def note(text):
+        sent = only(node.call("send", to=agent.id, text=text, quiet=True, from_="script")["messages"])
+        assert "note" not in sent  # which would say that it needs other mail
+        if not subject.fetches_notes:
+            node.wait_state(sent["message_id"])
+        return sent["message_id"]
+
+    earlier = len(agent.session.requests())
+    notes = [note("mail number 0."), note("mail number 1.")]
+    agent.type(typed := agent.answering("read them"))
+    assert re.findall(r"mail number (\d)", first_request(typed)) == ["0", "1"]
+    assert all(node.wait_state(one)["confirmed"] for one in notes)
+    node.wait_status(agent.id, "idle")
+
+    notes.append(note("mail number 2."))
+    agent.kill()
+    node.wait_status(agent.id, "parked")
+    agent.resume()
+    node.wait_status(agent.id, "idle")
+    asked = node.call("send", to=agent.id, text=(mailed := agent.answering("yes")), wait=PATIENCE, from_="script")
+    assert only(asked["replies"])["text"] == "yes"
+    assert re.findall(r"mail number (\d)", seen := first_request(mailed)) == ["0", "1", "2"]
+    assert all(re.search(rf"{one} · sent \d{{4}}-", seen) for one in notes)
+    assert node.wait_state(notes[2])["confirmed"]
+    assert node.show(notes[1])["text"] == "mail number 1."
+    assert all(typed in "".join(item.text for item in one.items) for one in agent.session.requests()[earlier:])

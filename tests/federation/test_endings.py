@@ -2,7 +2,7 @@
 
 from tests.rig import standin_claude
 from tests.rig.model import Gate, say
-from tests.rig.node import message_id, refused
+from tests.rig.node import message_id, only, refused
 from tests.rig.world import wait
 
 
@@ -31,3 +31,13 @@ def test_sending_again_after_each_refusal_is_bounded(net):
         assert "was not delivered" in a.got(message_id(a.call("send", to="user@desk", text="far too long")))
     with refused("too_many_passes"):
         a.call("send", to="user@desk", text="far too long")
+
+
+def test_a_note_stays_quiet_on_another_node(net):
+    laptop, desk = net.paired("laptop", "desk", own=True, passes=1)
+    a, b = standin_claude.start(laptop, "Lead"), standin_claude.start(desk, "Review")
+    notes = [message_id(a.call("send", to=b.address, text="main has moved", quiet=True)) for _ in range(2)]
+    wait(lambda: desk.wait_status(b.id, "idle")["queued"] == 2)
+    b.settle()
+    assert only(b.turns()).count("main has moved") == 2
+    assert all(laptop.wait_state(note)["confirmed"] for note in notes)

@@ -31,6 +31,8 @@ def test_claude_code_gets_the_server_rules_hooks_and_skill(home):
     assert (server["command"], server["args"]) == ("/opt/tools/bin/xmsg", ["mcp"])
     settings = load(home / SETTINGS)
     assert settings["permissions"] == {"allow": [prefix + tool for prefix in PREFIXES for tool in (*TOOLS, "close")]}
+    ((on_prompt,),) = (group["hooks"] for group in settings["hooks"].pop("UserPromptSubmit"))
+    assert on_prompt["command"].endswith('.xmsg" || /opt/tools/bin/xmsg register claude --hook')
     assert settings["hooks"].keys() == {"SubagentStart", "PostToolUse", "PreToolUse", "SubagentStop"}
     plain = "/opt/tools/bin/xmsg register claude --hook"
     hooks = [hook for groups in settings["hooks"].values() for group in groups for hook in group["hooks"]]

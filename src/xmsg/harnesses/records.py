@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from xmsg.bus.ports import Follower, Trace, Unreachable
+from xmsg.core import envelope
 from xmsg.core.errors import Json
 from xmsg.core.messages import Offer, Via
 from xmsg.core.outcomes import Failure
@@ -175,6 +176,11 @@ class RecordFollower(ABC):
         """This message entered the conversation as a prompt, or `joined` a turn that was running."""
         if self.offer.via is Via.TURN and not self.trace.seen:
             self.trace = Trace(seen=True, text=text, joined=joined)
+
+    def noted(self, text: str) -> None:
+        """Some text entered the conversation in the way that notes do."""
+        if self.offer.is_quiet and envelope.has_frame(text, self.message_id):
+            self.trace = Trace(seen=True, text=text, ended=True)
 
     def tool_returned(self, text: str) -> None:
         """Some tool's result entered the conversation."""

@@ -23,7 +23,7 @@ class AgyAgent(ScriptedAgent):
 
 class StandInAntigravity(Subject):
     harness = "antigravity"
-    promises = EVERYTHING & ~Promise.DRAFTS  # it has no prompt
+    promises = EVERYTHING & ~(Promise.DRAFTS | Promise.NOTES)  # it has no prompt
     large = 46_000  # a longer one is refused, since Antigravity would cut it
 
     def install(self):

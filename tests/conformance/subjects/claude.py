@@ -21,7 +21,7 @@ class _ClaudeAgent(ScriptedAgent):
 
 class StandInClaude(Subject):
     harness = "claude"
-    promises = EVERYTHING & ~Promise.DRAFTS  # it has no prompt to type into
+    promises = EVERYTHING & ~(Promise.DRAFTS | Promise.NOTES)  # it has no prompt to type into
 
     def install(self):
         """The stand-in comes wired."""
@@ -31,6 +31,7 @@ class StandInClaude(Subject):
 
 
 class RealClaude(Subject):
+    fetches_notes = True
     harness = "claude"
     marks = (pytest.mark.real,)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.conformance.subject import PluginAgent, Subject
+from tests.conformance.subject import EVERYTHING, PluginAgent, Promise, Subject
 from tests.rig import copilot
 from tests.rig.model import call, say
 from tests.rig.steps import once_told
@@ -18,6 +18,7 @@ class CopilotAgent(PluginAgent):
 
 class RealCopilot(Subject):
     harness = "copilot"
+    promises = EVERYTHING & ~Promise.NOTES
     marks = (pytest.mark.real, pytest.mark.needs("copilot"))
 
     def start(self):

@@ -34,6 +34,7 @@ class RealGemini(Subject):
     """In tmux. tests/real/test_gemini.py has it under `xmsg run`."""
 
     harness = "gemini"
+    fetches_notes = True
     promises = EVERYTHING & ~Promise.TITLE
     marks = (pytest.mark.real, pytest.mark.needs("gemini"))
     large = 32_000

@@ -6,7 +6,7 @@ from tests.rig import terminal
 
 class TerminalUnderRun(Subject):
     harness = "terminal"
-    promises = EVERYTHING & ~(Promise.PROOF | Promise.ANSWERS | Promise.GOES_ON | Promise.PARTS)
+    promises = EVERYTHING & ~(Promise.PROOF | Promise.ANSWERS | Promise.GOES_ON | Promise.PARTS | Promise.NOTES)
     large = 32_000
 
     def install(self):

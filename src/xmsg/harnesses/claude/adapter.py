@@ -28,7 +28,7 @@ from xmsg.core.errors import Json, Refusal
 from xmsg.core.escaping import well_formed
 from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Offer, Process
-from xmsg.harnesses.claude import inbox, offline, permissions, projects, start, transcript
+from xmsg.harnesses.claude import inbox, notes, offline, permissions, projects, start, transcript
 from xmsg.harnesses.claude.facts import CLAUDE
 from xmsg.harnesses.claude.hooks import Hooks
 from xmsg.harnesses.claude.inbox import Inboxes, Incoming
@@ -63,6 +63,7 @@ class ClaudeAdapter(Adapter):
     def __init__(self, host: Host) -> None:
         self._host = host
         self._hooks = Hooks(host)
+        self._notes = notes.Notes(host)
         self._windows = Windows(host, self._window_changed)
         self._inboxes = Inboxes(self._on_frame)
         self._jobs: asyncio.Queue[Callable[[], Awaitable[object]]] = asyncio.Queue()
@@ -80,6 +81,7 @@ class ClaudeAdapter(Adapter):
     async def refresh(self, info: SessionInfo | None = None) -> None:
         await self._windows.look([info.process.pid] if info else None)
         if not info:
+            self._notes.keep(self._windows.by_process)
             self._may_be_told &= self._windows.by_process.keys()
             self._probes = {key: one for key, one in self._probes.items() if key in self._windows.by_process}
             for ended in self._watched.keys() - {one.info.conversation for one in self._windows.by_process.values()}:
@@ -115,6 +117,10 @@ class ClaudeAdapter(Adapter):
         except Unreachable:
             self._windows.recheck_socket(info.process)
             raise
+
+    def flag_notes(self, info: SessionInfo, *, are_waiting: bool) -> None:
+        if window := self._windows.by_process.get(info.process):
+            self._notes.flag(window, are_waiting=are_waiting)
 
     def follow(self, message_id: str, offer: Offer) -> TranscriptFollower:
         def holder(process: Process) -> Holder | None:
@@ -164,6 +170,8 @@ class ClaudeAdapter(Adapter):
         mode = string(payload, "permission_mode")
         if mode and "agent_id" not in payload:  # a subagent can have a mode of its own
             self._windows.note_mode(window, mode)
+        if payload.get("hook_event_name") == notes.EVENT and "agent_id" not in payload:
+            return await self._notes.for_prompt(self._windows.by_process.get(window.info.process, window))
         return output or offline.before_call(payload, may_start=permissions.allows_start(window.entry, window.home))
 
     async def pending(self, info: SessionInfo) -> str:

@@ -61,6 +61,11 @@ def allows_start(entry: Entry, home: Path) -> bool:
     return any(rule in offline.START_TOOLS for rule in rules)
 
 
+def inbound(entry: Entry, home: Path) -> str:
+    """Its person's `crossSessionInbound`; empty if they have not set it."""
+    return next(filter(None, (string(settings, "crossSessionInbound") for settings in _settings(entry, home))), "")
+
+
 def _first_mode(entry: Entry, home: Path) -> str:
     options = invocation.of(entry.process)
     if "--dangerously-skip-permissions" in options.options:

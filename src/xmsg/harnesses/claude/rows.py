@@ -31,6 +31,12 @@ def prompt(row: Json) -> str:
     return text_of(dig(row, "message", "content") or dig(row, "attachment", "prompt"))
 
 
+def added_by_hook(row: Json) -> str:
+    content = dig(row, "attachment", "content")
+    is_added = string(row, "attachment", "type") == "hook_additional_context" and isinstance(content, list)
+    return "\n".join(part for part in content if isinstance(part, str)) if is_added else ""
+
+
 def begins_turn(row: Json) -> bool:
     return row.get("type") == "user" and bool(origin(row)) and not tool_results(row) and not is_interruption(row)
 

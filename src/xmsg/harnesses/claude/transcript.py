@@ -185,7 +185,9 @@ class TranscriptFollower:
 
     def _begin_reading(self, file: Path) -> work.Reader:
         place = self._message_id, self._offer, file, self._mark.offset if self._is_marked(file) else 0
-        if self._offer.via is Via.TURN:
+        if self._offer.is_quiet:
+            self._readers.append(work.NoteReader(*place))
+        elif self._offer.via is Via.TURN:
             self._readers.append(work.WorkReader(*place, is_done_since=lambda moment: self._rests_since > moment))
         else:
             self._readers.append(work.ResultReader(*place))
@@ -199,7 +201,8 @@ class TranscriptFollower:
         return not self._mark.inode or any(map(self._is_marked, self._candidates()))
 
     def _shows_a_turn(self) -> bool:
-        if self._offer.holder.child:  # the turn may have been its parent's alone
+        # The turn may have been its parent's alone. And another hook may have blocked the prompt that a note was for.
+        if self._offer.holder.child or self._offer.is_quiet:
             return bool(self._readers)
         if self._mark.was_busy and turn_ended_since(Path(self._mark.file), self._mark.status_at):
             return True  # the one that made it busy, all of whose rows may lie before the mark

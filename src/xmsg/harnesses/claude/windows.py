@@ -9,7 +9,7 @@ from typing import NamedTuple
 from xmsg.bus.ports import Host
 from xmsg.core.addresses import NAME, Status
 from xmsg.core.escaping import well_formed
-from xmsg.core.harness import SessionInfo
+from xmsg.core.harness import NoteRoute, SessionInfo
 from xmsg.core.messages import Process
 from xmsg.harnesses.claude import inbox, invocation, projects, transcript
 from xmsg.harnesses.claude.facts import CLAUDE
@@ -174,6 +174,7 @@ class Windows:
             cwd=entry.cwd or "",
             prompted=str(entry.prompted_at or self._host_prompt(file, entry)),
             takes_urgent=True,
+            note_route=NoteRoute.PROMPT,
             is_one_shot=_is_one_shot(entry),
         )
         return Window(file, entry, info)

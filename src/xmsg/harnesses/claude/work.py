@@ -48,6 +48,14 @@ class ResultReader(Reader):
                 self.is_queued = row.get("operation") == "enqueue"
 
 
+class NoteReader(Reader):
+    """For a note that a hook added to a prompt."""
+
+    def see(self, row: Json) -> None:
+        super().see(row)
+        self.noted(rows.added_by_hook(row))
+
+
 class _Owner(Enum):
     """Whose a turn is, and so whether its words may go to the message's sender."""
 

@@ -104,6 +104,9 @@ class CodexAdapter(Adapter):
         turn = thread.tail.turn_id if rendered.is_urgent else ""
         try:
             async with self._server_for(thread.id, thread.home, thread.holder.program) as server:
+                if rendered.is_quiet:
+                    await queue.add_note(server, thread.id, rendered.text)
+                    return
                 await queue.add(server, thread.id, info.cwd, rendered, turn)
                 thread.last_offer = rendered.message_id
                 if thread.may_unpause:

@@ -15,7 +15,7 @@ from xmsg.harnesses.codex.home import Home, revision
 from xmsg.harnesses.codex.rollout import CLIENT_PREFIX, TURN_EVENTS, UNKNOWN_FORMAT, Event, Row, interpret
 from xmsg.harnesses.codex.thread import Thread
 from xmsg.harnesses.codex.work import Work
-from xmsg.harnesses.records import RecordFollower, time_of
+from xmsg.harnesses.records import RecordFollower, dig, text_of, time_of
 from xmsg.system import files
 
 _GOAL = "its goal"
@@ -84,6 +84,8 @@ class RolloutFollower(RecordFollower):
         return next((file for file in found if not self._file or revision(file) > revision(self._file)), None)
 
     def see(self, row: Json) -> None:
+        if self.offer.is_quiet and row.get("type") == "response_item" and dig(row, "payload", "role") == "user":
+            self.noted(text_of(dig(row, "payload", "content")))
         known = interpret(row)
         if known and known.event is Event.PROMPT and known.client == self._client:
             self.arrived(known.text, joined=self._would_join)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from xmsg.core.access import Access
 from xmsg.core.addresses import Status
-from xmsg.core.harness import LONG_WAIT, Harness, SessionInfo, Subagent
+from xmsg.core.harness import LONG_WAIT, Harness, NoteRoute, SessionInfo, Subagent
 from xmsg.harnesses.codex.home import Holder, Home, Mode, revision
 from xmsg.harnesses.codex.rollout import Event, Header, RolloutTail, first_prompt, read_header
 from xmsg.harnesses.codex.shared import Loading, SharedServer, View
@@ -170,6 +170,7 @@ class Thread:
             cwd=next(filter(None, folders), "" if self.holder.mode is Mode.SHARED else self.holder.cwd),
             prompted=self.tail.prompted,
             takes_urgent=self.holder.mode is Mode.SHARED,
+            note_route=NoteRoute.OFFER if self.holder.mode is Mode.SHARED else NoteRoute.NONE,
             is_one_shot=self.holder.mode is Mode.ONE_SHOT,
             subagents=subagents,
         )

@@ -32,6 +32,7 @@ _PLAN_MODE = re.compile(r"plan \S+ to manual")
 
 class Gemini(Agent):
     harness = GEMINI
+    note_room = 100_000
 
     def read_hook(self, payload: Json) -> News:
         news = News(string(payload, "session_id"), string(payload, "transcript_path"))
@@ -44,6 +45,9 @@ class Gemini(Agent):
             case "Notification" if payload.get("notification_type") == "ToolPermission":
                 return news._replace(busy=True, asks_approval=True)
         return news._replace(busy=payload.get("hook_event_name") != "AfterAgent")
+
+    def with_notes(self, frames: str) -> Json:
+        return {"hookSpecificOutput": {"hookEventName": "BeforeAgent", "additionalContext": frames}} if frames else {}
 
     def obstacle(self, sight: Sight) -> str:
         if sight.before in (">", "*") and sight.after.startswith(_HINTS):

@@ -10,7 +10,7 @@ export const HELLO = {
     longest_wait: 3600,
     session_variable: 'OPENCODE_SESSION_ID',
   },
-  features: ['stored', 'urgent', 'start', 'model', 'resume'],
+  features: ['stored', 'urgent', 'quiet', 'start', 'model', 'resume'],
 }
 
 export const titleOf = ({ title = '' }) => (title.startsWith('New session - ') ? '' : title)

@@ -192,18 +192,19 @@ class Sessions {
     return { session: id }
   }
 
-  async deliver({ session: id, message_id: messageId, text, urgent }) {
+  async deliver({ session: id, message_id: messageId, text, urgent, quiet }) {
     const session = await data(this.api.session.get({ path: { id } }))
     // A dialog in a running turn takes the prompt's place, and urgent mail then keeps the agent of that turn.
     const agent = this.#busy.has(id) && !this.#chosen ? session.agent : await this.#agentOnScreen(id)
     if (this.#busy.has(id) && !urgent) throw new Error('it is no longer idle')
     const model = this.#models.get(id) ?? session.model
-    this.#models.delete(id)
+    if (!quiet) this.#models.delete(id)
     const body = {
+      noReply: quiet,
       agent,
       model: model && { providerID: model.providerID, modelID: model.id },
       variant: model?.variant === 'default' ? undefined : model?.variant,
-      parts: [{ type: 'text', text, metadata: { xmsg: messageId, joins: this.#busy.has(id) } }],
+      parts: [{ type: 'text', text, metadata: { xmsg: messageId, joins: this.#busy.has(id), quiet } }],
     }
     this.#sending.add(messageId)
     const sent = () => this.#sending.delete(messageId)

@@ -16,6 +16,8 @@ export function rowsOf(messages) {
       willReplay &&= Boolean(info.summary)
       return info.summary && !info.error ? [] : stepRows(info, parts)
     }
+    const mail = mailIn(parts)
+    if (mail?.metadata.quiet) return [{ kind: 'note', id: mail.metadata.xmsg, text: mail.text }]
     if (index > lastSeen) return []
     const compaction = parts.find(({ type }) => type === 'compaction')
     if (compaction) willReplay = Boolean(compaction.overflow)

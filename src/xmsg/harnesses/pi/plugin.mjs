@@ -9,7 +9,7 @@ import { rowsOf, SETTLED } from './record.mjs'
 
 const HELLO = {
   harness: { name: 'pi', label: 'pi', longest_wait: 3600, session_variable: 'PI_SESSION_ID' },
-  features: ['stored', 'urgent'],
+  features: ['stored', 'urgent', 'quiet'],
   folder: resolve(process.env.PI_CODING_AGENT_DIR || `${homedir()}/.pi/agent`),
 }
 
@@ -89,12 +89,12 @@ function describe(pi, ctx, { prompted, dialog, isRunning, settledAt }) {
   return { ...session, status: isRunning ? 'busy' : 'idle' }
 }
 
-function deliver(pi, ctx, state, { session, message_id: id, text, urgent }) {
+function deliver(pi, ctx, state, { session, message_id: id, text, urgent, quiet }) {
   const isReady = (ctx.isIdle() && !state.dialog) || (urgent && state.isRunning)
   if (session !== ctx.sessionManager.getSessionId() || !isReady) throw new Error('it is no longer idle')
-  const message = { customType: 'xmsg', content: text, display: true, details: { id } }
-  state.hasMail = true
-  pi.sendMessage(message, { deliverAs: 'steer', triggerTurn: true })
+  const message = { customType: 'xmsg', content: text, display: true, details: { id, quiet } }
+  if (!quiet) state.hasMail = true
+  pi.sendMessage(message, { deliverAs: 'steer', triggerTurn: !quiet })
   return { state: 'pending' }
 }
 

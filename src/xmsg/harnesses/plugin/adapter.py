@@ -140,6 +140,7 @@ class PluginAdapter(Adapter):
                 sender=rendered.sender,
                 as_user=rendered.as_user,
                 urgent=rendered.is_urgent,
+                **({"quiet": True} if rendered.is_quiet else {}),
             )
         except Declined:
             raise

@@ -91,6 +91,7 @@ class Session(Frame):
 class Feature(StrEnum):
     STORED = "stored"
     URGENT = "urgent"
+    QUIET = "quiet"
     START = "start"
     MODEL = "model"
     RESUME = "resume"

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from xmsg.bus.ports import Channel, Identity, Unreachable
 from xmsg.core.addresses import Status
 from xmsg.core.errors import Json, Refusal
-from xmsg.core.harness import SessionInfo, Subagent
+from xmsg.core.harness import NoteRoute, SessionInfo, Subagent
 from xmsg.core.messages import Process
 from xmsg.harnesses.plugin.frames import Announcement, Answer, Attach, F, Feature, Session, parse
 from xmsg.system import processes
@@ -53,6 +53,7 @@ class Plugin:
             prompted=session.prompted,
             has_tools=session.has_tools,
             takes_urgent=Feature.URGENT in self.features,
+            note_route=NoteRoute.OFFER if Feature.QUIET in self.features else NoteRoute.NONE,
             is_one_shot=session.one_shot,
             subagents=tuple(Subagent(child.id, child.name, child.type) for child in session.subagents),
         )

@@ -16,7 +16,7 @@ from xmsg.bus.ports import Adapter, Channel, Evidence, Host, Identity, Launch, O
 from xmsg.bus.validation import validated
 from xmsg.core.addresses import NAME, Status
 from xmsg.core.errors import Code, Json, Refusal, quoted
-from xmsg.core.harness import Harness, SessionInfo
+from xmsg.core.harness import Harness, NoteRoute, SessionInfo
 from xmsg.core.messages import Offer, Process, Via
 from xmsg.harnesses import registry
 from xmsg.harnesses.records import UNCONFIRMED, end_of
@@ -198,6 +198,8 @@ class TerminalAdapter(Adapter):
         with suppress(OSError):  # its next hook tells it all again
             self._folder.save(session.registration)
         await self._look([session])
+        if news.is_typed and agent.note_room:
+            return agent.with_notes(await self._host.take_notes(self._info(session), agent.note_room))
         return {}
 
     def _session_of(self, agent: psutil.Process) -> Session | None:
@@ -287,6 +289,7 @@ class TerminalAdapter(Adapter):
             title=known.name or ("" if agent else known.program),
             cwd=session.cwd,
             prompted=known.prompted,
+            note_route=NoteRoute.PROMPT if agent and agent.note_room else NoteRoute.NONE,
         )
 
     def _is_idle(self, process: Process) -> bool:

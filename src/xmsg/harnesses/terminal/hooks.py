@@ -33,8 +33,13 @@ class RecordReader(Protocol):
 
 class Agent(Protocol):
     harness: Harness
+    note_room: int = 0  # characters of notes that the hook of a typed prompt can add to it
 
     def read_hook(self, payload: Json) -> News: ...
+
+    def with_notes(self, frames: str) -> Json:
+        """What that hook prints to add these, which may be none."""
+        return {}
 
     def obstacle(self, sight: Sight) -> str:
         """Why it must not be typed into; empty at its own empty prompt."""

@@ -134,12 +134,16 @@ class Window {
     return { session: id }
   }
 
-  async deliver({ session: sessionID, message_id: messageId, text, urgent }) {
+  async deliver({ session: sessionID, message_id: messageId, text, urgent, quiet }) {
     const { session } = this.ctx.client
     const { id, agent } = this.#look()
     const isRunning = this.#isRunning(sessionID)
     if (id !== sessionID) throw new Error('it is no longer on screen')
     if (isRunning && !urgent) throw new Error('it is no longer idle')
+    if (quiet) {
+      await session.synthetic({ sessionID, text, metadata: { xmsg: messageId }, resume: false }).catch(console.warn)
+      return { state: 'pending' }
+    }
     // A dialog in a running turn takes the prompt's place, and urgent mail then keeps the agent of that turn.
     if (!agent && !isRunning) throw new Error(UNSEEN_MODE)
     if (agent && agent !== (await session.get({ sessionID })).agent) await session.switchAgent({ sessionID, agent })
@@ -154,6 +158,8 @@ async function trace(api, request) {
   // The inbox first: a message that leaves it meanwhile is then among the messages.
   const inbox = await api.session.inbox.list({ sessionID })
   const waiting = inbox.find(({ payload }) => payload?.metadata?.xmsg === request.message_id)
+  // A note is stored there until the next turn takes it in.
+  if (waiting?.type === 'synthetic') return { state: 'ended', text: waiting.payload.text }
   if (waiting && request.withdraw) await api.session.inbox.cancel({ sessionID, inboxID: waiting.id })
   const messages = await messagesSince(api, sessionID, Number(request.mark))
   return traceRows(rowsOf(messages), request, Boolean(waiting) && !request.withdraw)
