@@ -2,7 +2,8 @@
 
 Each system has a machine to itself, with its default settings, and the scripted model uses it as that system's own
 instructions say. The model answers at once, so the time is all the harness's and the system's. Requests and characters
-count from the asker's tool call until both sessions are idle again.
+count from the asker's tool call until both sessions are idle again. The characters round a message are those that
+reach the model with it, less its text: the system's own, and apart from those what Claude Code wraps round them.
 """
 
 import json
@@ -15,6 +16,7 @@ import time
 import uuid
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from typing import NamedTuple
 
 from bench.speed.kit import TEXT, Row, medians
 from tests.rig import claude
@@ -24,6 +26,18 @@ from tests.rig.world import PATIENCE, World
 
 ROUNDS = 15
 REST = 0.3  # seconds before and after an exchange, in which drawing, hooks and writes finish
+NOTE_SHOWS_WITHIN = 3  # seconds, if it starts a turn
+
+
+class Cost(NamedTuple):
+    """Of one exchange. All but the first are characters."""
+
+    requests: int
+    characters: int
+    round_question: int
+    question_wrapper: int
+    round_answer: int
+    answer_wrapper: int
 
 
 class Agent(TerminalSession):
@@ -56,6 +70,7 @@ class Native:
 
     launcher = ()
     first_steps = (call("ToolSearch", {"query": "select:SendMessage"}),)
+    own_words = r"(?!)"  # matches what the system itself gives the model, with the text. Here all is the wrapper
 
     def __init__(self, world):
         self.world = world
@@ -87,11 +102,21 @@ class Native:
     def answer(self, received, text):
         return call("SendMessage", {"to": re.search(r'from="([^"]+)"', received)[1], "message": text})
 
+    def tell(self, text):
+        return self.ask(text)
+
+    def added(self, received, text):
+        """The characters round `text` that are the system's own, and those that are Claude Code's."""
+        own = "".join(re.findall(self.own_words, received)) or text
+        assert text in own, received
+        return len(own) - len(text), len(received) - len(own)
+
 
 class Xmsg(Native):
     """After `xmsg install claude` alone. The skill's description says that asking and answering do not need it."""
 
     first_steps = ()
+    own_words = r'(?s:\[xmsg\] .*?(?=\n</cross-session-message>))|\{.*"replies".*\}'
 
     def __init__(self, world):
         super().__init__(world)
@@ -111,11 +136,15 @@ class Xmsg(Native):
     def answer(self, received, text):
         return say(text)  # as the frame asks
 
+    def tell(self, text):
+        return self.ask(text, quiet=True)
+
 
 class Hcom(Native):
     """`hcom claude` brings its hooks, its wrapper and its primer, which gives these commands."""
 
     launcher = ("hcom",)
+    own_words = r"(?s)<hcom>.*</hcom>"
     first_steps = ()
 
     def __init__(self, world):
@@ -131,6 +160,9 @@ class Hcom(Native):
     def answer(self, received, text):
         number = re.search(r"request #(\d+)", received)[1]
         return self.send(self.answerer, self.asker, f"--intent ack --reply-to {number}", text)
+
+    def tell(self, text):
+        return self.send(self.asker, self.answerer, "--intent inform", text)
 
     def send(self, sender, to, flags, text):
         command = f"hcom send @{self.names[to.id]} {flags} --name {self.names[sender.id]} -- {shlex.quote(text)}"
@@ -148,11 +180,23 @@ def round_trip():
         }
         costs = {name: [] for name in ways}
         times = medians([partial(exchange, *way, costs[name]) for name, way in ways.items()], ROUNDS)
+        notes = {"xmsg": note(xmsg), "Claude Code's SendMessage": note(native), "hcom": note(hcom)}
+    bare = size(native.first_request)
     for (name, (system, _)), seconds in zip(ways.items(), times, strict=True):
-        requests, characters = map(statistics.median_low, zip(*costs[name], strict=True))
-        once = system.standing - size(native.first_request)
-        measured = f"{requests} model requests, {characters:,} characters, and {once:,} once in each conversation"
-        yield Row(f"Question to answer: {name}", measured, seconds, " s")
+        cost = Cost(*map(statistics.median_low, zip(*costs[name], strict=True)))
+        once = system.standing - bare
+        yield Row(f"Question to answer: {name}", f"{cost.characters:,} characters in all", seconds, " s")
+        is_ours, waits = system is xmsg, name.endswith("in the call")
+        yield Row(f"Model requests: {name}", "for both", cost.requests, "", 2 if waits else None)
+        for what, own, wrapper, target in (
+            ("question", cost.round_question, cost.question_wrapper, 180 if is_ours else None),
+            ("answer", cost.round_answer, cost.answer_wrapper, 200 if waits else None),
+        ):
+            yield Row(f"Own characters round the {what}: {name}", f"Claude Code adds {wrapper:,}", own, "", target)
+        target = (hcom.standing - bare) / 1000 if is_ours else None
+        yield Row(f"Characters that a conversation needs first: {name}", f"{once:,}", once / 1000, "k", target)
+    for name, requests in notes.items():
+        yield Row(f"Model requests for a note: {name}", "in each receiver", requests, "", 0 if name == "xmsg" else None)
 
 
 @contextmanager
@@ -167,8 +211,14 @@ def exchange(system, ask, costs):
     """Seconds from the asker's tool call to its first request with the answer. Notes requests and characters too."""
     world, agents = system.world, (system.asker, system.answerer)
     answer, answered, moments = f"{uuid.uuid4().hex} {TEXT}"[: len(TEXT)], threading.Event(), []
-    script = world.script(lambda request: system.answer(request.new_text, answer))
-    question = ask(f"{script} {TEXT}"[: len(TEXT)])
+    round_question, round_answer = [], []
+
+    def respond(request):
+        round_question.append(request.new_text)
+        return system.answer(request.new_text, answer)
+
+    text = f"{world.script(respond)} {TEXT}"[: len(TEXT)]
+    question = ask(text)
 
     def begin(request):
         time.sleep(REST)
@@ -176,7 +226,8 @@ def exchange(system, ask, costs):
         return question
 
     def look(request):
-        if any(answer in item.text for item in request.items[-6:]):
+        if holders := [item.text for item in request.items[-6:] if answer in item.text]:
+            round_answer.append(request.new_text if answer in request.new_text else holders[-1])
             moments.append((request, request.time))
             answered.set()
         return say("ok")
@@ -190,8 +241,21 @@ def exchange(system, ask, costs):
         agent.wait_idle()
     requests = [one for one in world.model.log if one.time > prompt.time and not one.is_side_query]
     last = [next(one for one in reversed(requests) if one.session_id == agent.id) for agent in agents]
-    costs.append((len(requests), sum(map(size, last)) - size(prompt) - size(before)))
+    added = *system.added(round_question[0], text.strip()), *system.added(round_answer[0], answer.strip())
+    costs.append(Cost(len(requests), sum(map(size, last)) - size(prompt) - size(before), *added))
     return ended - began
+
+
+def note(system):
+    """The model requests that a note costs its receiver. It must be there by that session's next prompt."""
+    text, receiver = f"main has moved to {uuid.uuid4().hex}", system.answerer
+    before = len(receiver.requests())
+    system.asker.prompt(system.tell(text))
+    time.sleep(NOTE_SHOWS_WITHIN)
+    receiver.wait_idle()
+    requests = len(receiver.requests()) - before
+    assert any(text in item.text for item in receiver.prompt().items), "the note never arrived"
+    return requests
 
 
 def size(request):
