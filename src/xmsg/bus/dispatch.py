@@ -42,6 +42,7 @@ _AFTER_DECLINES = Backoff(1, 60)
 _MOST_IN_A_TURN = 50
 _TURN_CHARS = 100_000  # a model must still be able to read them all
 _SPARE = 1000  # characters for the harness's own wrapping
+_Place = tuple[bool, int]
 
 
 @dataclass(slots=True)
@@ -279,13 +280,13 @@ class Dispatcher:
     async def _hand_over(self, session: Session, message: Message, offer: Offer, companions: list[Message]) -> None:
         info = session.info
         rendered = self._framer.render(message, session)
-        frames = {message.seq: rendered.text}
+        frames = {_place(message): rendered.text}
         shared = offer._replace(lead=message.id)
         self._offer_along(session, companions, shared, frames, room=_TURN_CHARS - len(rendered.text))
         if not (offer.is_urgent or rendered.as_user):
             notes = self._notes.waiting(session, lambda note: _are_alike(note, message, session))
             self._offer_along(session, notes, shared, frames, room=_TURN_CHARS)
-        text = BETWEEN_FRAMES.join(frames[seq] for seq in sorted(frames))
+        text = BETWEEN_FRAMES.join(frames[place] for place in sorted(frames))
         rendered = rendered._replace(text=text, is_urgent=offer.is_urgent, is_quiet=offer.is_quiet)
         await self._context.store.batch.stored()  # first, so that no crash can lose the knowledge that it went out
         if self._ledger.would_be_held(message):
@@ -303,16 +304,16 @@ class Dispatcher:
                 self._ledger.apply(message.id, Declined(str(error)))
 
     def _offer_along(
-        self, session: Session, messages: list[Message], offer: Offer, frames: dict[int, str], room: int
+        self, session: Session, messages: list[Message], offer: Offer, frames: dict[_Place, str], room: int
     ) -> None:
-        """Offer as many as fit in `room` characters, and add them to `frames`, which is by `seq`."""
+        """Offer as many as fit in `room` characters, and add them to `frames`."""
         for message in messages:
             frame = self._framer.render(message, session).text
             room -= len(BETWEEN_FRAMES + frame)
             if room < 0 or session.info.harness.excess(BETWEEN_FRAMES.join([*frames.values(), frame]), _SPARE):
                 break
             if self._ledger.offer(message, offer):
-                frames[message.seq] = frame
+                frames[_place(message)] = frame
 
     def _companions(self, first: Message, session: Session) -> list[Message]:
         if not self._can_share_a_turn(first):
@@ -324,6 +325,11 @@ class Dispatcher:
     def _can_share_a_turn(self, message: Message) -> bool:
         """Not if that turn's last words are an answer. And send as me has no frames to tell messages apart."""
         return not (message.as_user or self._work.served_by(message))
+
+
+def _place(message: Message) -> _Place:
+    """Its place among those that share a turn: urgent mail first, and then by age."""
+    return not message.is_urgent, message.seq
 
 
 def _are_alike(one: Message, other: Message, session: Session) -> bool:
