@@ -196,7 +196,7 @@ def test_the_shell_runs_nothing_if_the_agent_dies_in_mid_paste(node, keyboard):
 def test_a_suspended_agent_is_not_typed_into(node):
     agent = InTmux(node, shell=True)
     agent.terminal.press("\x1a")
-    node.wait_status(agent.id, "waiting", reason="foreground")
+    node.wait_status(agent.id, "unreachable", reason="suspended")
     stays_queued(node, agent, "the mail")
     assert "[xmsg" not in agent.terminal.screen()
 
