@@ -80,7 +80,8 @@ def test_the_persons_tmux_settings_do_not_stop_it(world, launcher, setting, serv
     world.tmux("set-option", "-g", *setting.split())
     world.program("agent", "echo 'Trust this folder?'; read answer")
     in_tmux(launcher, "agent")
-    world.tmux("detach-client", "-s", "theirs")
+    # Any command's end has tmux look for sessions to destroy. Version 3.3 can crash if a detach destroys one.
+    world.tmux(*(["list-sessions"] if "destroy" in setting else ["detach-client", "-s", "theirs"]))
 
     assert workers.terminal(world).server == server
     workers.terminal(world).keys("Enter")

@@ -202,7 +202,9 @@ class Consultant:
     def _last_words(self, message: str) -> str:
         with suppress(OSError), self._scratch(message, "err").open("rb") as stderr:
             stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - _LAST_WORDS))
-            return " ".join(stderr.read().decode(errors="replace").strip().splitlines()[-3:])
+            lines = stderr.read().decode(errors="replace").strip().splitlines()
+            errors = [line for line in lines if not line.lower().startswith("warn")]
+            return " ".join((errors or lines)[-3:])
         return ""
 
     def _results(self, messages: list[str]) -> list[Result]:
