@@ -216,6 +216,40 @@ def test_killing_it_in_the_middle_of_deliveries_loses_and_repeats_nothing(node):
     assert re.findall(r"mail number (\d)", inputs) == list("01234567")
 
 
+def test_notes_outlive_clean_shutdowns_and_are_read_once(node, world):
+    def note(number):
+        sent = node.send(session.id, f"note number {number}.", quiet=True, from_="script")
+        assert node.wait_state(sent)["confirmed"]
+
+    def shut_down():
+        session.stop()
+        node.wait_status(session.id, "parked")
+        return session.resume()
+
+    def notes_read_with(prompt):
+        session.type(prompt)
+        inputs = "".join(item.text for item in session.saw(prompt).items if item.kind == "input")
+        node.wait_status(session.id, "idle")
+        return re.findall(r"note number (\d)", inputs)
+
+    install(node)
+    session = open_session(node)
+    note(0)  # before its first turn
+    session = shut_down()
+    session.rename("Resumed")
+    node.wait_status(session.id, "idle")
+    note(1)
+    session = shut_down()
+    assert not session.requests()
+    assert notes_read_with("the prompt that opens it") == ["0", "1"]
+
+    note(2)
+    session = shut_down()
+    assert notes_read_with("the second prompt") == ["0", "1", "2"]
+    assert notes_read_with("the third prompt") == ["0", "1", "2"]
+    assert len(session.requests()) == 3
+
+
 @pytest.mark.settings(autostart=True)
 def test_a_headless_run_starts_the_daemon_and_takes_no_mail(cold_node, world):
     install(cold_node, "--reply-only")

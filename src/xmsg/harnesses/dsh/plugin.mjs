@@ -6,7 +6,7 @@ import { resolve } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
 import { Client, questionBefore } from '../plugin/client.mjs'
 import { traceRows, UNCONFIRMED } from '../plugin/trace.mjs'
-import { idFor, isOurs, isQuestion, isTyped, rowsOf } from './record.mjs'
+import { idFor, isNote, isOurs, isQuestion, isTyped, notesIn, rowsOf } from './record.mjs'
 
 export const name = 'xmsg'
 export const inject = ['agents', 'tools']
@@ -38,7 +38,7 @@ export async function apply(ctx, config) {
     {
       hello: {
         harness: HARNESS,
-        features: ['stored', ...(isInteractive(ctx) ? ['urgent', 'start', 'model', 'resume', 'close'] : [])],
+        features: ['stored', ...(isInteractive(ctx) ? ['urgent', 'quiet', 'start', 'model', 'resume', 'close'] : [])],
         folder: resolve(process.env.DSH_HOME || `${homedir()}/.dsh`),
       },
       sessions: () => sessions.describe(),
@@ -66,6 +66,7 @@ export async function apply(ctx, config) {
     const asks = reason && decision.kind === 'allow' && !(agent && accessOf(ctx, agent.session) === 'full')
     return asks ? { kind: 'ask', reason } : decision
   })
+  sessions.keepNotes()
   sessions.onChange(() => client.announce())
   ctx.on('agent/created', () => void (client.hasTools || client.refreshTools())) // xmsg may have been enabled since
   ctx.effect(() => () => client.close())
@@ -84,13 +85,30 @@ const isInteractive = (ctx) => !DRIVEN_PROFILES.includes(ctx.get('profileContext
 // An archived session stays loaded, but loses what it is sent.
 const isArchived = (ctx, id) => ctx.get('workspaceRegistry')?.archivedSessionIds.includes(id)
 const waitingIn = (agent) => [...agent.inbox.nextStep, ...agent.inbox.nextTurn]
+const mailIn = (agent) => waitingIn(agent).filter((message) => isOurs(message) && !isNote(message))
 
 class Sessions {
-  #notes = new WeakMap() // what each session's log has said so far
+  #known = new WeakMap() // what each session's log has said so far
   #flushed = new WeakMap() // a place between turns, up to which each log is on disk
 
   constructor(ctx) {
     this.ctx = ctx
+  }
+
+  /** A note waits in the inbox, which dsh empties when it shuts down or cancels. The log still has it, to put back. */
+  keepNotes() {
+    const restore = (agent) => {
+      if (agent.status !== 'idle' || isSubagent(agent) || !isInteractive(this.ctx)) return
+      try {
+        const waiting = new Set(waitingIn(agent).map(({ id }) => id))
+        for (const [id, note] of this.#read(agent.session).unreadNotes) if (!waiting.has(id)) agent.inject(note)
+      } catch (error) {
+        console.warn(`xmsg could not put back the notes of ${agent.id}: ${error}`) // to throw would stop it from opening
+      }
+    }
+    this.ctx.agents.list().forEach(restore)
+    this.ctx.on('agent/created', ({ agent }) => restore(agent))
+    this.ctx.on('agent/status', ({ agent }) => restore(agent))
   }
 
   onChange(changed) {
@@ -101,7 +119,7 @@ class Sessions {
     }
     this.ctx.on('agent/created', ({ agent }) => {
       // Mail outlives a crash, but then waits to run ahead of the next prompt. The daemon will offer it again.
-      for (const message of waitingIn(agent).filter(isOurs)) agent.inbox.remove(message.id)
+      for (const message of mailIn(agent)) agent.inbox.remove(message.id)
       flushIfIdle(agent)
     })
     this.ctx.on('agent/disposed', changed)
@@ -163,19 +181,27 @@ class Sessions {
   }
 
   #read(session) {
-    const notes = this.#notes.get(session) ?? { seq: 0, prompted: '', questions: new Set(), labels: new Map() }
-    for (const event of session.snapshotEvents(notes.seq)) {
-      const { type, data } = event
-      if (isTyped(event)) notes.prompted = data.id
-      else if (type === 'subagent/catalog') notes.labels.set(data.childId, data.label)
-      else if (type === 'approval/asked') notes.questions.add(data.id)
-      else if (type === 'approval/decided') notes.questions.delete(data.id)
-      else if (isQuestion(event)) notes.questions.add(data.callId)
-      else if (type === 'tool/result') notes.questions.delete(data.message.toolCallId)
-      else if (type === 'turn/end') notes.questions.clear()
+    const known = this.#known.get(session) ?? {
+      seq: 0,
+      prompted: '',
+      questions: new Set(),
+      labels: new Map(),
+      unreadNotes: new Map(),
     }
-    this.#notes.set(session, Object.assign(notes, { seq: session.seq }))
-    return notes
+    for (const event of session.snapshotEvents(known.seq)) {
+      const { type, data } = event
+      for (const note of notesIn(event)) known.unreadNotes.set(note.id, note)
+      if (isTyped(event)) known.prompted = data.id
+      else if (type === 'user/message') known.unreadNotes.delete(data.id)
+      else if (type === 'subagent/catalog') known.labels.set(data.childId, data.label)
+      else if (type === 'approval/asked') known.questions.add(data.id)
+      else if (type === 'approval/decided') known.questions.delete(data.id)
+      else if (isQuestion(event)) known.questions.add(data.callId)
+      else if (type === 'tool/result') known.questions.delete(data.message.toolCallId)
+      else if (type === 'turn/end') known.questions.clear()
+    }
+    this.#known.set(session, Object.assign(known, { seq: session.seq }))
+    return known
   }
 }
 
@@ -206,14 +232,15 @@ async function flush(ctx, session) {
 
 // Mail
 
-function deliver(ctx, { session, message_id: messageId, text, as_user: asUser, urgent }) {
+function deliver(ctx, { session, message_id: messageId, text, as_user: asUser, urgent, quiet }) {
   const agent = ctx.agents.get(session)
   if (!agent || isArchived(ctx, session)) throw new Error('it is no longer open')
   if ((agent.status !== 'idle' && !urgent) || holdOn(agent)) throw new Error('it is no longer idle')
   // Never the kind 'plugin', which fails every later turn until dsh restarts. `source` is sent to the model's provider.
-  const source = asUser ? { kind: 'user' } : { kind: 'xmsg', messageId }
+  const source = asUser ? { kind: 'user' } : { kind: 'xmsg', messageId, ...(quiet && { quiet }) }
   const message = { id: idFor(messageId), role: 'user', content: [{ type: 'text', text }], source }
-  if (agent.status === 'idle') agent.followup(message)
+  if (quiet) agent.inject(message)
+  else if (agent.status === 'idle') agent.followup(message)
   else agent.steer(message)
   return { state: 'pending' }
 }
@@ -223,7 +250,7 @@ async function trace(ctx, request) {
   const agent = ctx.agents.get(session)
   const id = idFor(request.message_id)
   const from = parseInt(request.mark) || 0
-  if (request.withdraw) agent?.inbox.remove(id)
+  if (request.withdraw && agent && mailIn(agent).some((message) => message.id === id)) agent.inbox.remove(id)
   const stored = agent ? [] : (await ctx.get('sessionQuery').readSession(session)).events
   if (from > (agent ? agent.session.seq : stored.length)) return UNCONFIRMED // an older copy has replaced the log
   const events = agent ? agent.session.snapshotEvents(from) : stored.slice(from)

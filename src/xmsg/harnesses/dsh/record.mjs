@@ -8,8 +8,12 @@ const OUR_IDS = '786d7367-0000-4000-8000-'
 
 export const idFor = (messageId) => OUR_IDS + messageId.slice(-12)
 export const isOurs = (message) => message.id.startsWith(OUR_IDS)
+export const isNote = (message) => isOurs(message) && Boolean(message.source.quiet)
 export const isTyped = ({ type, data }) => type === 'user/message' && data.source.kind === 'user' && !isOurs(data)
 export const isQuestion = ({ type, data }) => type === 'tool/call' && QUESTION_TOOLS.includes(data.name)
+
+/** The notes that this event puts into the inbox. From then on they count as delivered, since the plugin keeps them there. */
+export const notesIn = ({ type, data }) => (type === 'agent/inbox/spliced' ? data.inserted.filter(isNote) : [])
 
 export function rowsOf(events) {
   const rows = []
@@ -17,6 +21,7 @@ export function rowsOf(events) {
   let aside = '' // what the last message said beside a tool call, which is the answer if that call ends the turn
   for (const event of events) {
     const { type, data } = event
+    rows.push(...notesIn(event).map((note) => rowOf('note', note)))
     if (isTyped(event) || isQuestion(event)) rows.push({ kind: 'typed' })
     else if (type === 'user/message') rows.push(...inputRows(data))
     else if (type === 'tool/call') tools.set(data.callId, data.name)
@@ -37,10 +42,12 @@ export function rowsOf(events) {
   return rows
 }
 
+const rowOf = (kind, { id, content }) => ({ kind, id: `m-${id.slice(-12)}`, text: textOf(content) })
+
 function inputRows(message) {
   const { source } = message
   const text = textOf(message.content)
-  if (isOurs(message)) return [{ kind: 'mail', id: `m-${message.id.slice(-12)}`, text }]
+  if (isOurs(message)) return isNote(message) ? [] : [rowOf('mail', message)]
   if (source.kind === 'subagent-settled') return finished(source.senderSessionId)
   if (source.kind === 'agent-message') return [{ kind: 'woken', id: source.senderSessionId }]
   return source.kind === 'tool-jobs' ? finished(text.match(/^background job (\S+)/)?.[1]) : []
