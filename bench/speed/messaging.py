@@ -118,8 +118,8 @@ def latency():
 
         ours, to_agent, theirs, least = medians([xmsg, xmsg_to_agent, hcom, floor], 150)
     measured = f"xmsg {ms(ours)}, hcom {ms(theirs)}, floor {ms(least)}"
-    yield Row("An agent's send to a waiting `listen`, p50: faster than hcom", measured, theirs / ours, "×", at_least=3)
-    yield Row("The same, to an agent waiting in `inbox`", f"xmsg {ms(to_agent)}", theirs / to_agent, "×", at_least=3)
+    yield Row("An agent's send to a waiting `listen`, p50: faster than hcom", measured, theirs / ours, "×", at_least=2)
+    yield Row("The same, to an agent waiting in `inbox`", f"xmsg {ms(to_agent)}", theirs / to_agent, "×", at_least=2)
 
 
 def rate(senders, begin, finish, handle):

@@ -70,6 +70,7 @@ async def serve(session: Session) -> None:
         server.request_handlers[types.CallToolRequest] = lambda call: on_call_tool(server.request_context, call.params)
     else:
         server = _Server("xmsg", **about, on_list_tools=on_list_tools, on_call_tool=on_call_tool)
+        server.middleware = []  # by default it makes a tracing span for each call, and xmsg exports none
     options = server.create_initialization_options(lowlevel.NotificationOptions(tools_changed=True))
     async with _stdio_server(session, session) as (incoming, outgoing):
         await server.run(incoming, outgoing, options)

@@ -252,7 +252,8 @@ class Acceptor:
             return self._directory.describe(one)
         if one.word == ME:
             return self._directory.describe(caller.party)
-        named = resolve(one.word, caller.address, caller.scope)
+        # The caller's project takes file reads, which most sends can do without.
+        named = self._finder.anywhere(one.word, caller.address) or resolve(one.word, caller.address, caller.scope)
         party = await self._directory.continued(named.party)
         return named if party == named.party else self._directory.describe(party)
 

@@ -49,9 +49,7 @@ class Finder:
     def find(self, word: str, sender: Address, scope: Scope, *, with_folders: bool = True) -> Recipient | None:
         """As `resolve`, but None if `word` names nobody."""
         here = self._context.settings.node
-        if named := self._by_address_or_name(word):
-            if named.address == sender != USER.address:
-                raise Refusal(Code.NOT_FOUND, f"{quoted(word)} is you.", "Name someone else; `list` shows them.")
+        if named := self.anywhere(word, sender):
             return named
         if self._directory.is_harness(word):  # before titles, which anyone can choose
             return targets.in_scope(word, _shown(self._alike(word, sender), with_folders), scope, here)
@@ -66,6 +64,13 @@ class Finder:
             return on_branch
         parked = [as_parked(one) for one in self._parked.called(word)]
         return targets.by_title_or_id(word, _shown(parked, with_folders), here)
+
+    def anywhere(self, word: str, sender: Address) -> Recipient | None:
+        """Whom an address or a name means, which is the same in every project. Raises Refusal."""
+        named = self._by_address_or_name(word)
+        if named and named.address == sender != USER.address:
+            raise Refusal(Code.NOT_FOUND, f"{quoted(word)} is you.", "Name someone else; `list` shows them.")
+        return named
 
     def _by_address_or_name(self, word: str) -> Recipient | None:
         """A stored mailbox or name may be older than the name or harness that it clashes with, and then gives way."""

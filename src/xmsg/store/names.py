@@ -11,6 +11,7 @@ from xmsg.core.targets import SHORTEST_PREFIX, fold
 from xmsg.store.database import Database, Row
 from xmsg.store.messages import OPEN
 
+_MOST_ALIASES = 1024  # that are remembered, whether or not anyone has them
 _SELECT = "SELECT name, kind, harness, title, cwd, seen_at, highest_fork, cleared, alias FROM names"
 
 
@@ -78,6 +79,7 @@ class Names:
     def __init__(self, database: Database) -> None:
         self._db = database
         self._found: dict[str, Known] = database.new_cache()  # each send looks up both of its ends
+        self._aliases: dict[str, Known | None] = database.new_cache()  # and whether a mailbox's name is taken
 
     def get(self, name: str) -> Known | None:
         """Ignores case."""
@@ -86,7 +88,12 @@ class Names:
         return self._found.get(name)
 
     def with_alias(self, alias: str) -> Known | None:
-        return _known(row) if (row := self._db.row(f"{_SELECT} WHERE alias = ?", alias)) else None
+        if alias not in self._aliases:
+            if len(self._aliases) >= _MOST_ALIASES:
+                self._aliases.clear()
+            row = self._db.row(f"{_SELECT} WHERE alias = ?", alias)
+            self._aliases[alias] = _known(row) if row else None
+        return self._aliases[alias]
 
     def set_alias(self, conversation: str, alias: str) -> None:
         """It moves from whoever had it. An empty one takes this conversation's away."""
@@ -210,6 +217,7 @@ class Names:
     def _change(self, sql: str, *values: object) -> None:
         """For every write to `names`."""
         self._found.clear()
+        self._aliases.clear()
         self._db.write(sql, *values)
 
     def _children(self, where: str, *values: object) -> list[Child]:

@@ -53,6 +53,8 @@ def _read(cwd: str) -> Checkout:
 
 def _is_checkout(git: str) -> bool:
     """While a command runs, a harness's sandbox puts an empty `.git` in each folder that it may write, even /tmp."""
+    if not os.access(git, os.F_OK):  # the usual case, and each send asks
+        return False
     return os.path.exists(os.path.join(git, "HEAD")) or _first_line(git).startswith("gitdir: ")
 
 
