@@ -25,6 +25,7 @@ def test_it_says_how_to_begin_and_then_groups_sessions_by_repository(node, hud):
 
     for folder in ("shop/.git", "shop/api", "blog"):
         (node.world.work / folder).mkdir(parents=True)
+    (node.world.work / "shop/.git/HEAD").write_text("ref: refs/heads/main\n")
     parent, _, writer = (
         standin_claude.start(node, title, cwd=node.world.work / folder)
         for title, folder in (("Cart", "shop"), ("Orders", "shop/api"), ("Post", "blog"))

@@ -174,7 +174,7 @@ def test_a_link_to_a_read_only_file_is_left_alone_with_a_snippet(home, locked):
     path = link(home, "store/settings.json")
     hooks = home.install("claude")["hooks"]
     assert (hooks.outcome, hooks.reason) == ("left_alone", f"{home / locked} is read-only")
-    assert len(json.loads(hooks.snippet)["hooks"]) == 4
+    assert len(json.loads(hooks.snippet)["hooks"]) == 5
     assert path.is_symlink()
     assert target.read_text() == "{}"
 

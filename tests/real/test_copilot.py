@@ -59,7 +59,8 @@ def test_outcomes_and_what_the_person_sees(node, world, session):
 
 
 def test_answers_modes_and_a_session_that_is_left(node, world):
-    block = """rm block && echo '{"decision": "block", "reason": "Check once more."}' || true"""
+    verdict = '{"decision": "block", "reason": "Check once more."}'
+    block = f"rm {world.work}/block && echo '{verdict}' || true"
     hooks = {"version": 1, "hooks": {"agentStop": [{"type": "command", "bash": block}]}}
     merge_json(world.home / ".copilot/hooks/stop.json", hooks)
     session = copilot.start(world, "--allow-all")

@@ -169,11 +169,8 @@ async function deliver(session, state, { message_id: id, text, urgent }) {
 async function trace({ rpc }, { record }, request) {
   const queued = (await rpc.queue.pendingItems()).items.find(({ source }) => source === SOURCE + request.message_id)
   if (queued && request.withdraw && (await rpc.queue.removeAt({ id: queued.id })).removed) return { state: 'absent' }
-  // An event that comes in meanwhile may be newer than the answer, which then says nothing of how things stand.
-  const eventsBefore = record.eventCount
   const { processing } = await rpc.metadata.isProcessing()
-  const mayRun = processing || record.eventCount !== eventsBefore
-  return traceRows(record.rows(mayRun), request, mayRun || Boolean(queued))
+  return traceRows(record.rows(processing), request, processing || Boolean(queued))
 }
 
 async function traceStored(request) {

@@ -14,13 +14,11 @@ const LOST_PART = "[Copilot's record may lack an earlier part of this answer.]"
 export class Record {
   prompted = '' // the id of the person's last prompt
   goesOn = false // Copilot will carry on by itself, although its model is at rest
-  eventCount = 0
   #rows = []
   #ending // how the turn ends, unless the model goes on
   #calls = new Map() // the running tool calls
   #chunks = [] // of the model's present response
   #hookReason = '' // a hook's reason for going on, which is recorded just like a prompt
-  #isWithHook = false // a hook is deciding whether it goes on, or has said so
   #hasStepOutput = false
   #isStepSilent = false // the last step ended with nothing recorded
   #isAtLimit = false // the present response stopped at the output limit
@@ -31,17 +29,15 @@ export class Record {
     for (const event of stored) this.note(event)
     this.prompted = ''
     this.goesOn = false
-    this.#isWithHook = false
   }
 
   /** An end that has been told stays: a session that is woken runs a moment before its events say why. */
   rows(isRunning) {
-    if (this.#ending && !isRunning && !this.goesOn && !this.#isWithHook) this.#end(this.#ending)
+    if (this.#ending && !isRunning && !this.goesOn) this.#end(this.#ending)
     return this.#rows
   }
 
   note({ id, type, data, agentId }) {
-    this.eventCount += 1
     if (type === 'tool.execution_start') this.#calls.set(data.toolCallId, data)
     else if (type === 'tool.execution_complete') this.#toolEnded(data, agentId)
     else if (type === 'subagent.completed' && data.cancelled) this.#cancelled(agentId)
@@ -49,10 +45,10 @@ export class Record {
     else if (type === 'user.message') this.#input(id, data)
     else if (type === 'system.notification') this.#news(data.kind)
     else if (type.startsWith('assistant.') || type === 'model.message') this.#output(type, data)
-    else if (type.startsWith('hook.') && data.hookType === 'agentStop') this.#stopHook(type, data)
+    else if (type === 'hook.end' && data.hookType === 'agentStop') this.#hookReason = data.output?.reason ?? ''
     else if (type === 'session.task_complete') this.#taskComplete(data)
     else if (type === 'session.error') this.#failed(data)
-    else if (type === 'session.idle' || type === 'session.autopilot_stopped') this.#rest()
+    else if (type === 'session.idle' || type === 'session.autopilot_stopped') this.goesOn = false
     else if (type === 'abort') this.#end(INTERRUPTED)
     else if (type === 'session.shutdown' || type === 'session.resume') {
       this.#end(this.#ending ?? EXITED)
@@ -65,24 +61,13 @@ export class Record {
     this.#ending = undefined
     this.#chunks = []
     this.#isStepSilent = false
-    this.#rest()
-  }
-
-  #rest() {
     this.goesOn = false
-    this.#isWithHook = false
-  }
-
-  #stopHook(type, { output }) {
-    if (type === 'hook.end') this.#hookReason = output?.reason ?? ''
-    this.#isWithHook = type !== 'hook.end' || output?.decision === 'block'
   }
 
   #input(eventId, { source = 'user', content, delivery, agentMode, isAutopilotContinuation }) {
     const isHooks = Boolean(this.#hookReason) && source === 'user' && content.includes(this.#hookReason)
     if (isHooks || isAutopilotContinuation) {
       this.#hookReason = ''
-      this.#isWithHook = false
       this.#ending = undefined
       return
     }
