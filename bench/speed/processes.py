@@ -73,7 +73,8 @@ def whole_processes():
         world = node.start().world
         session = standin_claude.start(node)
         payload = json.dumps(hook_call(session)).encode()
-        assert "as_agent" in node.run("register", "claude", "--hook", stdin=payload).stdout
+        of_subagent = json.dumps(hook_call(session) | {"agent_id": "a1"})  # only such a call is given a stamp
+        assert "as_agent" in node.run("register", "claude", "--hook", stdin=of_subagent).stdout
         answer_everything(node, "oracle")
         memory = []
 
