@@ -160,7 +160,7 @@ class ScriptedAgent:
         self.session.draft(text)
 
     def submit(self) -> None:
-        self.session.keys("Enter")
+        self.session.submit()
 
     def kill(self) -> None:
         self.session.kill()

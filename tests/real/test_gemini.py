@@ -81,7 +81,7 @@ def test_its_screen_shows_a_draft_and_its_access(world, node, wrapper):
     asked = node.call("send", to=session.id, text="the mail", wait=3)
     assert node.show(only(asked["messages"])["message_id"])["state"] == "queued"
     assert "> delete every branch except\n" in session.screen()
-    session.keys("Enter")
+    session.submit()
     assert "delete every" not in session.saw("the mail").new_text
 
 

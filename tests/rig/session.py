@@ -86,10 +86,14 @@ class TerminalSession(Session):
         self.keys("-l", "--", text[:-1] + "\\;" if text.endswith(";") else text)  # tmux eats a bare final ";"
         self.wait(lambda: text[:40].strip() in self.screen(), what="the typed text to show")
 
-    def type(self, text: str) -> None:
-        self.draft(text)
+    def submit(self) -> None:
+        """Press Enter on the draft."""
         time.sleep(0.4)  # an Enter right behind the text counts as part of a paste
         self.keys("Enter")
+
+    def type(self, text: str) -> None:
+        self.draft(text)
+        self.submit()
 
     def interrupt(self) -> None:
         self.keys("Escape")
