@@ -89,6 +89,18 @@ def test_the_sender_is_told_at_once_and_the_person_lets_the_pair_talk_from_then_
     assert node.show(other["message_id"])["state"] == "held"
 
 
+def test_the_person_takes_a_pairs_permission_back(node, flock):
+    waiting, others = (flock.send(sender, "root")["message_id"] for sender in ("reader", "asker"))
+    for message in (waiting, others):
+        node.cli("allow", message)
+    with refused("denied"):
+        flock.plugin.call("revoke", "root", target="reader")
+
+    assert node.cli("revoke", "reader") == {"address": "reader@here", "partners": ["root@here"]}
+    assert [node.show(message)["state"] for message in (waiting, others)] == ["held", "queued"]
+    assert "is in no pair" in node.run("revoke", "reader").stdout
+
+
 def test_only_a_message_that_waits_for_permission_can_be_allowed(node, flock):
     with refused("conflict"):
         node.cli("allow", flock.send("root", "reader")["message_id"])

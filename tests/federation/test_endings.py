@@ -41,3 +41,8 @@ def test_a_note_stays_quiet_on_another_node(net):
     b.settle()
     assert only(b.turns()).count("main has moved") == 2
     assert all(laptop.wait_state(note)["confirmed"] for note in notes)
+
+    b.kill()
+    desk.wait_status(b.id, "parked")
+    for _ in range(2):  # with one pass
+        assert only(a.call("send", to=b.address, text="and again", quiet=True)["messages"])["state"] == "queued"

@@ -42,7 +42,8 @@ def test_a_peer_with_no_options_lists_nothing_and_reaches_a_session_only_once_al
     session.got("first")
     team.send(session.address, "second")
     session.got("second")
-    team.wait_state(team.send(session.address, "from another sender", from_="ci"), "held")
+    other = only(team.call("send", to=session.address, text="from another sender", fyi=True, from_="ci")["messages"])
+    assert (other["state"], f"xmsg allow {other['message_id']}" in other["reason"]) == ("held", True)
 
     desk.cli("peer", "remove", "team")
     desk.cli("peer", "add", card)
@@ -59,9 +60,9 @@ def test_an_agent_on_a_trusted_peer_has_the_access_that_it_has_there(net, trust)
     near.attach(*({"id": access, "status": "busy", "access": access} for access in ("guarded", "full")))
     far.attach({"id": "root", "status": "busy", "access": "full"})
 
-    held = message_id(near.call("send", "guarded", to="root@desk", text="from guarded"))
+    held = only(near.call("send", "guarded", to="root@desk", text="from guarded")["messages"])
+    assert (held["state"], "read-only consultant" in held["note"]) == ("held", True)
     near.call("send", "full", to="root@desk", text="from full")
-    laptop.wait_state(held, "held")
     assert only(far.call("inbox", "root", wait=60)["messages"])["text"] == "from full"
     for connection in (*near.connections, *far.connections):
         connection.close()

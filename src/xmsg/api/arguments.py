@@ -142,7 +142,7 @@ class Close(Arguments):
     remove: bool = False
 
 
-class Peek(Arguments):
+class OneTarget(Arguments):
     target: Short
 
 

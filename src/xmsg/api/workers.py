@@ -38,7 +38,7 @@ async def close(call: Call, wanted: arguments.Close) -> Json:
     return {**result, **_place(call, closed.session), **worktree}
 
 
-async def peek(call: Call, wanted: arguments.Peek) -> Json:
+async def peek(call: Call, wanted: arguments.OneTarget) -> Json:
     caller = await call.caller()
     target = await _local(call, caller, wanted.target)
     standing = call.bus.describe(target.party)  # a name finds a worker at a trust dialog among the parked
@@ -66,6 +66,13 @@ async def allow(call: Call, wanted: arguments.Allow) -> Json:
     allowed = await bus.allow(caller, await _local(call, caller, wanted.target), passes)
     told = [bus.full_address(address) for address in allowed.told]
     return {"passes": passes, "told": told, **views.optional(next_prompt=allowed.is_for_next_prompt)}
+
+
+async def revoke(call: Call, wanted: arguments.OneTarget) -> Json:
+    bus, caller = call.bus, await call.caller()
+    member = (await _local(call, caller, wanted.target)).address
+    partners = await bus.revoke(caller, member)
+    return {"address": bus.full_address(member), "partners": [bus.full_address(one) for one in partners]}
 
 
 async def _local(call: Call, caller: Caller, text: str) -> Recipient:

@@ -11,20 +11,17 @@ from xmsg.bus.adapters import Adapters
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory
 from xmsg.bus.finder import Finder
+from xmsg.bus.guards import Guards
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.passes import Passes
 from xmsg.bus.ports import Evidence
 from xmsg.bus.sessions import Sessions
-from xmsg.core import envelope, escaping
 from xmsg.core.addresses import ALL, ME, USER, Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal, StorageError, quoted
-from xmsg.core.messages import LONGEST_NOTE, Message, Purpose
-from xmsg.core.pacing import Bucket, Pace
+from xmsg.core.messages import Message, Purpose
 from xmsg.core.passes import Pass
 from xmsg.core.targets import WHOLE_MACHINE, NoSession, Scope, Target, not_found
 
-_FRAME_ROOM = 2000  # characters
-_WORST_GROWTH = 6  # an escape, ours or a harness's, is at most this many times as long as the bytes it stands for
 # These rest on what xmsg knows of the sessions, which may be a moment old: they stand only after a fresh look.
 _LOOK_AGAIN = (Code.NOT_FOUND, Code.AMBIGUOUS, Code.TOO_MANY_PASSES)
 _ALL = Target(ALL)
@@ -76,85 +73,6 @@ class Sent:
     messages: list[tuple[Message, Recipient]] = field(default_factory=list)
     skipped: list[tuple[Recipient, str]] = field(default_factory=list)  # left out of `all`, and why
     left_out: int = 0  # the sessions in other projects, which `all` does not mean
-
-
-@dataclass(slots=True)
-class Guards:
-    """The checks that a message must pass. Each raises a Refusal."""
-
-    _context: Context
-    _adapters: Adapters
-    _buckets: dict[Address, Bucket] = field(default_factory=dict)
-
-    def check_switch(self) -> None:
-        if not self._context.settings.enabled:
-            remedy = "Only the person can switch it on, with `enabled = true` in xmsg's config.toml."
-            raise Refusal(Code.DISABLED, "xmsg is switched off.", remedy)
-
-    def check_running(self, sender: Party) -> None:
-        if stopped_by := self._context.stopped_by:
-            remedy = "Go back to your user's work without replying. Only they can run `xmsg resume`."
-            detail = f"All agent traffic was stopped by {stopped_by}."
-            raise Refusal(Code.STOPPED, detail, "Run `xmsg resume`." if sender == USER else remedy)
-
-    def check_urgent(self) -> None:
-        if not self._context.settings.allow_urgent:
-            remedy = "Send it without `urgent`. Only the person can set `allow_urgent = true` in xmsg's config.toml."
-            raise Refusal(Code.DISABLED, "Urgent mail is switched off.", remedy)
-
-    def check_text(self, text: str) -> None:
-        settings = self._context.settings
-        if not text or text.isspace():
-            raise Refusal(Code.BAD_REQUEST, "The text is empty.", "Write what the receiver should read.")
-        if (size := len(text.encode())) > settings.max_text_bytes:
-            raise _too_large(f"The text is {size} bytes, and the limit is {settings.max_text_bytes}.")
-        if escaping.starts_with(text, (envelope.OPENER, *settings.reserved_tags)):
-            detail = "The text starts with a tag that is reserved for xmsg's frames or for the person."
-            raise Refusal(Code.RESERVED_TAG, detail, "Leave the tag out: xmsg adds the sender's name itself.")
-
-    def check_recipient(self, sender: Party, recipient: Party, text: str, *, is_quiet: bool) -> None:
-        if USER.address not in (sender.address, recipient.address):  # the person's own mail is held instead
-            self.check_running(sender)
-        self.check_room(recipient, text, is_quiet=is_quiet)
-
-    def check_room(self, recipient: Party, text: str, *, is_quiet: bool) -> None:
-        """Notes never fill a queue against other mail, since they may be waiting for just that."""
-        if is_quiet and len(text) > LONGEST_NOTE:
-            raise _too_large(f"The text is {len(text)} characters, and with `quiet` the limit is {LONGEST_NOTE}.")
-        if is_quiet and recipient.is_consultant:
-            raise Refusal(Code.BAD_REQUEST, "A consultant runs only to answer.", "Put it in your next question.")
-        limit, address = self._context.settings.max_queue, recipient.address
-        if recipient.in_session and not address.node:
-            self.check_harness(recipient.harness, text)
-        if 0 < limit <= self._context.store.messages.count_open(address.queue, with_notes=is_quiet):
-            detail = f"{self._context.show(address)} already has {limit} messages waiting."
-            raise Refusal(Code.QUEUE_FULL, detail, "Wait until it has read some, or cancel some with `xmsg cancel`.")
-
-    def check_harness(self, name: str, text: str) -> None:
-        settings, harness = self._context.settings, self._adapters.harness(name)
-        if not settings.receives(name):
-            remedy = f"Only the person can allow it, with `receive.{name} = true` in xmsg's config.toml."
-            raise Refusal(Code.DISABLED, f"{harness.label} sessions take no messages here.", remedy)
-        if len(text.encode()) * _WORST_GROWTH > min(harness.max_chars, harness.max_bytes) - _FRAME_ROOM:
-            body = envelope.disarm(text, harness, settings.reserved_tags)
-            if limit := harness.excess(body, _FRAME_ROOM):
-                raise _too_large(f"{harness.label} takes at most {limit} in one message, counted as it encodes them.")
-
-    def spend(self, sender: Party) -> None:
-        """Count one send against the sender's rate."""
-        if not (limit := self._context.settings.sends_per_minute):
-            return
-        pace, now, address = Pace(limit, limit / 60), self._context.clock.steady(), sender.address
-        if address not in self._buckets or self._buckets[address].pace != pace:
-            self._buckets[address] = Bucket(pace, now)
-        if delay := self._buckets[address].delay(now):
-            remedy = f"Wait {delay:.1f} s, and send fewer, fuller messages."
-            raise Refusal(Code.RATE_LIMITED, f"You have sent more than {limit} messages in a minute.", remedy)
-        self._buckets[address].spend()
-
-    def forget_idle_senders(self) -> None:
-        now = self._context.clock.steady()
-        self._buckets = {sender: bucket for sender, bucket in self._buckets.items() if not bucket.is_full(now)}
 
 
 @dataclass(slots=True)
@@ -318,11 +236,13 @@ class Acceptor:
             sent.messages.append((self._ledger.add(draft, text, submission.key), recipient))
         await self._context.store.batch.stored()
         await asyncio.sleep(0)  # the receiver waits for the same commit, and goes before the sender's answer is made
+        await self._context.remote.hear_of_holds(sent.messages)
         return sent
 
     def _pass(self, submission: Submission, to: Recipient) -> Pass | None:
         """A note wakes nobody, so it can be part of no loop. But another node may be too old to keep it quiet."""
-        if submission.is_quiet and to.party.in_session and (to.takes_notes or not to.address.node):
+        node = to.address.node
+        if submission.is_quiet and to.party.in_session and (not node or self._context.remote.knows_notes(node)):
             return None
         return self._passes.number(submission.caller.party, to.party)
 
@@ -369,7 +289,3 @@ def _node_of(one: Target | Party) -> str:
 def _is_recipient(me: Address, sender: Address, recipient: Address) -> bool:
     """Which side of a message the caller is on. A fork or a parent may have stood in for the one it names."""
     return me == recipient if me in (sender, recipient) else me.queue == recipient.queue
-
-
-def _too_large(detail: str) -> Refusal:
-    return Refusal(Code.TOO_LARGE, detail, "Put the text in a file, and send its path.")

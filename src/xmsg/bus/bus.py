@@ -412,3 +412,16 @@ class Bus:
             self._parts.ledger.review(party.address.queue)
         await self.stored()
         return self.message(message.id)
+
+    async def revoke(self, caller: Caller, member: Address) -> list[Address]:
+        """End all that `allow_pair` gave this session or mailbox. Returns its partners. Raises Refusal."""
+        if not caller.is_user:
+            remedy = "Tell your user. They can run `xmsg revoke` in a terminal of their own."
+            raise Refusal(Code.DENIED, "Only the person can take a permission back.", remedy)
+        partners = self._store.pairs.partners(member)
+        for partner in partners:
+            self._store.pairs.remove(member, partner)
+        for address in (member, *partners):
+            self._parts.ledger.review(address.queue)
+        await self.stored()
+        return partners

@@ -7,8 +7,8 @@ its place, and otherwise the notice begins a turn.
 import asyncio
 from collections.abc import Iterator
 
-from xmsg.bus.accept import Guards
 from xmsg.bus.context import Context
+from xmsg.bus.guards import Guards
 from xmsg.bus.ledger import Change, Ledger
 from xmsg.bus.sessions import Sessions
 from xmsg.core.addresses import USER, XMSG, Address, Kind, Party

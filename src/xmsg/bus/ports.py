@@ -385,6 +385,10 @@ class Remote:
         """Empty while it is there; None if that is not known yet. Each change is told to `Border.nodes_changed`."""
         return ""
 
+    def knows_notes(self, node: str) -> bool:
+        """Whether its xmsg is known to let a note start no turn."""
+        return False
+
     def has_left(self, message: Message) -> bool:
         """False only if it is certain never to have left this node."""
         return False
@@ -400,6 +404,9 @@ class Remote:
     async def locate(self, party: Party) -> Recipient:
         """What has become of a party to an earlier message. Raises Refusal if there is no way to its node."""
         return await self.resolve(Target(party.address.name, party.address.node), "")
+
+    async def hear_of_holds(self, sent: Sequence[tuple[Message, Recipient]]) -> None:
+        """Wait a moment for news of the mail that another node may hold for its person, so that the sender is told."""
 
     async def answer(self, message: Message) -> str | None:
         """The answer of the turn that a message began on another node."""

@@ -4,12 +4,12 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from xmsg.bus.accept import Guards
 from xmsg.bus.adapters import Adapters
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.endings import Endings
+from xmsg.bus.guards import Guards
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.limits import Limits
 from xmsg.bus.sessions import Sessions

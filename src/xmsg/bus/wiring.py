@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
-from xmsg.bus.accept import Acceptor, Guards
+from xmsg.bus.accept import Acceptor
 from xmsg.bus.adapters import Adapters
 from xmsg.bus.answers import AnswerReader
 from xmsg.bus.attention import Attention
@@ -30,6 +30,7 @@ from xmsg.bus.endings import Endings
 from xmsg.bus.finder import Finder
 from xmsg.bus.followers import Followers
 from xmsg.bus.framing import Framer
+from xmsg.bus.guards import Guards
 from xmsg.bus.history import History
 from xmsg.bus.host import BusHost
 from xmsg.bus.leases import Leases

@@ -14,7 +14,7 @@ from xmsg import __version__
 # Each module's `app` holds these commands. Help shows them in this order, under these headings.
 _MODULES = {
     "messaging": ("Messages", ("list", "whoami", "send", "ask", "reply", "replies", "inbox", "listen")),
-    "workers": ("Sessions", ("start", "close", "peek", "attach", "name", "allow")),
+    "workers": ("Sessions", ("start", "close", "peek", "attach", "name", "allow", "revoke")),
     "oversight": ("Watching and stopping", ("show", "log", "dismiss", "cancel", "stop", "resume", "status")),
     "hud": ("Watching and stopping", ("hud", "demo")),
     "setup": ("Setting up", ("install", "uninstall", "refresh", "shutdown", "vacate", "doctor")),

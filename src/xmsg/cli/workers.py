@@ -190,6 +190,19 @@ def allow(
     ask(lambda client: client.allow(target, passes), show, as_json)
 
 
+@app.command()
+def revoke(target: Target, as_json: AsJson = False) -> None:
+    """Take back each `xmsg allow ID` that let this session talk with another."""
+
+    def show(result: shapes.Revoked) -> None:
+        if result["partners"]:
+            print(f"Mail between {result['address']} and these can be held again: {', '.join(result['partners'])}")
+        else:
+            print(f"{result['address']} is in no pair that you have allowed.")
+
+    ask(lambda client: client.revoke(target), show, as_json)
+
+
 def _show_pair(message: shapes.Record) -> None:
     print(f"{message['from']} and {message['to']} may talk from now on.")
 

@@ -171,6 +171,11 @@ class Client:
         result: shapes.Record = self.call("allow_pair", message_id=message_id)
         return result
 
+    def revoke(self, target: str) -> shapes.Revoked:
+        """Take back every `allow_pair` that this session or mailbox is a party to."""
+        result: shapes.Revoked = self.call("revoke", target=target)
+        return result
+
     def show(self, message_id: str) -> shapes.Record:
         result: shapes.Record = self.call("show", message_id=message_id)
         return result

@@ -121,6 +121,11 @@ class Allowed(TypedDict):
     next_prompt: NotRequired[bool]
 
 
+class Revoked(TypedDict):
+    address: str
+    partners: list[str]
+
+
 class Started(Worker):
     attach: str
     blocked: NotRequired[str]

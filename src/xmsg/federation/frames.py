@@ -128,6 +128,7 @@ class WireRecipient(WireParty):
     takes_urgent: bool = False
     takes_notes: bool = False
     access: Access | None = None
+    must_knock: bool = False  # the node that asked needs its person's permission to reach a session
 
     def recipient(self, node: str) -> Recipient:
         recipient = Recipient(self.on(node), self.status, self.reason, self.cwd, branch=self.branch, access=self.access)

@@ -124,4 +124,5 @@ def _on_the_wire(peer: Peer, one: Recipient) -> WireRecipient:
         takes_urgent=one.takes_urgent,
         takes_notes=one.takes_notes,
         access=one.access if Permission.LIST in peer.allow else None,
+        must_knock=peer.must_knock,
     )

@@ -51,6 +51,9 @@ class Contact:
 
     has_work: asyncio.Event = field(default_factory=asyncio.Event)
     was_heard: asyncio.Event = field(default_factory=asyncio.Event)
+    has_reported: asyncio.Condition = field(default_factory=asyncio.Condition)
+    we_must_knock: bool = False  # it holds our mail to its sessions until its person allows the pair
+    knows_notes: bool = False  # its release lets a note start no turn
     missed_a_question: bool = False
     why_away: str | None = None  # empty while it is there; None until this daemon has tried to reach it
     is_silent: bool = False  # it did not answer a ping

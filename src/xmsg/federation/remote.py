@@ -1,11 +1,13 @@
 """The bus's questions about other nodes (`ports.Remote`). Each is put to the peer at once, and has a time limit."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
 
 from xmsg.bus.border import Border
 from xmsg.bus.ports import Listing, Remote
 from xmsg.core import targets
+from xmsg.core.access import Access, is_held
 from xmsg.core.addresses import ALL, STOP, USER, Kind, Party, Recipient, Status, parse
 from xmsg.core.errors import Code, Refusal, StorageError, quoted
 from xmsg.core.messages import Message
@@ -15,6 +17,7 @@ from xmsg.federation.frames import LONGEST, UNKNOWN_HARNESS, Route
 from xmsg.federation.links import Away
 from xmsg.federation.network import Network
 from xmsg.federation.peers import Peer, Peers
+from xmsg.store.crossings import Stage
 
 SHORT_TIMEOUT = 2.0  # seconds for a listing, and for a peer that did not answer last time
 _TIMEOUT = 10.0  # for any other answer; a withdrawal waits for the receiver's harness
@@ -32,6 +35,9 @@ class PeerQueries(Remote):
     def why_away(self, node: str) -> str | None:
         name = self._peers.way_to(node)
         return self._peers.contact(name).why_away if self._peers.get(name) else f"{name} is no longer a peer"
+
+    def knows_notes(self, node: str) -> bool:
+        return self._peers.contact(node).knows_notes
 
     def has_left(self, message: Message) -> bool:
         departure = self._departures.get(message.id)
@@ -82,6 +88,29 @@ class PeerQueries(Remote):
             return Recipient(party, Status.IDLE)
         return found._replace(party=party)
 
+    async def hear_of_holds(self, sent: Sequence[tuple[Message, Recipient]]) -> None:
+        if not (doubtful := [message for message, to in sent if self._may_be_held(message, to)]):
+            return
+        with suppress(TimeoutError):  # then a notice tells of the hold
+            async with asyncio.timeout(SHORT_TIMEOUT):
+                for message in doubtful:
+                    await self._first_report(message)
+
+    def _may_be_held(self, message: Message, to: Recipient) -> bool:
+        """Only its own node can tell for certain, since that has the pairs which its person has allowed."""
+        if not (to.address.node and to.party.is_agent) or message.obstacle or to.status is Status.UNREACHABLE:
+            return False
+        contact = self._peers.contact(to.address.node)
+        return contact.we_must_knock or is_held(message.clearance, to.access or Access.FULL)
+
+    async def _first_report(self, message: Message) -> None:
+        def has_come() -> bool:
+            departure = self._departures.get(message.id)
+            return not departure or departure.stage in (Stage.STORED, Stage.OVER)
+
+        async with (has_reported := self._peers.contact(message.recipient.address.node).has_reported):
+            await has_reported.wait_for(has_come)
+
     async def answer(self, message: Message) -> str | None:
         with suppress(Away, Refusal):
             peer = self._peers.named(self._peers.way_to(message.recipient.address.node))
@@ -117,6 +146,8 @@ class PeerQueries(Remote):
         if "takes_urgent" not in found.model_fields_set:  # every release that reports outcomes sends this too
             detail = f"The xmsg on {peer.name} is too old to say how a request ends."
             raise Refusal(Code.CONFLICT, detail, f"Upgrade xmsg on {peer.name}, and send again.")
+        contact.we_must_knock = found.must_knock
+        contact.knows_notes = "takes_notes" in found.model_fields_set
         return found.recipient(peer.name)
 
     def _recall(self, peer: Peer, word: str, project: str, away: Away) -> Party:

@@ -82,6 +82,8 @@ class Reports:
             reset, nodes = Pass(chain.chain, chain.epoch), self._resets.nodes_in(chain.chain)
             if peer.name in map(self._peers.way_to, nodes) and self._resets.apply(reset):
                 self._border.chain_reset(reset)
+        async with (has_reported := self._peers.contact(peer.name).has_reported):
+            has_reported.notify_all()
 
     def _report(self, arrival: Arrival) -> Report | None:
         if arrival.fate:

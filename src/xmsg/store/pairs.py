@@ -1,6 +1,6 @@
 """The pairs that the person has allowed to talk, either way. A conversation stands for its forks and subagents."""
 
-from xmsg.core.addresses import Address
+from xmsg.core.addresses import Address, parse
 from xmsg.store.database import Database
 
 
@@ -13,6 +13,13 @@ class Pairs:
 
     def has(self, one: Address, other: Address) -> bool:
         return bool(self._db.row("SELECT 1 FROM allowed_pairs WHERE one = ? AND other = ?", *_row(one, other)))
+
+    def partners(self, one: Address) -> list[Address]:
+        sql = "SELECT other FROM allowed_pairs WHERE one = ?1 UNION SELECT one FROM allowed_pairs WHERE other = ?1"
+        return [parse(partner) for (partner,) in self._db.rows(sql, str(one.conversation))]
+
+    def remove(self, one: Address, other: Address) -> None:
+        self._db.write("DELETE FROM allowed_pairs WHERE one = ? AND other = ?", *_row(one, other))
 
     def forget_node(self, node: str) -> None:
         """So that another machine, which is later given the same name, inherits nothing."""
