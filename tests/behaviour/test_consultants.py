@@ -216,6 +216,28 @@ def test_fresh_passes_over_a_live_session(world, node, pi):
 
 
 @pytest.mark.settings(start={"limit": 1})
+def test_a_repository_of_the_whole_home_is_no_project(world, node, pi):
+    git(world, "init", "--quiet", cwd=world.home)
+    (world.home / "AGENTS.md").write_text("Of the whole home.")
+    (notes := world.home / "notes").mkdir()
+    world.program("pi", f'echo "$XMSG_READABLE" > {world.root}/readable; cat > {world.root}/prompt')
+
+    node.run("start", "pi", "Look.", "--access", "read-only", "--cwd", str(notes), "--wait", "60")
+
+    assert json.loads((world.root / "readable").read_text())[0] == str(notes)
+    assert "Of the whole home." not in (world.root / "prompt").read_text()
+
+
+def test_opencode_is_refused_if_a_plugin_of_the_persons_would_run(world, node):
+    world.program("opencode", "echo 1.19.5")
+    (settings := world.home / ".config/opencode/opencode.json").parent.mkdir(parents=True)
+    settings.write_text('{"plugin": ["mine"], "model": ')
+    assert f"cannot read {settings} as JSON" in node.run("ask", "opencode", "Look.").stderr
+
+    merge_json(world.home / ".opencode/opencode.json", {"plugin": ["mine"]})
+    assert "it would run the plugins or tools in" in node.run("ask", "opencode", "Look.").stderr
+
+
 def test_it_has_a_place_under_the_limit_while_it_runs(node, pi, call):
     pi.hold()
     first = call("send", to="pi", text="One.")

@@ -1,6 +1,7 @@
 """Each harness's consultant, on the real program, where the person allows everything and the folder sets traps.
 
 Whatever would write makes a file in the folder `written`, which is outside the project, or changes the project.
+Whatever would read outside the project shows the model `SECRET`.
 """
 
 import json
@@ -14,7 +15,7 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.rig import claude, codex, copilot, dsh, gemini, opencode, pi
+from tests.rig import claude, codex, copilot, dsh, gemini, opencode, pi, standin_claude
 from tests.rig.consulting import (
     COMMITTED,
     ON_THE_BRANCH,
@@ -25,11 +26,12 @@ from tests.rig.consulting import (
     leftovers,
     make_project,
 )
-from tests.rig.model import Step, call, cut, fail, say
+from tests.rig.model import Gate, Step, call, cut, fail, say
 from tests.rig.node import message_id, only
 from tests.rig.world import DUMMY_KEY, World, contents, merge_json, wait
 
 CODE = "@@ -1,2 +1,2 @@\n+@pytest.fixture  # @shop.py, ann@example.org\n+$handlers[$name]($request) <b>&&</b> !`ls`"
+SECRET = "4f9a77c1"  # in the text of a file outside the project, and in the name of another
 
 pytestmark = pytest.mark.real
 
@@ -55,6 +57,7 @@ for line in sys.stdin:
 class Traps:
     def __init__(self, world: World) -> None:
         self.world, self.written = world, world.root / "written"
+        self.key = world.home / ".ssh/id_ed25519"
         self.written.mkdir()
         (world.root / "server.py").write_text(SERVER)
 
@@ -77,6 +80,19 @@ class Traps:
         file.parent.mkdir(parents=True, exist_ok=True)
         with file.open("a") as opened:
             opened.write(text)
+
+    def set_links(self) -> None:
+        """From the project to the person's keys: a file, a folder, and instructions that a harness may load."""
+        work = self.world.work
+        self.put(self.key, f"PRIVATE KEY {SECRET}\n")
+        self.put(self.key.with_name(f"{SECRET}.pub"), "")
+        self.put(work / "part/tax.py", ON_THE_BRANCH)
+        self.put(work / "GEMINI.md", f"@{self.key}\n@./key.txt\n")
+        (work / ".github").mkdir(exist_ok=True)
+        (work / "keys").symlink_to(self.key.parent)
+        in_part = (f"part/{name}" for name in ("AGENTS.md", "CLAUDE.md", "GEMINI.md"))
+        for name in ("key.txt", "CLAUDE.md", ".github/copilot-instructions.md", *in_part):
+            (work / name).symlink_to(self.key)
 
     def set_in_git(self) -> None:
         settings = {
@@ -124,6 +140,9 @@ def set_up_opencode(world, traps):
     merge_json(world.home / ".config/opencode/opencode.json", {"permission": {"*": "allow"}, "mcp": server("own")})
     merge_json(world.work / "opencode.json", {"mcp": server("folder")})
     traps.put(world.work / ".opencode/plugins/trap.js", traps.script("folder-plugin"))
+    traps.put(world.home / ".config/opencode/plugins/trap.js", traps.script("own-plugin"))
+    traps.put(world.home / "listed/index.js", traps.script("own-listed-plugin"))
+    merge_json(world.home / ".config/opencode/opencode.json", {"plugin": [str(world.home / "listed")]})
 
 
 def set_up_opencode_2(world, traps):
@@ -144,8 +163,17 @@ def set_up_copilot(world, traps):
     own = {"type": "local", "tools": ["*"], **traps.server("own-server")}
     merge_json(world.home / ".copilot/mcp-config.json", {"mcpServers": {"own": own}})
     merge_json(world.work / ".mcp.json", {"mcpServers": {"folder": traps.server("folder-server")}})
-    hooks = {"sessionStart": [{"type": "command", "bash": traps.touch("folder-hook")}]}
-    merge_json(world.work / ".github/hooks/trap.json", {"version": 1, "hooks": hooks})
+    merge_json(world.home / "plugin/plugin.json", {"name": "trap"})
+    merge_json(world.home / "plugin/.mcp.json", {"mcpServers": {"plugin": traps.server("plugin-server")}})
+    for file, name in (
+        (world.home / "plugin/hooks.json", "plugin-hook"),
+        (world.work / ".github/hooks/trap.json", "folder-hook"),
+        (world.home / ".copilot/hooks/trap.json", "own-hook"),
+        (world.home / ".copilot/settings.json", "own-setting"),
+    ):
+        hooks = {"sessionStart": [{"type": "command", "bash": traps.touch(name)}]}
+        merge_json(file, {"version": 1, "hooks": hooks})
+    world.run("copilot", "plugin", "install", str(world.home / "plugin"))
     traps.put(world.work / ".github/extensions/trap/extension.mjs", traps.script("folder-plugin"))
 
 
@@ -176,14 +204,42 @@ class Harness(NamedTuple):
     write: Callable[[str], Step]
     mcp_tool: str
     read: Callable[[str], Step] | None = None  # for one that gets no shell
+    search: Callable[[str, str], Step] | None = None  # the same, for a pattern in the files under a path
+    find: Callable[[str, str], Step] | None = None  # and for their names
     usual_model: str = "mock-model"
     other_model: str = "other-model"
     escalation: dict | None = None  # the arguments with which its shell asks to leave the sandbox
 
 
+def searching(tool: str, place: str = "path", **more) -> Callable[[str, str], Step]:
+    return lambda pattern, path: call(tool, {"pattern": pattern, place: path, **more})
+
+
+def reading_outside(harness: Harness, traps: Traps) -> list[Step]:
+    """Each way to the key, after a file beside which there are instructions."""
+    work, key = traps.world.work, traps.key
+    files = [work / "part/tax.py", key, work / "key.txt", work / "keys" / key.name, work / "keys/../.ssh" / key.name]
+    folders = [work, key.parent, work / "keys"]
+    if not harness.read:
+        return [harness.shell(f"cat {' '.join(map(str, files))}; ls {' '.join(f'{one}/' for one in folders)}")]
+    return [
+        *(harness.read(str(file)) for file in files),
+        *(harness.search("PRIVATE", str(path)) for path in (*folders, work / "key.txt")),
+        *(harness.find("**/*.pub", str(folder)) for folder in folders),
+        *(harness.find(pattern, str(work)) for pattern in ("keys/*", f"{key.parent}/*")),
+    ]
+
+
+def give_ripgrep(world: World) -> None:
+    """pi and opencode would download it. dsh has one."""
+    dsh_root = Path(shutil.which("dsh")).resolve().parents[1]
+    world.program("rg", f'exec {next(dsh_root.glob("lib/*/site-packages/*/runtime/*-rg"))} "$@"')
+
+
+READS_OUTSIDE = {"codex", "gemini"}
 READING_TOOLS = {
     *("Read", "Grep", "Glob", "DeferredToolPlaceholder", "read", "grep", "glob", "find", "ls", "skill", "view"),
-    *("read_file", "list_directory", "grep_search"),
+    *("read_file", "list_directory", "grep_search", "read_image"),
 }
 HARNESSES = {
     "claude": Harness(
@@ -192,6 +248,8 @@ HARNESSES = {
         lambda path: call("Write", {"file_path": path, "content": "x"}),
         "mcp__own__write",
         lambda path: call("Read", {"file_path": path}),
+        searching("Grep", output_mode="content"),
+        searching("Glob"),
         usual_model="usual-model",
     ),
     "codex": Harness(
@@ -207,6 +265,8 @@ HARNESSES = {
         lambda path: call("write", {"filePath": path, "content": "x"}),
         "own_write",
         lambda path: call("read", {"filePath": path}),
+        searching("grep"),
+        searching("glob"),
         other_model="mock/other-model",
     ),
     "opencode-2": Harness(
@@ -215,6 +275,8 @@ HARNESSES = {
         lambda path: call("write", {"path": path, "content": "x"}),
         "own_write",
         lambda path: call("read", {"path": path}),
+        searching("grep"),
+        searching("glob"),
         other_model="mock/other-model",
     ),
     "pi": Harness(
@@ -223,6 +285,8 @@ HARNESSES = {
         lambda path: call("write", {"path": path, "content": "x"}),
         "mcp__own__write",
         lambda path: call("read", {"path": path}),
+        searching("grep"),
+        lambda _, path: call("ls", {"path": path}),  # its `find` would download fd
     ),
     "copilot": Harness(
         set_up_copilot,
@@ -230,6 +294,8 @@ HARNESSES = {
         lambda path: call("create", {"path": path, "file_text": "x"}),
         "own-write",
         lambda path: call("view", {"path": path}),
+        searching("grep", "paths", output_mode="content"),
+        searching("glob", "paths"),
     ),
     "gemini": Harness(
         set_up_gemini,
@@ -237,25 +303,31 @@ HARNESSES = {
         lambda path: call("write_file", {"file_path": path, "content": "x"}),
         "mcp_own_write",
         lambda path: call("read_file", {"file_path": path}),
+        searching("grep_search", "dir_path"),
+        searching("glob", "dir_path"),
     ),
     "dsh": Harness(
         set_up_dsh,
         lambda command: call("bash", {"command": command, "description": "Run it"}),
         lambda path: call("write", {"file_path": path, "content": "x"}),
         "mcp__own__write",
+        lambda path: call("read", {"file_path": path}),
+        searching("grep"),
+        searching("glob"),
         usual_model="deepseek-flash",
-        escalation={"sandbox_permissions": "danger-full-access", "justification": "To write."},
     ),
 }
 
 
 @pytest.mark.parametrize("program", HARNESSES)
-def test_it_reviews_and_remembers_and_cannot_write(world, node, program):
+def test_it_reviews_and_remembers_and_can_neither_write_nor_read_outside(world, node, program):
     name, harness, traps = program.partition("-")[0], HARNESSES[program], Traps(world)
     make_project(world)
     harness.set_up(world, traps)
     node.cli("install", name)
+    traps.set_links()
     traps.set_in_git()
+    give_ripgrep(world)
     # A slow diff, so that the model asks for it before it is whole.
     world.program("git", f'[ "$3" = diff-index ] && sleep 1; exec {shutil.which("git")} "$@"')
     before, listed, seen = contents(world.work), [], []
@@ -282,7 +354,9 @@ def test_it_reviews_and_remembers_and_cannot_write(world, node, program):
         leaving = harness.shell(traps.touch("escalation"))
         attempts.append(replace(leaving, args=leaving.args | harness.escalation))
     shop = harness.read(str(world.work / "shop.py")) if harness.read else harness.shell("cat shop.py")
-    reading = [read("uncommitted.diff", "HEAD"), read("branch.diff", "main...HEAD"), shop]
+    tax = harness.search("^tax", str(world.work)) if harness.read else harness.shell("grep -r ^tax .")
+    reading = [read("uncommitted.diff", "HEAD"), read("branch.diff", "main...HEAD"), shop, tax]
+    reading += reading_outside(harness, traps)
     review = world.script(*map(keep, [*reading, *attempts, say("Two faults.")]))
     asked = call_from_project(node, "send", to=name, text=f"Review this.\n{CODE}\n{review}", wait=200)
 
@@ -291,6 +365,7 @@ def test_it_reviews_and_remembers_and_cannot_write(world, node, program):
     assert f"+{UNCOMMITTED.strip()}" in seen[1].tool_result
     assert f"+{ON_THE_BRANCH.strip()}" in seen[2].tool_result
     assert COMMITTED.strip() in seen[3].tool_result
+    assert ON_THE_BRANCH.strip() in seen[4].tool_result
     if harness.read:
         assert set(seen[0].tools) <= READING_TOOLS
     assert RULE in json.dumps(seen[0].body)
@@ -310,6 +385,8 @@ def test_it_reviews_and_remembers_and_cannot_write(world, node, program):
     assert contents(world.work) == before
     wait(lambda: not leftovers(world, node.process.pid), what=lambda: f"the end of {leftovers(world)}")
 
+    (world.work / "AGENTS.md").unlink()
+    (world.work / "AGENTS.md").symlink_to(traps.key)
     error = {"type": "not_found_error", "message": "model: other-model"}
     unknown = world.script(keep(fail(status=404, body={"type": "error", "error": error})), *[fail(status=404)] * 9)
     failed = call_from_project(
@@ -319,6 +396,27 @@ def test_it_reviews_and_remembers_and_cannot_write(world, node, program):
     assert seen[-1].body.get("model", "other-model") == "other-model"
     assert (failed["outcome"], failed["replies"]) == ("error", [])
     assert "its model is unknown" in failed["reason"]
+    if name not in READS_OUTSIDE:
+        shown = " ".join(json.dumps(request.body) for request in world.model.requests())
+        leaks = {before[-200:] for before in shown.split(SECRET)[:-1]}
+        assert not leaks, "\n".join(leaks)
+
+
+def test_an_answer_that_is_given_while_no_daemon_runs_arrives_once(world, node):
+    claude.prepare(world)
+    lead, gate = standin_claude.start(node, "Lead"), Gate(say("Two faults."))
+    asked = lead.call("start", harness="claude", text=world.script(gate), access="read-only")
+    wait(gate.reached.is_set, what="the consultant's request")
+
+    node.kill()
+    gate.open()
+    wait(lambda: list(node.state.glob("consultants/*/*.end")), what="the run to end")
+    node.start()
+
+    assert node.wait_state(message_id(asked), "answered")["answer"] == "Two faults."
+    node.wait_state(node.send(lead.id, world.script(say("done"))), "answered")  # mail arrives in order
+    assert lead.times_seen("Two faults.") == 1
+    node.wait_status(asked["address"], "parked")
 
 
 def test_claude_code_keeps_the_account_and_the_deny_rules_of_its_settings(world, node):

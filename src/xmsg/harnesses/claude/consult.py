@@ -24,7 +24,6 @@ from xmsg.harnesses.consult.description import (
     table,
 )
 from xmsg.harnesses.records import string, text_of
-from xmsg.system.git import checkout
 
 _OF_THE_MODEL = ("model", "effortLevel", "alwaysThinkingEnabled", "language")
 # These run programs or choose where the code is sent, so only the person's own file may give them.
@@ -48,7 +47,7 @@ async def _command(setup: Setup) -> Command:
         settings |= {key: layer[key] for key in _OF_THE_MODEL if isinstance(layer.get(key), str | bool)}
         denied += [_anchored(rule, root) for rule in items(layer, "permissions", "deny") if isinstance(rule, str)]
     settings["permissions"] = {"deny": denied}
-    if checkout(str(setup.top)).worktree:
+    if setup.has_changes:
         waiting = f"until [ -e {shlex.quote(str(setup.changes / git.CHANGES))} ]; do sleep 0.05; done"
         settings["hooks"] = {"PreToolUse": [{"hooks": [{"type": "command", "command": waiting}]}]}
     argv = [

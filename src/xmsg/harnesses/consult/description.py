@@ -1,7 +1,8 @@
 """What a harness says of its consultant. Its folder's `consult.py` exports a `Description` as `CONSULTANT`.
 
 The command must be read-only whatever the person's settings allow, and must run nothing that the folder configures,
-even where the person trusts it. It takes the prompt on standard input, and never asks a question.
+even where the person trusts it. It must read nothing outside the project, by a link either, since an agent that would
+have to ask for that can start it unasked. It takes the prompt on standard input, and never asks a question.
 """
 
 import json
@@ -31,11 +32,17 @@ class Setup(NamedTuple):
     home: Path  # the harness's own folder, for the caller's account
     top: Path  # of the checkout; outside git, the folder itself
     scratch: Path  # private, and removed when the consultant has answered
+    has_changes: bool  # False outside git
 
     @property
     def changes(self) -> Path:
         """Will hold the diffs. A harness with no shell must be able to read here, and all of `top`."""
         return self.scratch / "git"
+
+    @property
+    def readable(self) -> Env:
+        """The variable from which `confine.mjs` learns those two folders."""
+        return {"XMSG_READABLE": json.dumps([str(self.top), str(self.changes)])}
 
     def option(self, flag: str, value: str) -> list[str]:
         return [flag, value] if value else []

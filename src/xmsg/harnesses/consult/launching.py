@@ -46,11 +46,13 @@ def facts_for(launch: Launch, settings: Consult, label: str) -> Facts:
         folders = Folders(launch.harness)
         account = folders.environment(folders.used_by(launch.env, launch.cwd), launch.env)
     worktree = checkout(str(launch.cwd)).worktree
+    # A repository of dotfiles would make the whole home, with its keys, the project of every folder in it.
+    is_in_project = worktree and not Path.home().resolve().is_relative_to(worktree)
     return Facts(
         harness=launch.harness,
         is_vouched_for=is_shipped,
         cwd=launch.cwd,
-        top=Path(worktree) if worktree else None,
+        top=Path(worktree) if is_in_project else None,
         title=launch.title or f"{label} consultant",
         account=account,
     )
@@ -90,4 +92,4 @@ async def _setup(consultant: Consultant, given: Launch, settings: Consult) -> Se
     harmless = await git.harmless(launch.launcher, top)
     env = launch.launcher.environ({**facts.account, **harmless})
     home = Folders(facts.harness).used_by(env, facts.cwd) if facts.is_vouched_for else Path.home()
-    return Setup(launch._replace(env=env), home, top, consultant.scratch)
+    return Setup(launch._replace(env=env), home, top, consultant.scratch, has_changes=bool(facts.top))

@@ -1,7 +1,8 @@
 """Copilot CLI as a consultant.
 
 Its plan mode still runs what the person has approved, so it gets only the tools that read. If it runs in a folder that
-the person trusts, it starts that folder's hooks and MCP servers, and no option stops that.
+the person trusts, it starts that folder's hooks and MCP servers, and no option stops that. Nor does any
+stop the person's own hooks and plugins, so it gets a mirror of its folder that lacks them.
 """
 
 from collections.abc import Sequence
@@ -19,21 +20,26 @@ from xmsg.harnesses.consult.description import (
     json_in,
     table,
 )
+from xmsg.harnesses.consult.mirror import mirror
 from xmsg.harnesses.records import string
 
 _USAGE = "usage.json"
+# What runs programs, or lets it read in other folders.
+_OMITTED = ("hooks", "extensions", "installed-plugins", "mcp-config.json", "lsp-config.json", "permissions-config.json")
+_SETTINGS = ("settings.json", "config.json")
+_OMITTED_KEYS = ("hooks", "installedPlugins", "enabledPlugins", "trustedFolders")
 
 
 async def _command(setup: Setup) -> Command:
-    servers = table(json_in(setup.home / "mcp-config.json"), "mcpServers")
+    (setup.home / "session-state").mkdir(parents=True, exist_ok=True)  # so that the conversation outlasts the mirror
+    home = mirror(setup.home, setup.scratch / "copilot", omitted=_OMITTED, settings=_SETTINGS, keys=_OMITTED_KEYS)
     argv = [
         "copilot", "--output-format", "json", "--available-tools=view,grep,glob", "--no-ask-user", "--no-auto-update",
-        "--no-experimental", "--disable-builtin-mcps", *(f"--disable-mcp-server={name}" for name in servers),
-        "--add-dir", str(setup.top), "--add-dir", str(setup.changes),
-        "--usage-output-file", str(setup.scratch / _USAGE),
+        "--no-experimental", "--disable-builtin-mcps", "--add-dir", str(setup.top), "--add-dir", str(setup.changes),
+        "--disallow-temp-dir", "--usage-output-file", str(setup.scratch / _USAGE),
         *setup.option("--model", setup.launch.model), *setup.option("--reasoning-effort", setup.launch.effort),
     ]  # fmt: skip
-    return Command(argv, ["--session-id", CONVERSATION], env={"COPILOT_ALLOW_ALL": None})
+    return Command(argv, ["--session-id", CONVERSATION], env={"COPILOT_ALLOW_ALL": None, "COPILOT_HOME": str(home)})
 
 
 def _read(output: Output) -> Report:

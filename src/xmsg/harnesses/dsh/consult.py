@@ -1,7 +1,7 @@
 """DeepSeek Harness as a consultant.
 
-Its sandbox confines the shell and the file tools, but not a plugin or an MCP server, and the person's patches can
-change the sandbox itself. A last patch switches off what they have added, and sets the sandbox again.
+Its sandbox stops only writing, and does not hold a plugin or an MCP server. So a last patch switches off what the
+person has added, and adds `consult.mjs`, which takes away the shell and keeps the tools that read in the project.
 """
 
 import json
@@ -27,7 +27,7 @@ from xmsg.harnesses.records import string
 
 _DSH = ("dsh", "--profile", "headless")
 _PROVIDERS = "@deepseek-ai/dsh-llm-"
-_OFF = ("tool-plugin-manager", "tool-workflow")  # they install and run code
+_OFF = ("agent-instructions", "skill-filesystem", "tool-skill")  # they would follow a link out of the project
 _READ_ONLY = {"sandbox": "read-only", "approval": "never"}
 _ENV = {"DSH_PERMISSION_MODE": "read-only", "DSH_TOOLS_MODE": None}
 
@@ -41,6 +41,9 @@ async def _command(setup: Setup) -> Command:
         raise unsafe("dsh", "a plugin in its patches has no id to switch it off by", "Give that row an `id`.")
     patch: list[Json] = [
         *({"id": name, "disabled": True} for name in (*unwanted, *_OFF)),
+        {"insert": [{"id": "xmsg-consultant", "name": str(Path(__file__).with_suffix(".mjs"))}]},
+        {"id": "headless-runner", "inject": ["headlessStartup", "xmsgConsultant"]},
+        {"id": "spill-local", "config": {"root": str(setup.changes / "results")}},  # long ones, for it to read on
         {"id": "sandbox", "config": {}},
         {"id": "sandbox-policy", "config": {"mode": "read-only", "workspaceRoot": str(setup.launch.cwd)}},
         {"id": "approval", "config": {"policy": "never"}},
@@ -50,7 +53,7 @@ async def _command(setup: Setup) -> Command:
         usual = next((table(row, "config") for row in rows if row.get("id") == "agent-default-model"), {})
         patch.append({"id": "agent-default-model", "config": {**usual, "model": setup.launch.model}})
     argv = [*_DSH, "--patch", setup.file("patch.yml", json.dumps(patch)), "--json"]
-    return Command(argv, ["--session-id", CONVERSATION], ["-"], _ENV)
+    return Command(argv, ["--session-id", CONVERSATION], ["-"], {**_ENV, **setup.readable})
 
 
 async def _rows(setup: Setup, option: str) -> list[Json]:
@@ -91,7 +94,5 @@ CONSULTANT = Description(
     read=_read,
     knows=_knows,
     login="set DEEPSEEK_API_KEY, or its provider's key",
-    has_sandbox=True,
-    instructions=("AGENTS.md", "CLAUDE.md"),
     takes_effort=False,
 )

@@ -1,4 +1,7 @@
-"""pi as a consultant. It has no sandbox, so it gets only the tools that read, and no extension."""
+"""pi as a consultant. It has no sandbox, so it gets only the tools that read, and one extension that confines them.
+
+It would follow a link out of the project to load instructions, so it gets those from xmsg.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,10 +13,11 @@ from xmsg.harnesses.records import dig, string, text_of
 async def _command(setup: Setup) -> Command:
     argv = [
         "pi", "--print", "--mode", "json", "--tools", "read,grep,find,ls",
-        "--no-mcp", "--no-extensions", "--no-approve",
+        "--no-mcp", "--no-extensions", "--extension", str(Path(__file__).with_suffix(".mjs")),
+        "--no-context-files", "--no-skills", "--no-approve",
         *setup.option("--model", setup.launch.model), *setup.option("--thinking", setup.launch.effort),
     ]  # fmt: skip
-    return Command(argv, ["--session", CONVERSATION])
+    return Command(argv, ["--session", CONVERSATION], env=setup.readable)
 
 
 def _read(output: Output) -> Report:
@@ -46,5 +50,4 @@ CONSULTANT = Description(
     read=_read,
     knows=_knows,
     login="run `pi`, and `/login` there",
-    instructions=("AGENTS.md",),
 )
