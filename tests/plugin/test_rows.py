@@ -16,6 +16,7 @@ HELPER = {"kind": "task", "id": "a", "text": "a subagent"}
 SHELL = {"kind": "task", "id": "a", "text": "a background shell", "isEndless": True}
 WOKEN, DONE = {"kind": "woken", "id": "a"}, {"kind": "done", "id": "a"}
 INTERRUPTED = {"outcome": "interrupted"}
+REST = "\n\n[Cut here by xmsg, at 1,000,000 characters. The rest is in the receiver's own transcript.]"
 
 
 def said(text, **fields):
@@ -56,7 +57,7 @@ CASES = {
         [said("", isCut=True), END],
         ended(failure={"outcome": "error", "detail": "the output limit"}),
     ),
-    "too long for a frame": ([said("a" * 1_000_001), END], ended(answer="a" * 1_000_000, unfinished=True)),
+    "too long for a frame": ([said("a" * 1_000_001), END], ended(answer="a" * 1_000_000 + REST)),
     "a subagent runs": (WAITING, {"state": "seen", "awaited": "a subagent"}),
     "its news is on the way": ([*WAITING, DONE], {"state": "seen", "awaited": "a subagent"}),
     "it reports and goes on": ([*WAITING, WOKEN, said("Half way."), END], {"state": "seen", "awaited": "a subagent"}),
@@ -98,6 +99,7 @@ def message(content, **data):
 
 RATE_LIMIT = event("session.error", errorType="rate_limit", eligibleForAutoSwitch=True)
 STEP = event("assistant.turn_start"), event("assistant.turn_end")
+PART = event("session.info", message='xmsg keeps this part of an answer: {"step": "s", "call": "c", "text": "First, "}')
 COPILOT_CASES = {
     "chunks": (
         [message("One.", chunkIndex=0, chunkCount=2), message("Two.", chunkIndex=1, chunkCount=2)],
@@ -120,7 +122,11 @@ COPILOT_CASES = {
         ],
         ended(answer="Done."),
     ),
-    "a part that was never stored": (
+    "a part whose entry comes after the rest": (
+        [STEP[0] | {"id": "s"}, STEP[1], STEP[0], message("the rest."), STEP[1], PART],
+        ended(answer="First, the rest."),
+    ),
+    "a part that went by while no extension ran": (
         [*STEP, STEP[0], message("the rest."), STEP[1]],
         ended(answer="[Copilot's record may lack an earlier part of this answer.]\n\nthe rest."),
     ),

@@ -4,8 +4,8 @@ import pytest
 
 from tests.real import plugin_scenes as scenes
 from tests.rig import copilot
-from tests.rig.model import call, fail, say
-from tests.rig.node import only
+from tests.rig.model import call, cut, fail, say
+from tests.rig.node import message_id, only
 from tests.rig.world import merge_json, wait
 
 pytestmark = [pytest.mark.real, pytest.mark.needs("copilot")]
@@ -93,6 +93,30 @@ def test_answers_modes_and_a_session_that_is_left(node, world):
     session.type("/new")
     node.wait_status(session.id, "parked")
     assert only(wait(lambda: scenes.live(node, "copilot"))) != session.id
+
+
+def test_an_answer_across_the_output_limit_is_whole_after_a_restart(node, world, session):
+    def answers():
+        replies = node.call("replies", message_id=asked, from_="script")["replies"]
+        return [(one["text"], one.get("unfinished", False)) for one in replies]
+
+    session.type(world.script(cut("the person's own "), say("turn is over")))
+    session.wait_for("turn is over")
+    scripts = world.script(cut("First half, "), say("second half.")), world.script(*[cut("more ")] * 20)
+    asked = [message_id(scenes.ask(node, session, script)) for script in scripts]
+    before = answers()
+    assert len(session.requests()) == 2 + 2 + 3  # it gives up after three parts
+    assert before == [("First half, second half.", False), ("more " * 3, True)]
+    assert session.screen().count("First half") == 1
+
+    session.kill()
+    node.wait_status(session.id, "parked")
+    node.wait_status(copilot.start(world).id, "idle")  # another process, which reads the stored session
+    assert answers() == before
+    session.resume()
+    node.wait_status(session.id, "idle")
+    assert answers() == before
+    assert "person's own" not in (world.home / ".copilot/session-state" / session.id / "events.jsonl").read_text()
 
 
 def test_a_worker_is_started_closed_and_resumed(node):

@@ -65,7 +65,7 @@ export async function connect(joinSession) {
   })
   const history = await session.getEvents()
   const known = new Set(history.map(({ id }) => id))
-  state = new State(history)
+  state = new State(new Record(history, (entry) => session.rpc.log(entry).catch(console.warn)))
   for (const event of early) if (!known.has(event.id)) state.note(event)
   client.announce()
 }
@@ -91,8 +91,8 @@ class State {
   subagents = new Map()
   questions = new Set()
 
-  constructor(history) {
-    this.record = new Record(history)
+  constructor(record) {
+    this.record = record
   }
 
   note(event) {

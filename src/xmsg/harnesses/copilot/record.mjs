@@ -2,6 +2,9 @@
 //
 // No stored event says that a turn is over. After an answer, a hook or autopilot may make the model go on, and after a
 // rate limit another model may take over. So a turn's end is written only when the next one begins, or nothing runs.
+//
+// Nor does Copilot store what its model says before the output limit. In a turn that mail began, that *part* is taken as
+// it goes by, and added to Copilot's record as a log entry.
 import { backgroundShell, finished, INTERRUPTED, subagent } from '../plugin/trace.mjs'
 
 export const SOURCE = 'agent-xmsg-' // and the message's id. It is what tells mail from the person's words
@@ -9,6 +12,10 @@ const ANSWERED = { kind: 'end' }
 const EXITED = { kind: 'end', failure: { outcome: 'exited' } }
 const SHELL_AT_WORK = /^<command [a-z ]*with shellId: ([^\s>]+)/gm
 const AGENT_AT_WORK = /^(?:Agent [a-z ]*background[a-z (]*agent_id:|Message delivered to agent) ([\w-]+)/g
+const PART = 'xmsg keeps this part of an answer: ' // and its JSON
+// Copilot draws a log entry of almost any other type, and the person has seen these words already.
+const UNDRAWN = 'ide_autoconnect_skipped'
+// Only for a part that went by while this extension was not running.
 const LOST_PART = "[Copilot's record may lack an earlier part of this answer.]"
 
 export class Record {
@@ -19,13 +26,24 @@ export class Record {
   #calls = new Map() // the running tool calls
   #chunks = [] // of the model's present response
   #hookReason = '' // a hook's reason for going on, which is recorded just like a prompt
+  #isForMail = false // the last input was mail
+  #step = '' // the id of the event that began the present step
   #hasStepOutput = false
   #isStepSilent = false // the last step ended with nothing recorded
   #isAtLimit = false // the present response stopped at the output limit
   #cutCall = '' // the id of the last response that did
+  #storedParts // by step
+  #log
 
-  /** @param {any[]} stored */
-  constructor(stored) {
+  /**
+   * @param {any[]} stored
+   * @param {(entry: {message: string, type: string}) => void} [log] Adds to the record of a running session.
+   */
+  constructor(stored, log) {
+    const entries = stored.filter(({ type, data }) => type === 'session.info' && data.message.startsWith(PART))
+    const parts = entries.map(({ data }) => JSON.parse(data.message.slice(PART.length)))
+    this.#storedParts = new Map(parts.map((part) => [part.step, part])) // an entry may come after later steps
+    this.#log = log
     for (const event of stored) this.note(event)
     this.prompted = ''
     this.goesOn = false
@@ -44,7 +62,7 @@ export class Record {
     else if (agentId) return
     else if (type === 'user.message') this.#input(id, data)
     else if (type === 'system.notification') this.#news(data.kind)
-    else if (type.startsWith('assistant.') || type === 'model.message') this.#output(type, data)
+    else if (type.startsWith('assistant.') || type === 'model.message') this.#output(id, type, data)
     else if (type === 'hook.end' && data.hookType === 'agentStop') this.#hookReason = data.output?.reason ?? ''
     else if (type === 'session.task_complete') this.#taskComplete(data)
     else if (type === 'session.error') this.#failed(data)
@@ -74,6 +92,7 @@ export class Record {
     if (source !== 'user' && !source.startsWith(SOURCE)) return
     if (delivery !== 'steering') this.#end(this.#ending ?? INTERRUPTED)
     this.goesOn ||= agentMode === 'autopilot'
+    this.#isForMail = source !== 'user'
     if (source === 'user') this.prompted = eventId
     this.#rows.push(source === 'user' ? { kind: 'typed' } : { kind: 'mail', id: source.slice(SOURCE.length), text: content })
   }
@@ -88,12 +107,13 @@ export class Record {
     this.#rows.push(...finished(agentId ?? shellId))
   }
 
-  /** What the model says before the output limit is in no stored event, and so is taken as it goes by. */
-  #output(type, data) {
+  #output(eventId, type, data) {
     if (type === 'assistant.turn_start') {
       if (this.#isStepSilent) this.#rows.push({ kind: 'answer', text: LOST_PART })
       this.#isStepSilent = false
       this.#hasStepOutput = false
+      this.#step = eventId
+      if (this.#storedParts.has(eventId)) this.#cutOff(this.#storedParts.get(eventId))
     } else if (type === 'assistant.turn_end') {
       this.#isStepSilent = !this.#hasStepOutput
     } else if (type === 'assistant.usage') {
@@ -102,12 +122,19 @@ export class Record {
     } else if (type === 'model.message') {
       const { role, content, apiCallId, tool_calls: calls } = data.message
       if (!this.#isAtLimit || role !== 'assistant' || calls?.length || typeof content !== 'string') return
-      this.#cutCall = apiCallId
-      this.#answer(content, true)
+      const part = { step: this.#step, call: apiCallId, text: content }
+      this.#cutOff(part)
+      if (this.#isForMail) this.#log?.({ message: PART + JSON.stringify(part), type: UNDRAWN })
     } else if (type === 'assistant.message') {
       this.#hasStepOutput = true
       if (!this.#cutCall || data.apiCallId !== this.#cutCall) this.#chunk(data)
     }
+  }
+
+  #cutOff({ call, text }) {
+    this.#cutCall = call
+    this.#hasStepOutput = true
+    this.#answer(text, true)
   }
 
   #chunk(data) {

@@ -18,6 +18,7 @@ import { readFile } from 'node:fs/promises'
  */
 
 const LONGEST_ANSWER = 1_000_000 // characters; with the message's own text it must fit in one frame
+const REST = "\n\n[Cut here by xmsg, at 1,000,000 characters. The rest is in the receiver's own transcript.]"
 
 /** @type {Row} */
 export const INTERRUPTED = { kind: 'end', failure: { outcome: 'interrupted' } }
@@ -144,7 +145,7 @@ function wordsOf(answers) {
   const parts = answers.filter(({ text }) => text.trim())
   if (!parts.length) return isCut ? { failure: { outcome: 'error', detail: 'the output limit' } } : {}
   const whole = parts.map(({ text }, index) => (!index || parts[index - 1].isCut ? text : `\n\n${text}`)).join('')
-  return { answer: whole.slice(0, LONGEST_ANSWER), unfinished: isCut || whole.length > LONGEST_ANSWER }
+  return { answer: whole.length > LONGEST_ANSWER ? whole.slice(0, LONGEST_ANSWER) + REST : whole, unfinished: isCut }
 }
 
 /** The text of a message's content: a string, or blocks. */
