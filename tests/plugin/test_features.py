@@ -166,3 +166,19 @@ def test_a_service_calls_for_the_sessions_of_other_processes(node, plugin, new_p
     for caller, session in ((service, "kea"), (service, None), (stranger, "polly")):
         with refused("unknown_caller"):
             caller.call("whoami", session)
+
+
+def test_a_busy_session_fetches_its_notes_once(node, plugin):
+    def fetch(session, event="notes"):
+        return plugin.call("hook", session, harness="plugin", event=event, payload={})["output"]["text"]
+
+    plugin.attach(BUSY | {"subagents": [{"id": "chick"}]}, features=["quiet"])
+    note = node.send("polly", "main has moved", quiet=True)
+    assert (fetch("chick"), fetch("nobody")) == ("", "")
+    with refused("bad_request"):
+        fetch("polly", "other")
+    text = fetch("polly")
+    assert f" · {note} · sent " in text
+    assert fetch("polly") == ""
+    with tracing(plugin, **{note: {"state": "ended", "text": text}}):
+        assert node.wait_state(note)["confirmed"] is True

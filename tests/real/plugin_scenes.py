@@ -156,6 +156,25 @@ def urgent_mail_joins_the_turn_once(node, session):
     assert (session.times_seen("change of plan"), session.times_seen("second thoughts")) == (1, 1)
 
 
+def notes_are_read_with_a_prompt_that_was_queued(node, session, queue):
+    """`queue` types a prompt for after the running turn. It returns once the harness holds that."""
+
+    def note(text):
+        return node.send(session.id, text, quiet=True, from_="script")
+
+    _, gate = held_up(node, session, say("done"))
+    earlier = len(session.requests())
+    notes = [note("note number 0.")]
+    queue(prompt := node.world.script(call("xmsg_list"), say("read them")))
+    notes.append(note("note number 1."))
+    gate.open()
+    assert re.findall(r"note number (\d)", session.saw(prompt).new_text) == ["0", "1"]
+    assert all(node.wait_state(one)["confirmed"] for one in notes)
+    assert node.show(notes[1])["text"] == "note number 1."
+    ask(node, session, "one more turn")
+    assert (len(session.requests()) - earlier, session.times_seen("note number")) == (3, 2)
+
+
 def it_exchanges_mail_with_claude_code(node, session):
     world = node.world
     assert node.run("install", "claude").returncode == 0

@@ -87,6 +87,7 @@ def test_turns_that_do_not_run_their_course(node, world):
     session = open_session(node)
 
     scenes.turns_end_with_their_outcomes(node, session, lambda text: session.type(text, mode="steer"))
+    scenes.notes_are_read_with_a_prompt_that_was_queued(node, session, session.type)
     limit = fail(status=429, headers={"retry-after": 7200})
     assert "RATE_LIMIT" in scenes.a_limit_holds_later_mail(node, session, limit)
 

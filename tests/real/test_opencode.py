@@ -38,6 +38,7 @@ def test_outcomes_plan_mode_and_the_screen(node, world, session):
         session.wait_for("QUEUED")
 
     scenes.turns_end_with_their_outcomes(node, session, steer)
+    scenes.notes_are_read_with_a_prompt_that_was_queued(node, session, steer)
     scenes.a_limit_holds_later_mail(node, session, fail(status=402))
 
     # Its shell speaks as the session, and a subagent as itself.
@@ -91,7 +92,13 @@ def test_version_2_with_two_windows_on_one_server(node, world):
         session.type(text)
         session.wait(lambda: text not in "".join(session.screen().splitlines()[-6:]), what="the editor to empty")
 
+    def queue(text):
+        session.draft(text)
+        session.keys("C-x", "Enter")
+        session.wait_for("queued")
+
     scenes.turns_end_with_their_outcomes(node, session, steer)
+    scenes.notes_are_read_with_a_prompt_that_was_queued(node, session, queue)
     scenes.urgent_mail_joins_the_turn_once(node, session)
     scenes.a_limit_holds_later_mail(node, session, fail(status=402))
     scenes.start_waits_for_the_person(node, session, lambda: (session.wait_for("Reject"), session.keys("Escape")))

@@ -36,7 +36,13 @@ def test_outcomes_and_a_new_session(node, world, session):
         session.type(text)
         session.wait_for("Steering:")
 
+    def queue(text):
+        session.draft(text)
+        session.keys("M-Enter")
+        session.wait_for("Follow-up:")
+
     scenes.turns_end_with_their_outcomes(node, session, steer)
+    scenes.notes_are_read_with_a_prompt_that_was_queued(node, session, queue)
     scenes.a_limit_holds_later_mail(node, session, fail(status=429, body={"error": {"message": "insufficient_quota"}}))
 
     # Its shell speaks as the session.

@@ -1,6 +1,7 @@
 // xmsg's plugin for DeepSeek Harness. config: {command: ["/abs/xmsg"], replyOnly: false}
 //
 // It keeps nothing that the session's log cannot give back, so dsh, the plugin and the daemon may each restart at any time.
+import { randomUUID } from 'node:crypto'
 import { homedir } from 'node:os'
 import { resolve } from 'node:path'
 import { setTimeout as sleep } from 'node:timers/promises'
@@ -66,6 +67,7 @@ export async function apply(ctx, config) {
     const asks = reason && decision.kind === 'allow' && !(agent && accessOf(ctx, agent.session) === 'full')
     return asks ? { kind: 'ask', reason } : decision
   })
+  ctx.on('agent/pre-step', async ({ agent, step }, next) => withNotes(ctx, client, agent, step, await next()))
   sessions.keepNotes()
   sessions.onChange(() => client.announce())
   ctx.on('agent/created', () => void (client.hasTools || client.refreshTools())) // xmsg may have been enabled since
@@ -238,11 +240,21 @@ function deliver(ctx, { session, message_id: messageId, text, as_user: asUser, u
   if ((agent.status !== 'idle' && !urgent) || holdOn(agent)) throw new Error('it is no longer idle')
   // Never the kind 'plugin', which fails every later turn until dsh restarts. `source` is sent to the model's provider.
   const source = asUser ? { kind: 'user' } : { kind: 'xmsg', messageId, ...(quiet && { quiet }) }
-  const message = { id: idFor(messageId), role: 'user', content: [{ type: 'text', text }], source }
+  const message = messageOf(messageId, text, source)
   if (quiet) agent.inject(message)
   else if (agent.status === 'idle') agent.followup(message)
   else agent.steer(message)
   return { state: 'pending' }
+}
+
+const messageOf = (id, text, source) => ({ id: idFor(id), role: 'user', content: [{ type: 'text', text }], source })
+
+/** A prompt that was queued during a turn runs with no idle moment before it, in which notes could have come. */
+async function withNotes(ctx, client, agent, step, decision) {
+  const hasPrompt = decision.messages?.some(({ source }) => step === 1 || source.kind === 'user')
+  const text = hasPrompt && isInteractive(ctx) && (await client.takeNotes(agent.id))
+  if (!text) return decision
+  return { ...decision, messages: [...decision.messages, messageOf(randomUUID(), text, { kind: 'xmsg', quiet: true })] }
 }
 
 async function trace(ctx, request) {

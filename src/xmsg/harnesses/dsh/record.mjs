@@ -47,7 +47,7 @@ const rowOf = (kind, { id, content }) => ({ kind, id: `m-${id.slice(-12)}`, text
 function inputRows(message) {
   const { source } = message
   const text = textOf(message.content)
-  if (isOurs(message)) return isNote(message) ? [] : [rowOf('mail', message)]
+  if (isOurs(message)) return [rowOf(isNote(message) ? 'note' : 'mail', message)]
   if (source.kind === 'subagent-settled') return finished(source.senderSessionId)
   if (source.kind === 'agent-message') return [{ kind: 'woken', id: source.senderSessionId }]
   return source.kind === 'tool-jobs' ? finished(text.match(/^background job (\S+)/)?.[1]) : []

@@ -12,6 +12,7 @@ const SCREEN_MS = 5_000 // how long the screen may take to answer
 
 export async function xmsg({ client: api, directory }) {
   const sessions = new Sessions(api, directory, () => client.announce())
+  const warn = (trouble) => api.app.log({ body: { service: 'xmsg', level: 'warn', message: String(trouble) } })
   let tools = []
   const client = new Client(
     {
@@ -27,7 +28,7 @@ export async function xmsg({ client: api, directory }) {
       },
       // Not in the system prompt, where the instructions would be a second system message, which some providers refuse.
       tools: (listed, instructions) => (tools = withInstructions(listed, instructions)),
-      warn: (message) => api.app.log({ body: { service: 'xmsg', level: 'warn', message } }),
+      warn,
     },
     installedConfig(),
   )
@@ -57,6 +58,12 @@ export async function xmsg({ client: api, directory }) {
       if (isTyped(parts)) sessions.prompted(sessionID)
       await client.ready
     },
+    /** Before each request. A prompt that was queued during a turn had no idle moment before it, for notes to come in. */
+    async 'experimental.chat.messages.transform'(_input, { messages }) {
+      const prompt = messages.at(-1)
+      const text = prompt?.info.role === 'user' && (await client.takeNotes(prompt.info.sessionID))
+      if (text) await addNotes(api, prompt, text).catch(warn)
+    },
     async 'shell.env'({ sessionID }, { env }) {
       if (sessionID) env.OPENCODE_SESSION_ID = sessionID
     },
@@ -72,6 +79,14 @@ async function data(call) {
   const answer = await call
   if (answer.error) throw new Error(answer.error.data?.message ?? `opencode answered ${answer.response?.status}`)
   return answer.data
+}
+
+/** As one more part of the prompt, since a message of their own would get an answer. */
+async function addNotes(api, { info: { id: messageID, sessionID }, parts }, text) {
+  const id = `${parts.at(-1).id}x` // parts are in the order of their ids
+  const body = { id, messageID, sessionID, type: 'text', text, synthetic: true, metadata: { quiet: true } }
+  await data(api._client.patch({ url: `/session/${sessionID}/message/${messageID}/part/${id}`, body }))
+  parts.push(body)
 }
 
 class Sessions {
@@ -225,7 +240,7 @@ class Sessions {
         await data(this.api._client.delete({ url: `/session/${id}/message/${stored.info.id}` }))
         return { state: 'absent' }
       }
-      const isSettled = request.via === 'turn' ? stored && stored !== messages[0] : found.state !== 'absent'
+      const isSettled = stored && request.via === 'turn' ? stored !== messages[0] : found.state === 'ended'
       if (isSettled || messages.length < limit) return found
     }
   }

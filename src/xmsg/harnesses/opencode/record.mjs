@@ -17,13 +17,13 @@ export function rowsOf(messages) {
       return info.summary && !info.error ? [] : stepRows(info, parts)
     }
     const mail = mailIn(parts)
-    if (mail?.metadata.quiet) return [{ kind: 'note', id: mail.metadata.xmsg, text: mail.text }]
-    if (index > lastSeen) return []
+    const notes = parts.filter(({ metadata }) => metadata?.quiet).map(({ text }) => ({ kind: 'note', text }))
+    if (mail?.metadata.quiet || index > lastSeen) return notes
     const compaction = parts.find(({ type }) => type === 'compaction')
     if (compaction) willReplay = Boolean(compaction.overflow)
-    if (compaction || (willReplay && textsOf(parts)[0] === prompt)) return []
+    if (compaction || (willReplay && textsOf(parts)[0] === prompt)) return notes
     prompt = textsOf(parts)[0]
-    return inputRows(parts)
+    return [...inputRows(parts), ...notes]
   })
 }
 

@@ -41,6 +41,10 @@ export default function (pi) {
     if (source === 'interactive') state.prompted = randomUUID()
     if (state.isRunning) client?.announce() // or else once its turn begins, lest mail that this releases overtake it
   })
+  pi.on('turn_end', async (event, ctx) => {
+    const text = ctx.mode === 'tui' && isTimeForNotes(event) && (await client?.takeNotes(ctx.sessionManager.getSessionId()))
+    if (text) send(pi, text, { quiet: true })
+  })
   on('agent_start', () => ({ isRunning: true }))
   on('agent_settled', ({ aborted }, ctx) => {
     // The record could not otherwise tell an extension that makes this run go on from one that begins another.
@@ -92,10 +96,19 @@ function describe(pi, ctx, { prompted, dialog, isRunning, settledAt }) {
 function deliver(pi, ctx, state, { session, message_id: id, text, urgent, quiet }) {
   const isReady = (ctx.isIdle() && !state.dialog) || (urgent && state.isRunning)
   if (session !== ctx.sessionManager.getSessionId() || !isReady) throw new Error('it is no longer idle')
-  const message = { customType: 'xmsg', content: text, display: true, details: { id, quiet } }
   if (!quiet) state.hasMail = true
-  pi.sendMessage(message, { deliverAs: 'steer', triggerTurn: !quiet })
+  send(pi, text, { id, quiet })
   return { state: 'pending' }
+}
+
+function send(pi, content, details) {
+  pi.sendMessage({ customType: 'xmsg', content, display: true, details }, { deliverAs: 'steer', triggerTurn: !details.quiet })
+}
+
+/** The end of a step, which pi calls a turn, is the last chance to add anything ahead of a prompt that was queued. */
+function isTimeForNotes({ toolResults, context: { pendingMessages } }) {
+  if (pendingMessages.some(({ customType }) => customType === 'xmsg')) return false // they must not overtake mail
+  return !toolResults.length || pendingMessages.length > 0
 }
 
 async function trace(ctx, request) {

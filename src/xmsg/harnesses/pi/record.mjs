@@ -17,8 +17,9 @@ export function rowsOf(entries, isRunning) {
   for (const entry of entries) {
     const { type, customType, message } = entry
     if (type === 'custom_message' && customType === 'xmsg') {
-      if (!entry.details.quiet) end()
-      rows.push({ kind: entry.details.quiet ? 'note' : 'mail', id: entry.details.id, text: textOf(entry.content) })
+      const { id, quiet } = entry.details
+      if (!quiet) end()
+      rows.push({ kind: quiet ? 'note' : 'mail', id, text: textOf(entry.content) })
     } else if (type === 'custom' && customType === SETTLED) {
       if (!last) rows.push(entry.data.aborted ? INTERRUPTED : { kind: 'end' })
       end()

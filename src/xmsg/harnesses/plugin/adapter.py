@@ -17,6 +17,7 @@ from xmsg.harnesses.plugin.record import Mark, PluginFollower, Records
 
 _SHIPPED: dict[str, start.Program] = {one.harness.name: one for one in registry.exported("program", "PROGRAM")}
 _STAMP = "xmsg/session"
+_NOTES_ROOM = 100_000  # characters of notes that go with one prompt
 _ANNOUNCEMENT_TIMEOUT = 2.0  # seconds by which a call may overtake its session's announcement
 
 
@@ -148,6 +149,16 @@ class PluginAdapter(Adapter):
             return  # it may have been taken, so the record decides
         if ack.trace().seen and ack.confirmed:
             self._records.acked.append(rendered.message_id)
+
+    async def hook(self, evidence: Evidence, event: str, payload: Json) -> Json:
+        """A plugin fetches the notes for a turn that follows another at once. The turn waits, so this does not."""
+        if event != "notes":
+            raise Refusal(Code.BAD_REQUEST, "A plugin's only hook is `notes`.", REMEDY)
+        identity = self._named(evidence)
+        if not (identity and identity.info) or identity.child:
+            return {"text": ""}
+        room = min(_NOTES_ROOM, identity.info.harness.max_chars)
+        return {"text": await self._host.take_notes(identity.info, room)}
 
     def follow(self, message_id: str, offer: Offer) -> PluginFollower:
         return PluginFollower(self._records, message_id, offer)

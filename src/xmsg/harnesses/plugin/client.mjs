@@ -14,6 +14,7 @@ const CALL_RETRY_MS = 15_000 // how long a tool call waits for a daemon that is 
 const HELD_MS = 1_000 // a call that a daemon held for this long was cut off by a new restart, not by the last one
 const RECONNECT_MS = 500 // a failed connect costs microseconds
 const REVIVE_MS = 3_000 // how long a service manager gets to start a daemon that has died
+const NOTES_MS = 5_000 // how long a turn waits for a daemon that hangs
 const LOCATE_MS = 30_000 // running `xmsg status` costs far more
 
 /** @typedef {{name: string, description: string, inputSchema: any}} Tool */
@@ -121,6 +122,13 @@ export class Client {
     const { status, ...result } = await this.#daemon.call(frame, signal)
     if (status !== 'ok') throw new Error(JSON.stringify(result))
     return JSON.stringify(result)
+  }
+
+  /** The notes that wait for this session, framed, which the plugin must now add to the turn that is beginning. */
+  async takeNotes(session) {
+    const frame = { action: 'hook', harness: 'plugin', event: 'notes', payload: {}, meta: { 'xmsg/session': session } }
+    const answer = await this.#daemon.ask(frame, AbortSignal.timeout(NOTES_MS))
+    return answer?.output?.text ?? ''
   }
 
   close() {

@@ -5,11 +5,11 @@ import { readFile } from 'node:fs/promises'
  * @typedef {object} Row
  * @property {'mail' | 'note' | 'typed' | 'answer' | 'result' | 'end' | 'task' | 'woken' | 'done'} kind
  *   `mail`: a delivered message. `typed`: the person's input. `result`: a tool's result. `end`: the end of a turn.
- *   `note`: a message that was delivered with `quiet`, and so is part of no turn.
+ *   `note`: what was delivered with `quiet` or fetched by `takeNotes`, and so begins no turn. Its text has its ids.
  *   `answer`: words with which the model stopped, calling no tool. If it was made to go on, its turn has several.
  *   `task`: work that it began in the background. `woken`: news of a task, which begins a turn unless one is running.
  *   `done`: the end of a task.
- * @property {string} [id] Of the mail, the note or the task.
+ * @property {string} [id] Of the mail or the task.
  * @property {string} [text] For a task, what it is: "a subagent".
  * @property {boolean} [isCut] The answer stopped at the output limit.
  * @property {boolean} [isEndless] The task may never end, so nobody waits for it.
@@ -45,7 +45,7 @@ export function traceRows(rows, { message_id: id, via }, isHeld) {
     const result = rows.find(({ kind, text }) => kind === 'result' && text?.includes(id))
     return result ? { state: 'ended', text: result.text } : { state: 'absent' }
   }
-  const note = rows.find((row) => row.kind === 'note' && row.id === id)
+  const note = rows.find(({ kind, text }) => kind === 'note' && text.includes(` · ${id} · sent `))
   if (note) return { state: 'ended', text: note.text }
   const at = rows.findIndex((row) => row.kind === 'mail' && row.id === id)
   if (at < 0) return { state: isHeld ? 'pending' : 'absent' }

@@ -11,7 +11,7 @@ export function rowsOf(messages) {
       hasAnswered = rows.some(({ kind, isCut }) => kind === 'answer' && !isCut)
       return rows
     }
-    if (type === 'synthetic') return metadata?.xmsg ? [{ kind: 'note', id: metadata.xmsg, text }] : newsRows(metadata ?? {})
+    if (type === 'synthetic') return metadata?.xmsg ? [{ kind: 'note', text }] : newsRows(metadata ?? {})
     if (type !== 'idle' && type !== 'user') return []
     const end = type === 'idle' || hasAnswered ? [{ kind: 'end', failure: failureOf(message) }] : []
     hasAnswered = false

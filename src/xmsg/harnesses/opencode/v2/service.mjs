@@ -2,6 +2,7 @@
 // and outlive them, so the sessions are announced by window.mjs.
 import { Client, installedConfig, questionBefore, TOOL_PREFIX, withInstructions } from '../../plugin/client.mjs'
 import { HELLO } from '../common.mjs'
+import { addNotesToRequests } from './notes.mjs'
 
 const START = `${TOOL_PREFIX}start`
 
@@ -26,6 +27,7 @@ export async function setup(ctx) {
     const { data: agent } = await ctx.agent.get({ agentID: evaluation.agent })
     if (!agent.permissions.some(({ action }) => action === START)) evaluation.effect = 'ask'
   })
+  await addNotesToRequests(ctx, client)
   await client.ready
   return () => client.close()
 }

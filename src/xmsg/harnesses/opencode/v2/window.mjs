@@ -3,6 +3,7 @@
 import { Client, installedConfig } from '../../plugin/client.mjs'
 import { traceRows } from '../../plugin/trace.mjs'
 import { accessOf, HELLO, labelsUnder, LOOK_MS, NOT_ON_SCREEN, titleOf, UNSEEN_MODE } from '../common.mjs'
+import { notesOf } from './notes.mjs'
 import { rowsOf } from './record.mjs'
 
 const TELLING_EVENTS = /^(session\.(execution|inbox|renamed|created|deleted|tool\.success)|permission|form|agent|plugin)\b/
@@ -162,7 +163,8 @@ async function trace(api, request) {
   if (waiting?.type === 'synthetic') return { state: 'ended', text: waiting.payload.text }
   if (waiting && request.withdraw) await api.session.inbox.cancel({ sessionID, inboxID: waiting.id })
   const messages = await messagesSince(api, sessionID, Number(request.mark))
-  return traceRows(rowsOf(messages), request, Boolean(waiting) && !request.withdraw)
+  const notes = Object.values(notesOf(await api.session.get({ sessionID }))).map((text) => ({ kind: 'note', text }))
+  return traceRows([...notes, ...rowsOf(messages)], request, Boolean(waiting) && !request.withdraw)
 }
 
 /** Oldest first, from no later than that time. */
