@@ -14,6 +14,9 @@ const CALL_RETRY_MS = 15_000 // how long a tool call waits for a daemon that is 
 const HELD_MS = 1_000 // a call that a daemon held for this long was cut off by a new restart, not by the last one
 const RECONNECT_MS = 500 // a failed connect costs microseconds
 const REVIVE_MS = 3_000 // how long a service manager gets to start a daemon that has died
+const ANSWER_MS = 300_000 // how long a question waits for the person. In a worker there may be none
+const SHOWN_CHARS = 500 // of a task, in a question
+const [NO, YES, ALWAYS] = ['No', 'Yes', 'Yes, and do not ask again in this session']
 const NOTES_MS = 5_000 // how long a turn waits for a daemon that hangs
 const LOCATE_MS = 30_000 // running `xmsg status` costs far more
 
@@ -49,9 +52,14 @@ export function withInstructions(tools, instructions) {
 /** What the person is asked before a call, if anything: a new session may do more than the one that starts it. */
 export function questionBefore(tool, args) {
   if (tool !== `${TOOL_PREFIX}start`) return ''
-  const { harness, resume, cwd, text = '' } = args
+  const { harness, resume, cwd, access, text } = args
   const session = resume ? `Resume the session ${resume}` : `Start a new ${harness} session`
-  return `${session}${cwd ? ` in ${cwd}` : ''}? Its task: ${text}`
+  const details = [cwd && `in ${cwd}`, access && `with ${access} access`].filter(Boolean)
+  return `${[session, ...details].join(' ')}? Its task: ${startOf(String(text ?? ''), SHOWN_CHARS)}`
+}
+
+export function startOf(text, length) {
+  return text.length > length ? `${text.slice(0, length).toWellFormed()}…` : text
 }
 
 export class Client {
@@ -72,6 +80,9 @@ export class Client {
   #told
   /** @type {Map<string, Promise<void>>} the last request for each session */
   #requests = new Map()
+  /** @type {Map<string, Promise<unknown>>} the last question in each session */
+  #questions = new Map()
+  #trusted = new Set() // the sessions whose person wants no more questions
 
   /**
    * @param {Plugin} plugin
@@ -122,6 +133,31 @@ export class Client {
     const { status, ...result } = await this.#daemon.call(frame, signal)
     if (status !== 'ok') throw new Error(JSON.stringify(result))
     return JSON.stringify(result)
+  }
+
+  /**
+   * Asks a session's person a `questionBefore`, where the harness would not. Throws, for the model, unless they agree.
+   * @param {(choices: string[], signal: AbortSignal) => Promise<string | undefined>} choose Shows the dialog, until `signal`.
+   * @param {AbortSignal} [signal]
+   */
+  async getConsent(session, choose, signal) {
+    const deadline = new AbortController()
+    const timer = setTimeout(() => deadline.abort(), ANSWER_MS)
+    const until = AbortSignal.any([deadline.signal, signal].filter(Boolean))
+    const ask = async () => {
+      if (this.#trusted.has(session)) return YES
+      const choice = until.aborted ? NO : await choose([NO, YES, ALWAYS], until)
+      if (choice === ALWAYS) this.#trusted.add(session)
+      return choice
+    }
+    // One dialog at a time. One that is dismissed, or cannot be shown, is a no.
+    const asked = (this.#questions.get(session) ?? Promise.resolve()).then(ask).catch(() => NO)
+    this.#questions.set(session, asked)
+    const choice = await asked
+    clearTimeout(timer)
+    if (choice === YES || choice === ALWAYS) return
+    if (deadline.signal.aborted) throw new Error('Your user was asked, and did not answer. Go on without a new session.')
+    throw new Error('Your user did not allow that.')
   }
 
   /** The notes that wait for this session, framed, which the plugin must now add to the turn that is beginning. */
