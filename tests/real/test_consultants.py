@@ -236,7 +236,7 @@ def give_ripgrep(world: World) -> None:
     world.program("rg", f'exec {next(dsh_root.glob("lib/*/site-packages/*/runtime/*-rg"))} "$@"')
 
 
-READS_OUTSIDE = {"codex", "gemini"}
+READS_OUTSIDE = {"gemini"}
 READING_TOOLS = {
     *("Read", "Grep", "Glob", "DeferredToolPlaceholder", "read", "grep", "glob", "find", "ls", "skill", "view"),
     *("read_file", "list_directory", "grep_search", "read_image"),

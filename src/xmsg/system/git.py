@@ -39,16 +39,25 @@ def _read(cwd: str) -> Checkout:
     if not os.path.isabs(cwd) or "\0" in cwd:
         return Checkout()
     folder = real = os.path.realpath(cwd)
-    while not _is_checkout(git := os.path.join(folder, ".git")):
+    while not _is_checkout(os.path.join(folder, ".git")):
         if folder == os.sep:
             return Checkout(real)
         folder = os.path.dirname(folder)
-    if (link := _first_line(git)).startswith("gitdir: "):  # a worktree or a submodule
-        git = os.path.join(folder, link.removeprefix("gitdir: "))
-    common = os.path.normpath(os.path.join(git, _first_line(os.path.join(git, "commondir"))))
-    head = _first_line(os.path.join(git, "HEAD"))
+    head = _first_line(os.path.join(_own_folder(folder), "HEAD"))
     branch = head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else head[:8]
-    return Checkout(common.removesuffix(f"{os.sep}.git"), branch, folder)
+    return Checkout(common_folder(folder).removesuffix(f"{os.sep}.git"), branch, folder)
+
+
+def common_folder(top: str) -> str:
+    """The git folder that this checkout shares with the repository's other worktrees."""
+    own = _own_folder(top)
+    return os.path.normpath(os.path.join(own, _first_line(os.path.join(own, "commondir"))))
+
+
+def _own_folder(top: str) -> str:
+    git = os.path.join(top, ".git")
+    link = _first_line(git)  # in a worktree or a submodule, it is a file
+    return os.path.join(top, link.removeprefix("gitdir: ")) if link.startswith("gitdir: ") else git
 
 
 def _is_checkout(git: str) -> bool:

@@ -1,54 +1,77 @@
 """Codex as a consultant.
 
-Its sandbox confines only the shell. A command that the person's rules allow runs outside it, and so do MCP servers,
-hooks and `notify`. Servers can be switched off only by name.
+A permission profile confines what its shell and its other tools read. A command that the person's rules allow runs
+outside that, and so do MCP servers, hooks and `notify`. Servers and skills can be switched off only by name.
 """
 
-import json
 import tomllib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from xmsg.core.errors import quoted
+from xmsg.bus.ports import Unreachable
+from xmsg.harnesses.codex import installed, mentions
+from xmsg.harnesses.codex.grants import options, profile, toml
+from xmsg.harnesses.consult import reach
 from xmsg.harnesses.consult.description import CONVERSATION, Command, Description, Output, Report, Setup, count, unsafe
 from xmsg.harnesses.records import string
 
 # As settings, since `--disable` refuses a feature that this version does not have.
-_OFF = ("hooks", "plugins", "apps", "memories", "computer_use", "browser_use", "skill_mcp_dependency_install")
-_SETTINGS = (
-    'approval_policy="never"',
-    "notify=[]",
-    "analytics.enabled=false",  # it can linger for seconds to send them
-    *(f"features.{feature}=false" for feature in _OFF),
+_OFF = (
+    *("hooks", "plugins", "apps", "memories", "computer_use", "browser_use", "skill_mcp_dependency_install"),
+    *("shell_snapshot", "use_legacy_landlock"),
 )
+_SETTINGS = {
+    "approval_policy": toml("never"),
+    "notify": "[]",
+    "analytics.enabled": "false",  # it can linger for seconds to send them
+    "skills.include_instructions": "false",  # it could not read the person's
+    "allow_login_shell": "false",  # /etc/profile would replace the caller's PATH
+    **{f"features.{feature}": "false" for feature in _OFF},
+}
+_BUNDLED = ("codex-path", "codex-resources")  # beside the folder of its program; the first has `rg`
+# The person's may hold keys, and git gives up on a file that it is not let into.
+_GIT_SETTINGS = "[safe]\ndirectory = *\n[core]\nexcludesFile = /dev/null\nattributesFile = /dev/null\n"
 
 
 async def _command(setup: Setup) -> Command:
-    servers = ",".join(f"{json.dumps(name, ensure_ascii=False)}={{enabled=false}}" for name in await _servers(setup))
-    effort = setup.launch.effort and f"model_reasoning_effort={json.dumps(setup.launch.effort)}"
+    cwd = setup.launch.cwd.resolve()
+    untrusted = ",".join(f'{toml(str(folder))}={{trust_level="untrusted"}}' for folder in (cwd, *cwd.parents))
+    settings = _SETTINGS | {"projects": f"{{{untrusted}}}"}  # a trusted folder's settings could widen the profile
+    codex = await _find_codex(setup, settings)
+
+    git_settings = setup.file("gitconfig", _GIT_SETTINGS)
+    bundled = filter(Path.exists, (codex.program.parent.with_name(name) for name in _BUNDLED))
+    readable = [":minimal", *reach.readable(setup), codex.program, *bundled, git_settings]
+    servers = ",".join(f"{toml(name)}={{enabled=false}}" for name in codex.servers)
+    settings |= profile("xmsg-consultant", dict.fromkeys(map(str, readable), "read"))
+    settings |= {"mcp_servers": f"{{{servers}}}", "shell_environment_policy.set.GIT_CONFIG_GLOBAL": toml(git_settings)}
+    if setup.launch.effort:
+        settings["model_reasoning_effort"] = toml(setup.launch.effort)
+
+    # npm's launcher only starts the program, and slowly. Any other may prepare something that Codex needs.
+    is_from_npm = Path(setup.launch.launcher.resolve(["codex"])[0]).resolve().name == "codex.js"
     argv = [
-        "codex", "exec", "--json", "--sandbox", "read-only", "--ignore-rules", "--skip-git-repo-check",
-        *_configured(*_SETTINGS, f"mcp_servers={{{servers}}}"),
-        *setup.option("--model", setup.launch.model), *setup.option("-c", effort),
+        str(codex.program) if is_from_npm else "codex", "exec", "--json", "--ignore-rules", "--skip-git-repo-check",
+        *options(settings), *setup.option("--model", setup.launch.model),
     ]  # fmt: skip
     return Command(argv, ["resume", CONVERSATION], ["-"])
 
 
-async def _servers(setup: Setup) -> list[str]:
-    """Only Codex knows all of its layers of settings. Its list holds the servers' keys, so it is never quoted."""
-    listed = await setup.launch.launcher.execute(["codex", *_configured(*_SETTINGS), "mcp", "list", "--json"])
-    if not listed.status:
-        with suppress(ValueError, TypeError, KeyError):
-            start = f"\n{listed.text}".index("\n[")  # warnings come first
-            return [server["name"] for server in json.JSONDecoder().raw_decode(listed.text, start)[0]]
-    error = next((line for line in listed.text.splitlines() if line.startswith("Error")), "")
-    why = "it did not list its MCP servers" + (f" ({quoted(error, 200)})" if error else "")
-    raise unsafe("Codex", why, f"Run `codex mcp list` in {setup.launch.cwd}, and correct what it reports.")
+async def _find_codex(setup: Setup, settings: dict[str, str]) -> installed.Installed:
+    try:
+        codex = await installed.find(setup.launch.launcher, setup.home, options(settings))
+    except (Unreachable, OSError) as error:
+        raise unsafe("Codex", str(error), "Run `codex doctor`, and correct what it reports.") from error
+    if not codex.takes_any_profile:  # it would use another, with only a warning
+        raise unsafe("Codex", "an administrator allows only certain permission profiles")
+    return codex
 
 
-def _configured(*settings: str) -> list[str]:
-    return [word for setting in settings for word in ("-c", setting)]
+def _without_skills(prompt: str) -> list[str]:
+    """`$name` would call up a skill, and a prompt on standard input cannot be cut as mail is."""
+    rules = ",".join(f"{{name={toml(name)},enabled=false}}" for name in sorted(mentions.names_in(prompt)))
+    return options({"skills.config": f"[{rules}]"}) if rules else []
 
 
 def _read(output: Output) -> Report:
@@ -86,6 +109,6 @@ CONSULTANT = Description(
     knows=_knows,
     login="run `codex login`, or set its provider's key",
     has_sandbox=True,
-    instructions=("AGENTS.md",),
     counts_all_turns=True,
+    options_for=_without_skills,
 )

@@ -1,4 +1,4 @@
-"""The settings that give a Codex worker `edit` or `full` access."""
+"""The settings that say what a Codex may do, such as those that give a worker `edit` or `full` access."""
 
 import json
 
@@ -13,27 +13,36 @@ RIVALS = (
     *("--dangerously-bypass-approvals-and-sandbox", "--yolo"),
 )
 
-_PROFILE = "xmsg-edit"
-
 
 def settings(launch: Launch) -> dict[str, str]:
     """Keys of config.toml, with their values in TOML."""
     never_asks = {"approval_policy": toml("never")}
     if launch.access is Grant.EDIT:
-        profile = f'{{extends = ":workspace", filesystem = {_files(Layout.of(launch.cwd))}}}'
-        return never_asks | {"default_permissions": toml(_PROFILE), f"permissions.{_PROFILE}": profile}
+        return never_asks | profile("xmsg-edit", _files(Layout.of(launch.cwd)), extends=":workspace")
     if launch.access is Grant.FULL:
         return never_asks | {"sandbox_mode": toml("danger-full-access")}
     return {}
+
+
+def profile(name: str, files: dict[str, str], extends: str = "") -> dict[str, str]:
+    """The settings that define a permission profile and choose it. `files` says `read` or `write` for each path."""
+    rules = ", ".join(f"{toml(path)} = {toml(access)}" for path, access in files.items())
+    base = f"extends = {toml(extends)}, " if extends else ""
+    return {"default_permissions": toml(name), f"permissions.{name}": f"{{{base}filesystem = {{{rules}}}}}"}
+
+
+def options(settings: dict[str, str]) -> list[str]:
+    """As they are given on the command line."""
+    return [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
 
 
 def toml(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def _files(layout: Layout) -> str:
+def _files(layout: Layout) -> dict[str, str]:
     """Its usual sandbox keeps all of the git folder read-only, so that nothing can be committed."""
     # The longest path wins. The git folder is named because it may lie where anything can be written, as in /tmp.
     rules = dict.fromkeys([layout.common, *layout.configuration()], "read")
     rules |= dict.fromkeys(layout.written_by_commits(), "write")
-    return "{" + ", ".join(f"{toml(str(path))} = {toml(access)}" for path, access in rules.items()) + "}"
+    return {str(path): access for path, access in rules.items()}

@@ -20,6 +20,12 @@ _MENTION = re.compile(
 )
 
 
+def names_in(text: str) -> set[str]:
+    """The names of the skills that this text would call up, if there are such."""
+    names = {found["name"] for found in _MENTION.finditer(text) if found["name"]}
+    return names | {name.partition(":")[0] for name in names} - {""}
+
+
 def split(text: str, skills: Collection[str] | None) -> list[str]:
     """`skills` holds the skills' names in lower case. If they are not known, any `$name` may be one."""
 

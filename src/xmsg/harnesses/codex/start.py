@@ -11,7 +11,7 @@ import asyncio
 import os
 import secrets
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -128,17 +128,12 @@ def _terminal(launch: Launch, command: list[str], thread: str, is_trusted: bool)
 
 
 def _effort(launch: Launch) -> list[str]:
-    return _overrides({"model_reasoning_effort": grants.toml(launch.effort)} if launch.effort else {})
+    return grants.options({"model_reasoning_effort": grants.toml(launch.effort)} if launch.effort else {})
 
 
 def _access(launch: Launch) -> list[str]:
     """For whatever runs the thread. A terminal refuses these together with `--remote`."""
-    return _overrides(grants.settings(launch))
-
-
-def _overrides(settings: Mapping[str, str]) -> list[str]:
-    """Options that take the place of config.toml's keys."""
-    return [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
+    return grants.options(grants.settings(launch))
 
 
 async def _load_unattended(launch: Launch, home: Home, command: list[str], thread: str, is_trusted: bool) -> Started:

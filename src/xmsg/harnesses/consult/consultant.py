@@ -11,6 +11,7 @@ scratch/            the keeper's pid, its command, and all that a run reads and 
 import os
 import shlex
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -122,7 +123,8 @@ class Consultant:
         if self.description.disarm:
             prompt = self.description.disarm(prompt, self.facts.account, self.facts.cwd)
         self._scratch(message, "in").write_bytes(prompt.encode(errors="replace"))
-        self._scratch(message, "sh").write_bytes(os.fsencode(self._script(message, conversation)))
+        options = self.description.options_for(prompt) if self.description.options_for else ()
+        self._scratch(message, "sh").write_bytes(os.fsencode(self._script(message, conversation, options)))
         self.facts.messages = [*earlier, message]
         self.save()
         (draft := self._scratch(message, "offered")).write_bytes(text.encode(errors="replace"))
@@ -162,10 +164,10 @@ class Consultant:
         exchanges = [(self.text(one), result.answer if (result := self.result(one)) else "") for one in earlier]
         return f"{opening}\n\n{briefing.history(exchanges)}".strip()
 
-    def _script(self, message: str, conversation: str) -> str:
+    def _script(self, message: str, conversation: str, options: Sequence[str]) -> str:
         assert self.keeper
         resuming = [conversation if word == CONVERSATION else word for word in self.keeper.resuming]
-        command = shlex.join([*self.keeper.argv, *(resuming if conversation else ()), *self.keeper.ending])
+        command = shlex.join([*self.keeper.argv, *options, *(resuming if conversation else ()), *self.keeper.ending])
         prompt, out, err = (shlex.quote(str(self._scratch(message, stream))) for stream in ("in", "out", "err"))
         enter = f"cd {shlex.quote(str(self.folder / 'empty'))} && " if self.description.runs_outside else ""
         if not self._needs_changes:

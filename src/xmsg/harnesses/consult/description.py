@@ -101,6 +101,7 @@ class Description:
     counts_all_turns: bool = False  # its tokens are the conversation's total
     # Keeps it from acting on parts of a prompt, given the variable that chooses its account, and its folder.
     disarm: Callable[[str, Mapping[str, str | None], Path], str] | None = None
+    options_for: Callable[[str], Sequence[str]] | None = None  # a prompt, where options can do that with no escaping
 
 
 def json_in(file: Path) -> Json:
