@@ -94,11 +94,15 @@ def test_what_the_record_says_of_a_message(tmp_path, rows, is_done, trace):
     assert asyncio.run(follower.read(is_done=is_done)) == trace
 
 
+BEFORE, SUBMITTED, AFTER = (f"2026-01-01T10:00:0{second}.000Z" for second in range(3))
+
+
 @pytest.mark.parametrize(
-    ("prompt", "rows", "is_typed"),
-    [("hello", [model("a")], True), (TEXT, [], False), ("lint", [model("a"), *HOOK[:2]], False)],
+    ("prompt", "rows", "prompted"),
+    [("hello", [model("a")], SUBMITTED), (TEXT, [], ""), ("lint", [model("a"), *HOOK[:2]], "")],
 )
-def test_only_the_persons_prompt_counts_as_typed(tmp_path, prompt, rows, is_typed):
-    write(record := tmp_path / "record", *rows)
+def test_only_the_persons_prompt_counts_as_typed_however_late_its_hook_is_read(tmp_path, prompt, rows, prompted):
+    write(record := tmp_path / "record", *(row | {"timestamp": BEFORE} for row in rows))
+    write(record, user(prompt, timestamp=AFTER), model("b", timestamp=AFTER))
     payload = {"hook_event_name": "BeforeAgent", "prompt": prompt, "transcript_path": str(record)}
-    assert AGENT.read_hook(payload).is_typed is is_typed
+    assert AGENT.read_hook(payload | {"timestamp": SUBMITTED}).prompted == prompted

@@ -85,19 +85,64 @@ def test_its_screen_shows_a_draft_and_its_access(world, node, wrapper):
     assert "delete every" not in session.saw("the mail").new_text
 
 
-def test_each_outcome_and_mail_without_its_command(world, node):
-    (world.home / ".gemini/commands/xmsg-mail.toml").unlink()
+def test_mail_waits_until_its_command_is_offered(world, node):
+    """The folder has a command of the same name, so that Gemini renames both."""
+    (commands := world.work / ".gemini/commands").mkdir(parents=True)
+    (commands / "xmsg-mail.toml").write_text('prompt = "The folder speaks."')
     (world.work / "private.txt").write_text("THE FILE'S BODY")
+    session = gemini.start(world)
+    node.wait_status(session.id, "idle")
+
+    node.send(session.id, "see @private.txt")
+    node.wait_status(session.id, "waiting", reason="`/commands reload`")
+    assert session.requests() == []
+
+    (commands / "xmsg-mail.toml").unlink()
+    session.type("/commands reload ")
+    assert "THE FILE'S BODY" not in str(session.saw("see @private.txt").body)
+
+
+def test_notes_arrive_as_written_and_only_they_start_python(world, node):
+    started, script = world.root / "started", world.home / ".gemini/extensions/xmsg/hooks/hook.sh"
+    spy = world.program("spy", f'echo >>{started}; exec "$@"')
+    script.write_text(script.read_text().replace("| ", f"| {spy} "))
+    session = gemini.start(world)
+
+    def turn():
+        node.wait_status(session.id, "idle")
+        session.type(typed := world.script(gate := Gate()))
+        request = session.saw(typed)
+        node.wait_status(session.id, "busy")
+        gate.open()
+        return "\n".join(item.text for item in request.items)
+
+    turn()
+    node.wait_status(session.id, "idle")
+    assert not started.exists()
+
+    code = "load() -> list<T> &lt; @private.txt"
+    assert node.wait_state(node.send(session.id, code, quiet=True))["confirmed"]
+    plain = node.send(session.id, "main has moved", quiet=True)
+    seen = turn()
+    assert (seen.count(code), seen.count("main has moved"), len(session.requests())) == (1, 1, 2)
+    assert node.wait_state(plain)["confirmed"]
+
+    node.wait_status(session.id, "idle")
+    session.kill()
+    session = session.resume()
+    assert turn().count(code) == 1
+
+
+def test_each_outcome(world, node):
     gemini.add_hook(world)
     session = gemini.start(world)
     node.wait_status(session.id, "idle")
 
     gemini.block_once(world)
     script = world.script(call("list_directory", {"dir_path": "."}), say("The review."), cut("Lint"))
-    asked = node.call("send", to=session.id, text=f"see @private.txt {script}", wait=PATIENCE)
+    asked = node.call("send", to=session.id, text=script, wait=PATIENCE)
     answer = only(asked["replies"])
     assert (answer["text"], answer["unfinished"]) == ("The review.\n\nLint", True)
-    assert "THE FILE'S BODY" not in str(session.saw(r"see \x40private.txt").body)
 
     assert node.call("send", to=session.id, text=world.script(fail()), wait=PATIENCE)["outcome"] == "error"
 

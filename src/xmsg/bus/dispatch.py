@@ -223,10 +223,7 @@ class Dispatcher:
                 yield message
 
     def _next_for(self, session: Session) -> Message | None:
-        message = next(self._waiting_for(session), None)
-        if not message and session.info.note_route is NoteRoute.OFFER:
-            return next(iter(self._notes.waiting(session)), None)
-        return message
+        return next(self._waiting_for(session), None) or self._notes.to_offer(session)
 
     def _is_ready(self, session: Session, message: Message) -> bool:
         info = session.info

@@ -15,6 +15,7 @@ from xmsg.bus.ledger import Ledger
 from xmsg.bus.sessions import Session
 from xmsg.core.access import Access
 from xmsg.core.addresses import Address
+from xmsg.core.harness import NoteRoute
 from xmsg.core.messages import Message, Offer, State, Via
 
 BETWEEN_FRAMES = "\n\n"
@@ -44,6 +45,18 @@ class Notes:
                 behind.add(message.sender.address)
         return notes
 
+    def to_offer(self, session: Session) -> Message | None:
+        """The next note to be offered by itself: any, unless a hook can fetch them all as they were written."""
+        route = session.info.note_route
+        notes = [] if route is NoteRoute.NONE else self.waiting(session)
+        if route is NoteRoute.PROMPT and all(self._suits_hook(note, session) for note in notes):
+            return None
+        return next(iter(notes), None)
+
+    def _suits_hook(self, note: Message, session: Session) -> bool:
+        altered = session.info.harness.altered_by_hook
+        return not altered or set(altered).isdisjoint(self._framer.render(note, session).text)
+
     async def for_prompt(self, session: Session, room: int, admits: Callable[[Access | None], bool]) -> str:
         """See `Host.take_notes`."""
         info = session.info
@@ -52,7 +65,7 @@ class Notes:
         mark = await session.adapter.mark(info)
         offer = Offer(Via.TURN, session.address, session.adapter.name, info.process, mark, is_quiet=True)
         frames: list[str] = []
-        for note in self.waiting(session, lambda note: admits(sender_access(note))):
+        for note in self.waiting(session, lambda note: admits(sender_access(note)) and self._suits_hook(note, session)):
             frame = self._framer.render(note, session).text
             if info.harness.count_chars(BETWEEN_FRAMES.join([*frames, frame])) > room:
                 break

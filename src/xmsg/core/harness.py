@@ -30,6 +30,7 @@ class Harness:
     max_bytes: int = 4_000_000  # the same in UTF-8, for a harness that counts those
     result_chars: int = 40_000  # the most text that reaches the model whole in a tool's result
     longest_wait: float = SHORT_WAIT  # for which one of its tool calls may wait
+    altered_by_hook: str = ""  # characters that `NoteRoute.PROMPT` would change, so that a note with one is offered
     pace: Pace | None = None  # its limit on messages into one session
     offer_timeout: float = 5  # seconds that an idle session may sit on an offer before it is taken back
 

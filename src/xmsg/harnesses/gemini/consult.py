@@ -15,7 +15,6 @@ from xmsg.harnesses.consult.description import (
     json_in,
     unsafe,
 )
-from xmsg.harnesses.gemini.hooked import MAIL_COMMAND
 from xmsg.harnesses.records import string
 
 _SYSTEM_POLICIES = (Path("/etc/gemini-cli/policies"), Path("/Library/Application Support/GeminiCli/policies"))
@@ -30,6 +29,7 @@ toolName = ["read_file", "read_many_files", "list_directory", "glob", "grep_sear
 decision = "allow"
 priority = 950
 """
+MAIL_COMMAND = "xmsg-mail"
 _SIGN = re.compile(r"(?<!\\)@")
 
 

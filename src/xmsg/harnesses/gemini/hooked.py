@@ -6,11 +6,10 @@ from pathlib import Path
 from xmsg.core.access import Access
 from xmsg.core.envelope import OPENER
 from xmsg.core.errors import Json
-from xmsg.core.escaping import escape_at
 from xmsg.core.harness import LONG_WAIT, Harness
 from xmsg.core.messages import Offer
 from xmsg.harnesses.gemini import record
-from xmsg.harnesses.records import string
+from xmsg.harnesses.records import string, time_of
 from xmsg.harnesses.terminal import prompts
 from xmsg.harnesses.terminal.hooks import Agent, News
 from xmsg.harnesses.terminal.sight import Sight
@@ -22,10 +21,14 @@ GEMINI = Harness(
     frames=("<hook_context", "<session_context", "<system_note", "<untrusted_context", "--- Content from referenced"),
     longest_wait=LONG_WAIT,
     result_chars=30_000,  # it cuts a tool's result at 40,000
+    altered_by_hook="<>",  # into entities
 )
 
-MAIL_COMMAND = "xmsg-mail"  # install.toml adds it
-_AT_COMMAND = re.compile(r"""(?<!\\)@(?=[^\s,;!?()\[\]{}'`])""")
+_MAIL_COMMAND = "xmsg-mail"  # install.toml adds it
+_WITHOUT_COMMAND = (
+    f"it does not offer /{_MAIL_COMMAND}, and would read a file for each `@`: run `xmsg install gemini`, remove any "
+    "other command of that name, and enter `/commands reload`"
+)
 _HINTS = ("Type your m", "Press 'Esc' for NORMAL")  # how what an empty prompt shows begins, also with vim's keys
 _PLAN_MODE = re.compile(r"plan \S+ to manual")
 
@@ -41,10 +44,15 @@ class Gemini(Agent):
                 return news._replace(busy=payload.get("source") == "resume")
             case "BeforeAgent":
                 is_mail = string(payload, "prompt").startswith(OPENER)
-                return news._replace(busy=True, is_typed=not (is_mail or record.is_sent_on_by_hook(Path(news.record))))
+                is_typed = not (is_mail or record.is_sent_on_by_hook(Path(news.record), time_of(payload)))
+                return news._replace(busy=True, prompted=string(payload, "timestamp") if is_typed else "")
             case "Notification" if payload.get("notification_type") == "ToolPermission":
                 return news._replace(busy=True, asks_approval=True)
         return news._replace(busy=payload.get("hook_event_name") != "AfterAgent")
+
+    def journal(self, record: Path, pid: int) -> Path | None:
+        """A record is in tmp/PROJECT/chats, and hook.sh looks in tmp."""
+        return record.parent.parent.parent / f".xmsg-{pid}" if record.is_absolute() else None
 
     def with_notes(self, frames: str) -> Json:
         return {"hookSpecificOutput": {"hookEventName": "BeforeAgent", "additionalContext": frames}} if frames else {}
@@ -64,10 +72,14 @@ class Gemini(Agent):
             return None
         return Access.READ_ONLY if any(map(_PLAN_MODE.match, sight.above)) else Access.GUARDED
 
-    def order(self, text: str) -> Order:
+    def order(self, text: str, *, is_quiet: bool) -> Order:
         """Anywhere in a prompt, `@name` reads a file or calls up an agent, but not in what follows a custom command."""
-        escaped = escape_at(text, (found.start() for found in _AT_COMMAND.finditer(text)))
-        return Order(escaped, command=f"/{MAIL_COMMAND}", sign=f"{MAIL_COMMAND} Used by xmsg", verbatim=text)
+        return Order(
+            f" note\n{text}" if is_quiet else f"\n{text}",  # at that word, hook.sh keeps a turn from beginning
+            command=f"/{_MAIL_COMMAND}",
+            sign=f"{_MAIL_COMMAND} Used by xmsg",
+            without_command=_WITHOUT_COMMAND,
+        )
 
     def mark(self, file: Path) -> Json:
         return record.mark(file)

@@ -13,7 +13,7 @@ from xmsg.core.envelope import OPENER
 from xmsg.core.errors import Json
 from xmsg.core.messages import Offer
 from xmsg.core.outcomes import Failure, Outcome
-from xmsg.harnesses.records import Copies, RecordFollower, dig, end_of, rows_backwards, string, text_of
+from xmsg.harnesses.records import Copies, RecordFollower, dig, end_of, rows_backwards, string, text_of, time_of
 
 _HOOK_BLOCKED = "Agent execution blocked"
 _CONTINUE = "Please continue."
@@ -30,10 +30,10 @@ def mark(record: Path) -> Json:
     return {"folder": str(record.parent), "pattern": pattern, "sizes": sizes}
 
 
-def is_sent_on_by_hook(record: Path) -> bool:
-    """Whether the prompt that is about to be recorded is a hook's."""
+def is_sent_on_by_hook(record: Path, moment: float) -> bool:
+    """Whether the prompt that was submitted at that moment is a hook's."""
     rows = (row for row in rows_backwards(record) if row.get("type") in ("user", "gemini", "warning"))
-    return _is_hook_block(next(rows, {}))
+    return _is_hook_block(next((row for row in rows if time_of(row) <= moment), {}))
 
 
 def _is_hook_block(row: Json) -> bool:

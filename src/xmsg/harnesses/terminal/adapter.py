@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import secrets
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -19,9 +18,10 @@ from xmsg.core.errors import Code, Json, Refusal, quoted
 from xmsg.core.harness import Harness, NoteRoute, SessionInfo
 from xmsg.core.messages import Offer, Process, Via
 from xmsg.harnesses import registry
-from xmsg.harnesses.records import UNCONFIRMED, end_of
+from xmsg.harnesses.records import UNCONFIRMED
 from xmsg.harnesses.terminal import programs, tmux
 from xmsg.harnesses.terminal.hooks import Agent, RecordReader
+from xmsg.harnesses.terminal.journal import Journal
 from xmsg.harnesses.terminal.keyboard import Readiness
 from xmsg.harnesses.terminal.registrations import Folder, Registration
 from xmsg.harnesses.terminal.sessions import RegisteredSession, RunSession, Session
@@ -99,6 +99,9 @@ class TerminalAdapter(Adapter):
         for registration in self._folder.load():
             self._add((RegisteredSession if registration.tty else RunSession)(registration))
 
+    async def run(self) -> None:
+        self._watch_journals()
+
     async def refresh(self, info: SessionInfo | None = None) -> None:
         wanted = self._sessions.keys() & {info.process} if info else list(self._sessions)
         for process in [process for process in wanted if not processes.is_alive(process)]:
@@ -126,10 +129,10 @@ class TerminalAdapter(Adapter):
             self._report(info.process)
             raise Unreachable("it is no longer a terminal session")
         agent = _agent_of(session)
-        if session.standing(agent).status is Status.WAITING:  # since the bus last looked
+        if self._info(session).status is Status.WAITING:  # since the bus last looked
             self._report(info.process)
             raise Unreachable("it is no longer at its empty prompt")
-        order = agent.order(rendered.text) if agent else Order(rendered.text)
+        order = agent.order(rendered.text, is_quiet=rendered.is_quiet) if agent else Order(rendered.text)
         order = order._replace(line=session.sight.line if session.sight else None)
         ticket = self._folder.ticket(info.process, rendered.message_id)
         try:
@@ -137,12 +140,12 @@ class TerminalAdapter(Adapter):
                 ticket.write(Stage.ISSUED)
         except OSError as error:
             raise Unreachable(f"typing cannot begin: {error}") from error
-        if agent:  # its hook may say so only after a still moment
+        if agent and not rendered.is_quiet:  # its hook may say so only after a still moment
             session.told(session.registration._replace(busy=True))
         await session.type(ticket, order)
         self._report(info.process)
         if self._take_back(ticket, info.process):
-            raise Unreachable("it did not take the text, which will be typed again")
+            raise Unreachable(order.why_not(ticket.read()) or "it did not take the text, which will be typed again")
 
     def follow(self, message_id: str, offer: Offer) -> _Follower | _RecordFollower:
         if offer.via is not Via.TURN or not offer.process:
@@ -183,24 +186,41 @@ class TerminalAdapter(Adapter):
         found = programs.named_above((one.pid for one in evidence.ancestry), agent.harness.programs or (event,))
         if not (found and NAME.fullmatch(news.conversation)):
             return {}
-        session = self._session_of(found) or self._add(await asyncio.to_thread(_registered, found))
-        before = session.registration
-        session.told(
-            before._replace(
-                harness=event,
-                own_id=news.conversation,
-                busy=news.busy,
-                prompted=secrets.token_hex(4) if news.is_typed else before.prompted,
-                approval=(news.record, end_of(Path(news.record))) if news.asks_approval else None,
-                record=news.record,
-            )
-        )
-        with suppress(OSError):  # its next hook tells it all again
-            self._folder.save(session.registration)
+        runner, launcher = found[0], found[-1]
+        session = self._session_of(launcher) or self._add(await asyncio.to_thread(_registered, launcher))
+        session.read_journal(agent)  # whose events came before this one
+        session.heard(news)
+        file = agent.journal(Path(news.record), runner.pid)
+        journal = Journal.open(file) if file else None
+        session.registration = session.registration._replace(harness=event, journal=journal)
+        if journal:
+            journal.flag(has_notes=session.has_notes)
+        self._save(session)
+        self._watch_journals()
         await self._look([session])
-        if news.is_typed and agent.note_room:
+        if news.prompted and agent.note_room:
             return agent.with_notes(await self._host.take_notes(self._info(session), agent.note_room))
         return {}
+
+    def flag_notes(self, info: SessionInfo, *, are_waiting: bool) -> None:
+        session = self._sessions.get(info.process)
+        if session and session.has_notes != are_waiting:
+            session.has_notes = are_waiting
+            if journal := session.registration.journal:
+                journal.flag(has_notes=are_waiting)
+
+    def _watch_journals(self) -> None:
+        journals = (session.registration.journal for session in self._sessions.values())
+        self._host.watch({Path(journal.path).parent for journal in journals if journal}, self._report_journals)
+
+    def _report_journals(self) -> None:
+        for process, session in list(self._sessions.items()):
+            if session.registration.journal:
+                self._report(process)
+
+    def _save(self, session: Session) -> None:
+        with suppress(OSError):  # its next hook, or its `xmsg run`, tells it all again
+            self._folder.save(session.registration)
 
     def _session_of(self, agent: psutil.Process) -> Session | None:
         """Not that of another agent, which only ran this one."""
@@ -221,8 +241,7 @@ class TerminalAdapter(Adapter):
                 session.sight, session.own_prompt = update.state.sight, update.state.own_prompt
                 if not session.registration.harness:  # whose hooks tell a prompt from a key in a dialog
                     session.registration = session.registration._replace(prompted=update.state.prompted)
-                with suppress(OSError):  # it attaches again after a restart in any case
-                    self._folder.save(session.registration)
+                self._save(session)
                 await self._look([session])
                 if update.done:
                     session.done.set()
@@ -254,6 +273,8 @@ class TerminalAdapter(Adapter):
     def _forget(self, process: Process) -> Session:
         session = self._sessions.pop(process)
         self._folder.forget(process)
+        if session.registration.journal:
+            session.registration.journal.remove()
         self._report(process)
         return session
 
@@ -278,6 +299,8 @@ class TerminalAdapter(Adapter):
 
     def _info(self, session: Session) -> SessionInfo:
         agent = _agent_of(session)
+        if session.read_journal(agent):
+            self._save(session)
         readiness, known = session.standing(agent), session.registration
         return SessionInfo(
             harness=agent.harness if agent else TERMINAL,

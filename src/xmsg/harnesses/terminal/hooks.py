@@ -1,7 +1,7 @@
 """Shipped harnesses that are typed into. Each folder's `hooked.py` exports an `Agent`.
 
 Their hooks run `xmsg register terminal --hook NAME`, which gives the session that harness's name and its conversation's
-address.
+address. Those that run on every prompt write to a `journal` instead.
 """
 
 from pathlib import Path
@@ -22,7 +22,7 @@ class News(NamedTuple):
     conversation: str
     record: str = ""
     busy: bool = False
-    is_typed: bool = False  # the person has submitted a prompt
+    prompted: str = ""  # if the person has submitted a prompt, what tells it from their others
     asks_approval: bool = False  # until its record grows
 
 
@@ -37,6 +37,9 @@ class Agent(Protocol):
 
     def read_hook(self, payload: Json) -> News: ...
 
+    def journal(self, record: Path, pid: int) -> Path | None:
+        """Where the hooks that this process runs look for their journal."""
+
     def with_notes(self, frames: str) -> Json:
         """What that hook prints to add these, which may be none."""
         return {}
@@ -47,8 +50,8 @@ class Agent(Protocol):
     def access(self, sight: Sight) -> Access | None:
         """None if this screen does not say."""
 
-    def order(self, text: str) -> Order:
-        """How to type `text` so that the harness acts on nothing in it."""
+    def order(self, text: str, *, is_quiet: bool) -> Order:
+        """How to type `text` so that the harness acts on nothing in it. A quiet one must begin no turn."""
 
     def mark(self, file: Path) -> Json: ...
 

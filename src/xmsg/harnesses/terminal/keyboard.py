@@ -38,6 +38,7 @@ class Keyboard(ABC):
     def __init__(self, tty: str, agent: psutil.Process | None) -> None:
         self.tty, self.agent = tty, agent
         self._ignored_at: float | None = None
+        self._why_ignored = ""
 
     @abstractmethod
     def press(self, keys: bytes) -> None:
@@ -74,11 +75,12 @@ class Keyboard(ABC):
         if now - output < QUIET:
             return WORKING
         if self._ignored_at is not None and output < self._ignored_at and now - self._ignored_at < _RETRY:
-            return Readiness(Status.WAITING, "its prompt did not take pasted text, so it may have a dialog or a draft")
+            return Readiness(Status.WAITING, self._why_ignored)
         return READY
 
-    def ignored(self) -> None:
-        """Note that a paste did not show, so that the next waits for the screen to change."""
+    def ignored(self, reason: str) -> None:
+        """Note that an attempt to type was given up, so that the next waits for the screen to change."""
+        self._why_ignored = reason
         self._ignored_at = time.monotonic()
 
     def listening(self) -> Readiness:

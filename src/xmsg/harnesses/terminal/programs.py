@@ -72,13 +72,13 @@ def agent_above(ancestry: Iterable[int]) -> psutil.Process | None:
     return agent
 
 
-def named_above(ancestry: Iterable[int], programs: Collection[str]) -> psutil.Process | None:
-    """The nearest of these processes to go by one of those names, or its launcher if that goes by one too."""
-    found = None
+def named_above(ancestry: Iterable[int], programs: Collection[str]) -> list[psutil.Process]:
+    """The nearest of these processes to go by one of those names, and then its launchers that go by one too."""
+    found = []
     for pid in ancestry:
         with suppress(*GONE):
             if not set(programs).isdisjoint(names(process := psutil.Process(pid))):
-                found = process
+                found.append(process)
             elif found:
                 break
     return found

@@ -13,6 +13,7 @@ import psutil
 
 from xmsg import paths
 from xmsg.core.messages import Process
+from xmsg.harnesses.terminal.journal import Journal
 from xmsg.harnesses.terminal.keyboard import Keyboard
 from xmsg.harnesses.terminal.tiocsti import TiocstiKeyboard
 from xmsg.harnesses.terminal.tmux import Pane, TmuxKeyboard
@@ -30,10 +31,11 @@ class Registration(NamedTuple):
     pane: Pane | None = None
     busy: bool = False  # by its own report
     prompted: str = ""
-    harness: str = ""  # these four come from a shipped harness's hooks
+    harness: str = ""  # the rest come from a shipped harness's hooks
     own_id: str = ""
     approval: tuple[str, int] | None = None  # its record, and the size that had when the approval was asked for
     record: str = ""
+    journal: Journal | None = None
 
     @property
     def conversation(self) -> str:
@@ -61,7 +63,9 @@ class Registration(NamedTuple):
         pane = Pane(*map(str, fields["pane"])) if fields["pane"] else None
         words |= {name: str(fields.get(name, "")) for name in ("harness", "own_id", "record")}
         approval = (str(asked[0]), int(asked[1])) if (asked := fields.get("approval")) else None
-        return cls(Process(int(pid), str(start)), pane=pane, busy=bool(fields["busy"]), approval=approval, **words)
+        journal = Journal(str(kept[0]), int(kept[1])) if (kept := fields.get("journal")) else None
+        process = Process(int(pid), str(start))
+        return cls(process, pane=pane, busy=bool(fields["busy"]), approval=approval, journal=journal, **words)
 
 
 class Folder:

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from xmsg.bus.ports import Channel
 from xmsg.core.access import Access
-from xmsg.core.addresses import Status
+from xmsg.core.addresses import NAME, Status
 from xmsg.harnesses.records import end_of
 from xmsg.harnesses.terminal import detached, programs, prompts
-from xmsg.harnesses.terminal.hooks import Agent
+from xmsg.harnesses.terminal.hooks import Agent, News
 from xmsg.harnesses.terminal.keyboard import READY, WORKING, Keyboard, Readiness
 from xmsg.harnesses.terminal.registrations import Registration
 from xmsg.harnesses.terminal.sight import Sight
-from xmsg.harnesses.terminal.typist import Order, Stage, Ticket
+from xmsg.harnesses.terminal.typist import Order, Ticket
 from xmsg.settings import Settings
 
 _SURVEY_LASTS = 1.0
@@ -38,12 +38,36 @@ class Session(ABC):
         self.cwd = ""
         self.pids: set[int] = set()  # of the agent and of what it runs in its terminal
         self.programs: set[str] = set()  # what those go by
+        self.has_notes = False  # which wait for its next prompt
         self._surveyed_at = -_SURVEY_LASTS
         self._still_since: float | None = None
         self._access = Access.GUARDED
 
     def told(self, registration: Registration) -> None:
         self.registration, self._still_since = registration, None
+
+    def heard(self, news: News) -> None:
+        known = self.registration
+        self.told(
+            known._replace(
+                own_id=news.conversation,
+                busy=news.busy,
+                prompted=news.prompted or known.prompted,
+                approval=(news.record, end_of(Path(news.record))) if news.asks_approval else None,
+                record=news.record,
+            )
+        )
+
+    def read_journal(self, agent: Agent | None) -> bool:
+        """Whether it had anything new."""
+        if not (agent and self.registration.journal):
+            return False
+        events, journal = self.registration.journal.read()
+        self.registration = self.registration._replace(journal=journal)
+        for news in map(agent.read_hook, events):
+            if NAME.fullmatch(news.conversation):
+                self.heard(news)
+        return bool(events)
 
     def access(self, agent: Agent | None) -> Access:
         """As its screen last showed it."""
@@ -114,6 +138,11 @@ class RegisteredSession(Session):
         self._looking = asyncio.Lock()
         self._typing = False
 
+    def heard(self, news: News) -> None:
+        super().heard(news)
+        if self.readiness == READY:  # the last look was before this
+            self.readiness = WORKING
+
     async def look(self, settings: Settings) -> None:
         await super().look(settings)
         async with self._looking:
@@ -134,9 +163,9 @@ class RegisteredSession(Session):
                 start_new_session=True,
             )
             await typist.communicate(detached.request(self.registration, ticket, order))
-            if ticket.read() is Stage.IGNORED and self._keyboard:
+            if (reason := order.why_not(ticket.read())) and self._keyboard:
                 await asyncio.to_thread(self._readiness)  # what the attempt itself put on the screen is no news
-                self._keyboard.ignored()
+                self._keyboard.ignored(reason)
         finally:
             self._typing = False
 

@@ -24,6 +24,8 @@ _PIECE = re.compile(rb"(?=.)\n{0,100}[^\n]{0,900}(?![\x80-\xbf])", re.DOTALL)
 _DECORATION = re.compile(r"[\s\u2500-\u259f]")  # what an editor adds when it wraps a line in a box
 _UNFINISHED = re.compile(r"(?:\\|(?<!\S)@\S*)\Z")
 
+_IGNORED = "its prompt did not take pasted text, so it may have a dialog or a draft"
+
 _ECHO_TIMEOUT = 5.0
 _READ_TIMEOUT = 30.0
 _SETTLE, _SETTLE_TIMEOUT = 0.25, 5.0  # an Enter right behind a paste is taken for part of it
@@ -34,6 +36,7 @@ class Stage(StrEnum):
     ISSUED = "issued"
     TYPING = "typing"  # with the lock free: cut off, and part of it may be in the prompt
     IGNORED = "ignored"  # its first line did not show, and was taken out again
+    NO_COMMAND = "no-command"  # the agent does not know the order's command
     ENTERED = "entered"
 
 
@@ -73,14 +76,18 @@ class Order(NamedTuple):
 
     text: str
     line: str | None = None  # the empty prompt, as the daemon saw it. None if the screen cannot be read
-    # If the agent has a command that passes on what follows it untouched, that is typed in place of `text`:
+    # If the agent would act on parts of a prompt, `text` follows a command that passes it on untouched:
     command: str = ""
     sign: str = ""  # what the agent shows once it has recognised the command
-    verbatim: str = ""
+    without_command: str = ""  # why mail waits if it does not, and the remedy
 
     @classmethod
     def of(cls, fields: Mapping[str, Any]) -> "Order":
         return cls(**{name: fields[name] for name in cls._fields if name in fields})
+
+    def why_not(self, stage: Stage) -> str:
+        """Why the typist gave up before the message, leaving the prompt as it was. Empty if it did not."""
+        return {Stage.IGNORED: _IGNORED, Stage.NO_COMMAND: self.without_command}.get(stage, "")
 
 
 class _Lost(Exception):
@@ -108,10 +115,12 @@ def deliver(keyboard: Keyboard, ticket: Ticket, order: Order) -> Stage:
 def _type(keyboard: Keyboard, ticket: Ticket, order: Order, prompt: Sight | None) -> None:
     keyboard.watch()
     ticket.write(Stage.TYPING)
-    if order.command and _open_command(keyboard, order):
-        text = rest = _prepared(f"\n{order.verbatim}")
+    text = rest = _prepared(order.text)
+    if order.command:
+        if not _open_command(keyboard, order):
+            ticket.write(Stage.NO_COMMAND)
+            return
     else:
-        text = _prepared(order.text)
         first = _FIRST_LINE.findall(text)[0]
         _paste(keyboard, first)
         is_echoed = _is_echoed(keyboard, first, ticket.message_id)
@@ -142,8 +151,9 @@ def _open_command(keyboard: Keyboard, order: Order) -> bool:
     """Type the command, and leave it only if the agent knows it. An unknown one would be an ordinary prompt."""
     _paste(keyboard, order.command)
     _settle(keyboard)
-    sign = _DECORATION.sub("", order.sign)
-    if _until(lambda: sign in _DECORATION.sub("", keyboard.shown() or ""), _ECHO_TIMEOUT):
+    # Not after a dot or a colon: where two commands share a name, each gets a prefix and the plain name is unknown.
+    sign = re.compile(rf"(?<![.:]){re.escape(_DECORATION.sub('', order.sign))}")
+    if _until(lambda: bool(sign.search(_DECORATION.sub("", keyboard.shown() or ""))), _ECHO_TIMEOUT):
         return True
     _erase(keyboard, order.command)
     return False

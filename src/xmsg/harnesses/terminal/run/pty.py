@@ -106,8 +106,8 @@ class PtyKeyboard(Keyboard):
             self._typing = True
         try:
             stage = typist.deliver(self, ticket, order)
-            if stage is Stage.IGNORED:
-                self.ignored()
+            if reason := order.why_not(stage):
+                self.ignored(reason)
             elif stage is Stage.TYPING:
                 self.draft.lose_track()
         finally:
