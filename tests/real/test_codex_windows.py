@@ -91,3 +91,42 @@ def test_a_thread_that_the_model_opens_does_not_take_the_screen(world, node):
     session.wait(lambda: "opened it" in session.screen())
     assert len(codex.live_threads(world)) == 2
     node.wait_state(node.send(session.id, "still there?"), "answered")
+
+
+def test_a_thread_is_live_for_as_long_as_either_of_two_terminals_shows_it(world, node):
+    first = codex.start(world)
+    first.prompt()
+    node.wait_status(first.id, "idle")
+    second = first.resume()
+    second.wait(lambda: "hello" in second.screen(), what="the thread's history")
+    other = new_thread(world, first)
+    node.wait_status(other, "idle")
+    node.wait_state(node.send(first.id, "for the second terminal"), "answered")
+
+    second.kill()
+    unseen = node.send(first.id, "with no window")
+    node.wait_state(node.send(other, "for the first terminal"), "answered")
+    assert node.recipients()[node.address(first.id)]["status"] == "parked"
+    assert node.show(unseen)["state"] == "queued"
+
+
+def test_the_agents_overview_can_turn_to_a_thread_that_is_still_at_work(world, node):
+    session = codex.start(world)
+    session.prompt()
+    other = new_thread(world, session)
+    node.send(other, world.script(gate := Gate()))
+    session.wait(gate.reached.is_set)
+
+    def turn_to(key, words):
+        session.wait(lambda: "All 2" in session.screen(), what="the list of both threads")
+        session.keys(key, "Enter")
+        session.wait(lambda: words in session.screen())
+
+    session.type("/agents")
+    turn_to("Down", "› hello")
+    node.wait_state(node.send(session.id, "for the first"), "answered")
+    session.keys("Left")
+    turn_to("Up", "esc to interrupt")
+    node.wait_status(session.id, "parked")
+    gate.open()
+    node.wait_state(node.send(other, "for the second"), "answered")

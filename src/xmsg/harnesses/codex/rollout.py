@@ -88,9 +88,9 @@ def _joined(items: Any) -> str:
 
 
 def _opens_thread(row: Json) -> bool:
-    """Whether the model has had the terminal load another thread, which it does not show."""
+    """Whether the model has had the terminal open another thread, which it does not show."""
     item = dig(row, "payload", "item")
-    return dig(item, "server") == TERMINALS_TOOLS and string(item, "tool").startswith(("create_", "fork_"))
+    return dig(item, "server") == TERMINALS_TOOLS and string(item, "tool").startswith(("create_", "fork_", "send_"))
 
 
 def _failure(error: Any) -> Failure | None:

@@ -1,6 +1,7 @@
 """What a Codex server says of the threads that it holds. It alone knows when one waits for an approval."""
 
 import asyncio
+import time
 from collections.abc import Callable, Collection
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
@@ -19,6 +20,7 @@ from xmsg.system import files, processes
 _RETRY = 1.0
 _TIMEOUT = 5.0
 _BROADCASTS = ("thread/started", "thread/status/changed", "thread/name/updated", "thread/closed")
+_JOINED = ("thread/goal/cleared", "thread/goal/updated")  # Codex tells everyone a thread's goal when anyone joins it
 
 
 class View(NamedTuple):
@@ -31,10 +33,11 @@ class View(NamedTuple):
 
 
 class Loading(NamedTuple):
-    """How a thread was loaded. It is asked once, since it holds until the thread is loaded again."""
+    """What holds for a thread until it is loaded again."""
 
     window: Window | None = None
     access: Access | None = None  # only for a thread that has had no turn, whose rollout does not say
+    joined_at: float = 0  # when another client last opened it
 
 
 def view_of(thread: Any) -> View:
@@ -137,6 +140,11 @@ class SharedServer:
         message = await server.news()
         if message.get("method") in _BROADCASTS:
             self._outdated.set()
+        elif message.get("method") in _JOINED and not dig(message, "params", "turnId"):
+            # Until xmsg has asked how a thread was loaded, this comes of the loading itself.
+            if (thread := string(message, "params", "threadId")) in self._loadings:
+                self._loadings[thread] = self._loadings[thread]._replace(joined_at=time.time())
+                self._on_change()
         elif message.get("method") == "turn/started":
             # Codex subscribes every client to each new subagent, and does not unload a thread that has a subscriber.
             with suppress(rpc.Rejected):
@@ -185,7 +193,7 @@ async def _read(server: rpc.Server, thread: str) -> View:
 async def _ask_loading(server: rpc.Server, thread: str, view: View) -> Loading:
     window = await window_of(server, thread, _TIMEOUT)
     is_unused = not view.preview and view.status is Status.IDLE
-    return Loading(window, await _ask_access(server, thread) if is_unused and window and window.is_open else None)
+    return Loading(window, await _ask_access(server, thread) if is_unused and window and window.terminal else None)
 
 
 async def _ask_access(server: rpc.Server, thread: str) -> Access | None:

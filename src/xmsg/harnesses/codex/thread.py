@@ -11,6 +11,7 @@ from xmsg.core.addresses import Status
 from xmsg.core.harness import LONG_WAIT, Harness, NoteRoute, SessionInfo, Subagent
 from xmsg.harnesses.codex.home import Holder, Home, Mode, revision
 from xmsg.harnesses.codex.rollout import Event, Header, RolloutTail, first_prompt, read_header
+from xmsg.harnesses.codex.screens import Signs
 from xmsg.harnesses.codex.shared import Loading, SharedServer, View
 from xmsg.harnesses.codex.windows import Window
 from xmsg.harnesses.titles import unless_prompt
@@ -64,7 +65,6 @@ class Thread:
     last_offer: str = ""  # the message that Codex last took for it, unless xmsg has taken that back
     is_reopened: bool = False  # by `start`, which asks for its mail to drain
     first_prompt: str = ""
-    closed_at: float | None = None  # when its window was found closed
     _opened: tuple[tuple[int, int] | None, Path | None] = (None, None)  # its rollout's identity, and Codex's descriptor
     _searched: date | None = None
     _fault: str = ""
@@ -112,14 +112,13 @@ class Thread:
         """None if it needs none, as a worker, or if xmsg cannot know of one, as in an editor."""
         if self.holder.serves_worker:
             return None
-        if self.closed_at and self.tail.shown_at > self.closed_at:  # a second terminal had it open too
-            return None
         return Window(self.holder.process) if self.holder.is_terminal else self._loading.window
 
     @property
-    def shown_at(self) -> float:
-        """When its terminal last turned to it. Going back to a thread that it has left loads that anew."""
-        return max(self.loaded_at, self.tail.shown_at)
+    def signs(self) -> Signs:
+        """A terminal that goes back to a thread which nobody has open, and which is idle, loads it anew."""
+        loader = self.window.terminal if self.window else None
+        return Signs(loader, self.loaded_at, self._loading.joined_at, self.tail.shown_at)
 
     @property
     def is_paused(self) -> bool:

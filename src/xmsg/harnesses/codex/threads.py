@@ -1,21 +1,22 @@
 """The threads that Codex has loaded, in all of its folders."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
+from itertools import chain
 from pathlib import Path
 
 from xmsg.bus.ports import Host
 from xmsg.core.addresses import Status
 from xmsg.core.harness import SessionInfo, Subagent
 from xmsg.core.messages import Process
+from xmsg.harnesses.codex import windows
 from xmsg.harnesses.codex.home import Holder, Home, Lock, holder_of
+from xmsg.harnesses.codex.screens import Screens
 from xmsg.harnesses.codex.shared import SharedServer
 from xmsg.harnesses.codex.thread import CODEX, SETTLING, Thread
-from xmsg.harnesses.codex.windows import Window
 from xmsg.harnesses.folders import Folders
 from xmsg.system import processes
 
@@ -36,6 +37,7 @@ class LoadedThreads:
         self._outdated = asyncio.Event()
         self._unlocked: dict[str, Lock] = {}
         self._reading = asyncio.Lock()
+        self._screens = Screens(windows.in_use, processes.is_alive)
         self._exit_watches: dict[Process, Callable[[], None]] = {}  # on the terminals, each with what ends it
         self.find_homes()
 
@@ -160,17 +162,11 @@ class LoadedThreads:
         self._host.report(list(self.sessions.values()))
 
     def _left(self, threads: list[Thread]) -> set[str]:
-        """The threads whose terminal has quit, or shows another."""
-        windows = {thread.id: window for thread in threads if (window := thread.window)}
-        on_screen: dict[Window, str] = {}
-        for thread in sorted(threads, key=lambda thread: thread.shown_at):
-            if window := windows.get(thread.id):
-                if window.is_open:
-                    on_screen[window] = thread.id
-                elif not thread.closed_at:
-                    thread.closed_at = time.time()
-        self._watch_terminals({window.terminal for window in on_screen if window.terminal})
-        return windows.keys() - on_screen.values()
+        """The threads that need a terminal, and that none is known to show."""
+        self._screens.update({thread.id: thread.signs for thread in threads if not thread.holder.serves_worker})
+        showing = {thread.id: self._screens.showing(thread.id) for thread in threads if thread.window}
+        self._watch_terminals(set().union(*chain.from_iterable(showing.values())))
+        return {key for key, sightings in showing.items() if not sightings}
 
     def _watch_terminals(self, terminals: set[Process]) -> None:
         for terminal in self._exit_watches.keys() - terminals:

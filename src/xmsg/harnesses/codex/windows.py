@@ -1,9 +1,4 @@
-"""Which threads a person can see.
-
-Codex keeps a thread loaded, and runs its queue, after its terminal has quit or has moved on with /new, /resume or
-/fork. It does not say which thread is on screen. But each terminal serves tools of its own to the threads that it
-loads, on a port that leads to its process. Of one terminal's threads, the one that it turned to last is on screen.
-"""
+"""Codex's terminals. Each serves tools of its own to the threads that it loads, on a port that leads to its process."""
 
 import asyncio
 import os
@@ -14,17 +9,15 @@ from urllib.parse import urlsplit
 from xmsg.core.messages import Process
 from xmsg.harnesses.codex import rpc
 from xmsg.harnesses.records import dig, string
-from xmsg.system import processes
+from xmsg.system import processes, terminals
 
 TERMINALS_TOOLS = "codex_tui"  # the name of that MCP server
+_INPUT_TIME_STEP = 8  # seconds. Linux keeps the time of a terminal's last input no finer, so that it gives no keys away
+_KEY_TAKES_EFFECT_WITHIN = 3  # seconds
 
 
 class Window(NamedTuple):
     terminal: Process | None  # None if it had quit by the time that xmsg looked
-
-    @property
-    def is_open(self) -> bool:
-        return bool(self.terminal and processes.is_alive(self.terminal))
 
 
 async def window_of(server: rpc.Server, thread: str, timeout: float) -> Window | None:
@@ -42,14 +35,36 @@ async def window_of(server: rpc.Server, thread: str, timeout: float) -> Window |
     return None
 
 
+def in_use(at: float) -> frozenset[Process]:
+    """The terminals that may have had a key at this time, or have had one since."""
+    since = (at - _KEY_TAKES_EFFECT_WITHIN) // _INPUT_TIME_STEP * _INPUT_TIME_STEP
+    return frozenset(
+        terminal.process for terminal in _terminals() if terminal.started_at <= at and terminal.input_at >= since
+    )
+
+
+class _Terminal(NamedTuple):
+    process: Process
+    ports: list[int]
+    started_at: float
+    input_at: float
+
+
 def _listener(port: int) -> Process | None:
+    return next((terminal.process for terminal in _terminals() if port in terminal.ports), None)
+
+
+def _terminals() -> list[_Terminal]:
     """Asked of each of Codex's processes, since on macOS only root may list all sockets."""
     import psutil
 
+    found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if "codex" in process.name() and process.uids().real == os.getuid():
                 sockets = process.net_connections("tcp")
-                if any(socket.status == psutil.CONN_LISTEN and socket.laddr.port == port for socket in sockets):
-                    return processes.find(process.pid)
-    return None
+                ports = [socket.laddr.port for socket in sockets if socket.status == psutil.CONN_LISTEN]
+                if ports and (known := processes.find(process.pid)):
+                    input_at = os.stat(terminals.of(known.pid)).st_atime
+                    found.append(_Terminal(known, ports, process.create_time(), input_at))
+    return found

@@ -1,0 +1,59 @@
+"""Which of Codex's threads count as on screen, where more than one terminal could have opened them."""
+
+from xmsg.core.messages import Process
+from xmsg.harnesses.codex.screens import Screens, Signs
+
+LEFT, RIGHT, THIRD = (Process(pid, "0") for pid in (1, 2, 3))
+
+
+class Desk:
+    def __init__(self):
+        self.alive, self.in_use, self.threads = {LEFT, RIGHT, THIRD}, set(), {}
+        self.screens = Screens(lambda _: frozenset(self.in_use), self.alive.__contains__)
+        self.now = 0
+
+    def load(self, thread, terminal):
+        self.now += 1
+        self.threads[thread] = Signs(terminal, self.now)
+        self.screens.update(dict(self.threads))
+
+    def sign(self, thread, field, *in_use):
+        self.now, self.in_use = self.now + 1, set(in_use)
+        self.threads[thread] = self.threads[thread]._replace(**{field: self.now})
+        self.screens.update(dict(self.threads))
+
+    def seen(self):
+        return {thread for thread in self.threads if self.screens.showing(thread)}
+
+
+def test_in_doubt_over_who_joined_a_thread_only_that_thread_is_seen_until_the_person_types():
+    desk = Desk()
+    desk.load("busy", LEFT)
+    desk.load("left", LEFT)
+    desk.load("right", RIGHT)
+    desk.load("third", THIRD)
+    desk.sign("busy", "joined_at", LEFT, RIGHT)
+    assert desk.seen() == {"busy", "third"}
+
+    desk.sign("right", "shown_at", RIGHT)
+    desk.sign("busy", "shown_at", LEFT)
+    assert desk.seen() == {"busy", "right", "third"}
+
+
+def test_a_prompt_in_a_terminal_whose_joining_was_missed_counts_until_that_terminal_quits():
+    desk = Desk()
+    desk.load("shared", LEFT)
+    desk.load("new", LEFT)
+    desk.sign("shared", "shown_at", LEFT, RIGHT)
+    assert desk.seen() == {"shared", "new"}
+
+    desk.alive.remove(RIGHT)
+    assert desk.seen() == {"new"}
+
+
+def test_a_client_that_is_no_terminal_shows_nothing_by_joining():
+    desk = Desk()
+    desk.load("old", LEFT)
+    desk.load("new", LEFT)
+    desk.sign("old", "joined_at")
+    assert desk.seen() == {"new"}
