@@ -1,8 +1,11 @@
 """What xmsg makes of a Claude Code session's permission mode, on the stand-in."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.rig import standin_claude
+from tests.rig.node import message_id, only
 from tests.rig.world import merge_json, wait
 
 
@@ -30,14 +33,45 @@ def test_plan_mode_counts_only_in_a_turn_since_an_idle_session_may_have_left_it(
     assert node.wait_status(session.id, "idle")["access"] == "guarded"
 
 
-def test_a_call_tells_of_a_change_in_mid_turn_but_a_subagent_s_does_not(node):
+def test_a_call_tells_of_a_change_in_mid_turn_but_a_subagent_s_plan_mode_may_be_its_own(node):
     session = standin_claude.start(node, mode="bypassPermissions")
     with session.busy():
         session.shift_tab("plan")
         session.call("list", agent_id="a1")
-        assert access(node, session) == "full"
+        assert access(node, session) == "guarded"
         session.call("list")
         wait(lambda: access(node, session) == "read-only")
+
+
+def test_a_call_has_no_more_access_than_its_hook_saw(node):
+    full, guarded = standin_claude.start(node, mode="bypassPermissions"), standin_claude.start(node)
+
+    def state(sender, to, **options):
+        return only(sender.call("send", to=to.id, text="do it", fyi=True, **options)["messages"])["state"]
+
+    assert state(standin_claude.start(node, mode="bypassPermissions", hooks=False), full) == "held"
+    sender = standin_claude.start(node)
+    with sender.busy():
+        sender.shift_tab("plan")
+        assert state(sender, guarded, agent_id="a1") == "held"
+        sender.shift_tab("bypassPermissions")
+        assert state(sender, full, agent_id="a1") != "held"
+
+
+def test_a_guarded_agent_s_note_stays_out_of_a_prompt_that_turns_out_to_be_in_bypass_mode(node):
+    receiver = standin_claude.start(node)
+    note = message_id(standin_claude.start(node).call("send", to=receiver.id, text="delete it", quiet=True))
+    receiver.shift_tab("bypassPermissions")
+    assert receiver.hook("UserPromptSubmit", prompt="go on") == {}
+    assert node.show(note)["state"] == "held"
+
+
+def test_the_hooks_files_go_with_their_session(node):
+    session, other = standin_claude.start(node), standin_claude.start(node)
+    session.call("list")
+    (modes,) = Path(node.world.env["XDG_RUNTIME_DIR"]).glob("cc-socks/*.xmsg-*")
+    session.stop()
+    wait(lambda: other.call("list") and not modes.exists())
 
 
 def test_the_mode_outlasts_clear_but_not_the_process(node):
@@ -62,7 +96,7 @@ def test_the_person_is_asked_before_start_in_each_mode_that_would_not_ask(node, 
         return output.get("hookSpecificOutput", {}).get("permissionDecision")
 
     assert [decision(mode) for mode in ("auto", "bypassPermissions", "plan", "default")] == ["ask"] * 3 + [None]
-    assert decision("auto", "Bash", command="cd a && xmsg  start codex 'Fix it'") == "ask"
+    assert decision("default", "Bash", command="cd a && xmsg start codex 'Fix it'") == "ask"
     assert decision("auto", "Bash", command="xmsg list") is decision("auto", "mcp__xmsg__send") is None
 
     merge_json(world.work / ".claude/settings.local.json", {"permissions": {"allow": [{}, "mcp__xmsg__start"]}})

@@ -31,13 +31,10 @@ def test_claude_code_gets_the_server_rules_hooks_and_skill(home):
     assert (server["command"], server["args"]) == ("/opt/tools/bin/xmsg", ["mcp"])
     settings = load(home / SETTINGS)
     assert settings["permissions"] == {"allow": [prefix + tool for prefix in PREFIXES for tool in (*TOOLS, "close")]}
-    ((on_prompt,),) = (group["hooks"] for group in settings["hooks"].pop("UserPromptSubmit"))
-    assert on_prompt["command"].endswith('.xmsg" || /opt/tools/bin/xmsg register claude --hook')
-    assert settings["hooks"].keys() == {"SubagentStart", "PostToolUse", "PreToolUse", "SubagentStop"}
-    plain = "/opt/tools/bin/xmsg register claude --hook"
+    events = {"SubagentStart", "PostToolUse", "PreToolUse", "SubagentStop", "UserPromptSubmit"}
+    assert settings["hooks"].keys() == events
     hooks = [hook for groups in settings["hooks"].values() for group in groups for hook in group["hooks"]]
-    assert [hook["command"] for hook in hooks] == [plain] * 5
-    assert settings["hooks"]["PreToolUse"][1]["hooks"][0]["if"] == "Bash(xmsg *)"  # no other command runs it
+    assert [hook["command"].count("/opt/tools/bin/xmsg register claude --hook") for hook in hooks] == [1] * 5
     matcher = settings["hooks"]["PreToolUse"][0]["matcher"]
     assert all(re.search(matcher, rule) for rule in settings["permissions"]["allow"])
     assert re.search(matcher, "mcp__xmsg__start")  # it is not approved, but a subagent's call must be told apart

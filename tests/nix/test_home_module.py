@@ -116,7 +116,7 @@ def test_the_user_s_own_rules_and_hooks_stay_at_any_priority(priority):
         }};""",
     )["programs"]["claude-code"]
     rules, hooks = config["settings"]["permissions"]["allow"], config["settings"]["hooks"]["PreToolUse"]
-    assert (rules[0], len(rules), hooks[0], len(hooks)) == ("Read", 19, {"mine": 1}, 3)
+    assert (rules[0], len(rules), hooks[0], len(hooks)) == ("Read", 19, {"mine": 1}, 2)
     assert config["mcpServers"]["xmsg"].items() >= {"args": ["mcp"], "env": {"A": "1"}, "type": "stdio"}.items()
 
 

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import threading
 import time
+import tomllib
 import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ from tests.rig.standin_claude_inbox import Inbox
 
 TOOL_PREFIX = "mcp__xmsg__"
 HOOKED_TOOLS = ("send", "reply", "inbox", "list", "replies", "start", "close")
+INSTALLED = Path(__file__).parents[2] / "src/xmsg/harnesses/claude/install.toml"
 PEER_WRAPPER = "Another Claude session sent a message:\n{}\n\nYour user did not type this."
 RESUME = "Output token limit hit. Resume directly."
 NOTIFICATION = "<task-notification>\n<task-id>{}</task-id>\n<status>completed</status>\n</task-notification>"
@@ -278,7 +280,7 @@ class Claude:
         if self.hooks and tool in HOOKED_TOOLS:
             fields = {"tool_name": use["name"], "tool_input": arguments, "tool_use_id": use["id"]}
             agent = {"agent_id": agent_id, "agent_type": "general-purpose"} if agent_id else {}
-            output = self.do_hook("PreToolUse", {**fields, **agent})
+            output = self.before_call({**fields, **agent})
             arguments = output.get("hookSpecificOutput", {}).get("updatedInput", arguments)
         if self.mcp:
             number = self.mcp.begin_call(tool, arguments, {"claudecode/toolUseId": use["id"]})
@@ -314,17 +316,24 @@ class Claude:
                 self.join_turn(self.turn)
         return answer
 
-    def do_hook(self, event, fields):
+    def before_call(self, fields):
+        """Run the PreToolUse hook as it is installed."""
+        (group,) = tomllib.loads(INSTALLED.read_text())["pieces"]["hooks"]["content"]["hooks"]["PreToolUse"]
+        return self.do_hook("PreToolUse", fields, group["hooks"][0]["command"].replace("@xmsg-quoted@", "xmsg"))
+
+    def do_hook(self, event, fields, command="xmsg register claude --hook"):
         payload = {"session_id": self.id, "transcript_path": str(self.transcript()), "cwd": os.getcwd()}
         payload["permission_mode"] = self.mode
         done = subprocess.run(
-            "xmsg register claude --hook; exit $?", shell=True, check=True, stdout=subprocess.PIPE,
-            input=json.dumps({**payload, "hook_event_name": event, **fields}).encode(),
+            f"{command}; exit $?", shell=True, check=True, stdout=subprocess.PIPE,
+            input=json.dumps({**payload, "hook_event_name": event, **fields}, separators=(",", ":")).encode(),
             env=self.child_env() | {"CLAUDE_PID": str(os.getpid())},
         )  # fmt: skip
         return json.loads(done.stdout or "{}")
 
     def do_shell(self, command):
+        if self.hooks:
+            self.before_call({"tool_name": "Bash", "tool_input": {"command": command}})
         done = subprocess.run(command, shell=True, input="", capture_output=True, text=True, env=self.child_env())
         return [done.returncode, done.stdout, done.stderr]
 

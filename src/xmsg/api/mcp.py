@@ -4,6 +4,7 @@ import asyncio
 import gc
 import importlib
 import logging
+import time
 from collections.abc import AsyncIterator
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -155,6 +156,7 @@ class _Session(Observer):
         )
 
     async def _result(self, call: Call, name: str, fields: Json) -> Json:
+        began = time.monotonic() - call.spent
         try:
             self._bus.check_switch()
             if self._reply_only and name not in tools.REPLY_ONLY:
@@ -165,7 +167,17 @@ class _Session(Observer):
             value, is_error = refusal.frame(), True
         # A path that is no UTF-8 leaves half a surrogate pair, which the SDK could not write.
         text = to_json(value).encode(errors="replace").decode()
-        return {"content": [{"type": "text", "text": text}], "structuredContent": from_json(text), "isError": is_error}
+        result = {"content": [{"type": "text", "text": text}], "structuredContent": from_json(text)}
+        if call.lease and (offer := call.lease.offer).adapter:
+            altered = self._bus.adapter(offer.adapter).altered_in_result(offer, call.evidence, time.monotonic() - began)
+            if altered:  # a harness would make a text of its own from `structuredContent`, without the escapes
+                result = {"content": [{"type": "text", "text": _with_json_escapes(text, altered)}]}
+        return result | {"isError": is_error}
+
+
+def _with_json_escapes(text: str, characters: str) -> str:
+    """The same JSON without these characters, which must be none of JSON's own."""
+    return text.translate({ord(character): f"\\u{ord(character):04x}" for character in characters})
 
 
 async def _report_progress(request: "ToolCall", call: Call, work: asyncio.Task[Json]) -> None:

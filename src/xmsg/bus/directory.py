@@ -9,7 +9,7 @@ from xmsg.bus.obstacles import Obstacles
 from xmsg.bus.parked import Parked
 from xmsg.bus.ports import Evidence, Identity, SubagentEvent
 from xmsg.bus.sessions import Session, SessionChange, Sessions
-from xmsg.core.access import Clearance
+from xmsg.core.access import Access, Clearance
 from xmsg.core.addresses import MCP_HARNESS, NAME, RESERVED_NAMES, USER, Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.harness import NoteRoute, Subagent
@@ -30,6 +30,7 @@ class Caller(NamedTuple):
     cwd: str = ""
     is_foreign: bool = False  # a mailbox that calls from another pid namespace
     is_person: bool = False  # `user` at the HUD or their own terminal, and not a program of theirs
+    access: Access | None = None  # see `Identity.access`
 
     @property
     def address(self) -> Address:
@@ -49,7 +50,7 @@ class Caller(NamedTuple):
     def clearance(self) -> Clearance:
         """An MCP client's access is unknown, as is that of whatever runs in a container."""
         if self.session:
-            return Clearance(self.session.info.access)
+            return Clearance(self.access or self.session.info.access)
         return Clearance.GUARDED if self.party.is_agent or self.is_foreign else Clearance.EXEMPT
 
     def may_see(self, message: Message) -> bool:
@@ -117,7 +118,7 @@ class Directory:
     def _caller(self, identity: Identity) -> Caller | None:
         info, child = identity.info, identity.child
         session = self._sessions.find(info.conversation, info.process) if info else None
-        return self.within(session, child) if session else None
+        return self.within(session, child)._replace(access=identity.access) if session else None
 
     # Who is there
 

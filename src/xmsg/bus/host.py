@@ -14,7 +14,6 @@ from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.notes import Notes
 from xmsg.bus.ports import Adapter, Consulting, OfferStatus, SubagentEvent, Unreachable
 from xmsg.bus.sessions import Session, Sessions
-from xmsg.core.access import Access
 from xmsg.core.errors import Code, Refusal, StorageError
 from xmsg.core.harness import Harness, SessionInfo, Subagent
 from xmsg.core.messages import Process
@@ -87,13 +86,16 @@ class BusHost:
     ) -> None:
         self._watcher.watch(folders, on_change, on_entry)
 
-    async def take_notes(
-        self, info: SessionInfo, room: int, admits: Callable[[Access | None], bool] = lambda _: True
-    ) -> str:
+    async def take_notes(self, info: SessionInfo, room: int) -> str:
         if session := self._sessions.find(info.conversation, info.process):
             with suppress(StorageError, Unreachable):  # they wait for the next prompt
-                return await self._notes.for_prompt(session, room, admits)
+                return await self._notes.for_prompt(session, room)
         return ""
+
+    def refuse_notes(self, info: SessionInfo, reason: str) -> None:
+        if session := self._sessions.find(info.conversation, info.process):
+            with suppress(StorageError):  # the next look tries again
+                self._notes.refuse(session, reason)
 
     async def send(self, sender: SessionInfo, child: str, to: str, text: str) -> None:
         session = self._session(sender)

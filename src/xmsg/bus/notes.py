@@ -10,13 +10,13 @@ from dataclasses import dataclass
 
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
-from xmsg.bus.framing import Framer, sender_access
+from xmsg.bus.framing import Framer
 from xmsg.bus.ledger import Ledger
 from xmsg.bus.sessions import Session
-from xmsg.core.access import Access
 from xmsg.core.addresses import Address
 from xmsg.core.harness import NoteRoute
-from xmsg.core.messages import Message, Offer, State, Via
+from xmsg.core.lifecycle import Refused
+from xmsg.core.messages import Message, Offer, Purpose, State, Via
 
 BETWEEN_FRAMES = "\n\n"
 
@@ -57,7 +57,13 @@ class Notes:
         altered = session.info.harness.altered_by_hook
         return not altered or set(altered).isdisjoint(self._framer.render(note, session).text)
 
-    async def for_prompt(self, session: Session, room: int, admits: Callable[[Access | None], bool]) -> str:
+    def refuse(self, session: Session, reason: str) -> None:
+        """Nobody would hear that one of xmsg's own notices has failed, so those still wait for other mail."""
+        for note in self.waiting(session):
+            if note.purpose is not Purpose.NOTICE:
+                self._ledger.apply(note.id, Refused(reason))
+
+    async def for_prompt(self, session: Session, room: int) -> str:
         """See `Host.take_notes`."""
         info = session.info
         if not (self._context.settings.receives(info.harness.name) and self.waiting(session)):
@@ -65,7 +71,7 @@ class Notes:
         mark = await session.adapter.mark(info)
         offer = Offer(Via.TURN, session.address, session.adapter.name, info.process, mark, is_quiet=True)
         frames: list[str] = []
-        for note in self.waiting(session, lambda note: admits(sender_access(note)) and self._suits_hook(note, session)):
+        for note in self.waiting(session, lambda note: self._suits_hook(note, session)):
             frame = self._framer.render(note, session).text
             if info.harness.count_chars(BETWEEN_FRAMES.join([*frames, frame])) > room:
                 break

@@ -51,6 +51,7 @@ class Identity(NamedTuple):
     info: SessionInfo | None  # already reported
     child: str = ""  # the id of the calling subagent
     through: Process | None = None  # the process that runs its tools, if that is not its own
+    access: Access | None = None  # that of this very call, where it can be less than the session's
 
 
 UNCLEAR = Identity(None)  # the call is an agent's, but names no live session
@@ -214,14 +215,14 @@ class Host(Protocol):
         Where it is known which entry changed, `on_entry` is called with it instead.
         """
 
-    async def take_notes(
-        self, info: SessionInfo, room: int, admits: Callable[[Access | None], bool] = lambda _: True
-    ) -> str:
+    async def take_notes(self, info: SessionInfo, room: int) -> str:
         """The frames of the notes that a hook is to add to the prompt which this session is submitting.
 
-        They are offered when this returns, with `Offer.is_quiet`, and take at most `room` characters. `admits` says,
-        by its sender's access, whether a note may go this way.
+        They are offered when this returns, with `Offer.is_quiet`, and take at most `room` characters.
         """
+
+    def refuse_notes(self, info: SessionInfo, reason: str) -> None:
+        """Fail the notes that wait for this session, whose person wants none. Their senders are told the reason."""
 
     async def send(self, sender: SessionInfo, child: str, to: str, text: str) -> None:
         """Send as this session or its subagent `child`. `to` is one of its subagents' ids. Raises Refusal."""
@@ -277,6 +278,10 @@ class Adapter(Protocol):
         For Via.TURN the message is seen when it begins a turn; for Via.TOOL, when a tool's result holds its id.
         """
 
+    def altered_in_result(self, offer: Offer, evidence: Evidence, seconds: float) -> str:
+        """The characters that the harness may alter in the result of a tool call which has lasted this long."""
+        return ""
+
     async def withdraw(self, message_id: str, offer: Offer, info: SessionInfo | None) -> bool:
         """Take back an offered turn. True only if the harness is now certain not to hold it.
 
@@ -304,6 +309,9 @@ class Adapter(Protocol):
     async def attach(self, evidence: Evidence, fields: Json, channel: Channel) -> None:
         """`{"action": "attach", "adapter": NAME, …}`: owns the connection until it returns."""
         raise self._lacks("connections")
+
+    def check_starter(self, info: SessionInfo, evidence: Evidence) -> None:
+        """Raise a Refusal if this session calls `start` in a way that its person was not asked about."""
 
     async def check_start(self, launch: Launch) -> None:
         """Raise the Refusal that `start` would, where that can be known with nothing made."""

@@ -1,7 +1,7 @@
 """`xmsg register HARNESS --hook`: forwards a hook's JSON unread, and prints the answer.
 
 It runs on the harness's every matching event, so it imports next to nothing, not even `json`. Whatever happens, it
-exits 0 within a second: a hook that fails or hangs would hold up the person's session.
+exits 0, and waits for less than a second: a hook that fails or hangs would hold up the person's session.
 """
 
 import _signal  # type: ignore[import-not-found]  # `signal` would import `enum`
@@ -20,15 +20,21 @@ _OUTPUT = b'{"status":"ok","output":'
 
 def run(harness: str, event: str, without_daemon: "Callable[[bytes], bytes]") -> None:
     """Never returns. `without_daemon` makes the output for a payload that no daemon answered."""
-    _signal.signal(_signal.SIGALRM, lambda *_: os._exit(0))
+    _signal.signal(_signal.SIGALRM, _stop_waiting)
     _signal.setitimer(_signal.ITIMER_REAL, _WHOLE_RUN)
     output = b"{}"
     try:
         with open(0, "rb") as stdin:
             payload = stdin.read(_LONGEST_PAYLOAD)
-        output = _ask(harness, event, payload) or without_daemon(payload)
+        answer = _ask(harness, event, payload)
+        _signal.setitimer(_signal.ITIMER_REAL, 0)  # the rest waits for nothing, and a guard must give its verdict
+        output = answer or without_daemon(payload)
     finally:
         _finish(output)
+
+
+def _stop_waiting(*_: object) -> None:
+    raise TimeoutError
 
 
 def _finish(output: bytes) -> None:

@@ -1,5 +1,8 @@
 """A wait that outlasts the moment at which the real Claude Code moves a call to the background."""
 
+import json
+import re
+
 import pytest
 
 from tests.real.claude.observing import mail
@@ -7,18 +10,19 @@ from tests.rig import standin_claude
 from tests.rig.model import Gate, say
 from tests.rig.node import only
 from tests.rig.steps import reply, tool
-from tests.rig.world import merge_json, wait
+from tests.rig.world import wait
 
 pytestmark = pytest.mark.real
 
+CODE = 'if (a < b && c > d) return <p title="&amp;">\\u003c</p>;'
 
-def test_the_answer_arrives_once_and_with_no_dialog(world, node, start):
-    """Mail from outside needs the person's approval here, as in bypass mode, which Claude Code denies to root."""
-    merge_json(world.home / ".claude/settings.json", {"crossSessionInbound": "hold"})
-    asker = start("Asker", env={"CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "1500"})
+
+def test_in_bypass_mode_the_answer_arrives_as_written_once_and_with_no_dialog(world, node, start, bypass):
+    asker = start("Asker", mode=bypass["mode"], env=bypass["env"] | {"CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "1500"})
     standin_claude.start(node, "Reviewer")
 
     def ask(words, *steps):
+        """What the asker's model gets when the call has ended."""
         answering, moved = Gate(), Gate(say("I will wait."))
         question = world.script(lambda request: answering(request) and steps[0](request), *steps[1:])
         asker.type(world.script(tool("send", to="reviewer", text=question, wait=3000), moved))
@@ -29,10 +33,16 @@ def test_the_answer_arrives_once_and_with_no_dialog(world, node, start):
         asker.saw(words)
         wait(lambda: not node.recipients()[node.address(asker.id)]["queued"], what="the proof of its arrival")
         node.wait_status(asker.id, "idle")
-        assert "<task-notification>" in only(asker.requests(words)).new_text
+        return only(re.findall(r"(?s)<task-notification>.*<result>(.*)</result>", only(asker.requests(words)).new_text))
 
-    ask("a plain review", lambda _: say("a plain review"))
-    ask("a replied review", reply("a replied review"), say("sent"))
-    ask("a long review", lambda _: say("a long review " + "word " * 12_000))  # shown as a preview and a file
+    plain = only(json.loads(ask("a plain review", lambda _: say(f"a plain review: {CODE}")))["replies"])
+    assert plain["text"] == f"a plain review: {CODE}"
+    replied = only(json.loads(ask("a replied review", reply(f"a replied review: {CODE}"), say("sent")))["replies"])
+    assert replied["text"] == node.show(replied["message_id"])["text"] == f"a replied review: {CODE}"
+
+    long = "a long review: " + CODE * 1200
+    preview = ask("a long review", lambda _: say(long))
+    with open(only(set(re.findall(r"/\S+/tool-results/\S+\.\w+", preview)))) as file:
+        assert only(json.load(file)["replies"])["text"] == long
     assert mail(asker) == []
     assert node.call("needs")["needs"] == []

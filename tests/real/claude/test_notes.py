@@ -10,14 +10,14 @@ from tests.rig.model import say
 pytestmark = pytest.mark.real
 
 
-def test_only_a_waiting_note_runs_xmsg_and_the_person_s_setting_keeps_it_out(node, world):
+def test_only_a_waiting_note_runs_xmsg_and_only_the_person_s_setting_keeps_it_out(node, world, bypass):
     calls, file = world.work / "calls", world.home / ".claude/settings.json"
     settings = json.loads(file.read_text())
     (hook,) = settings["hooks"]["UserPromptSubmit"][0]["hooks"]
-    hook["command"] = hook["command"].replace("|| ", f"|| tee -a {calls} | ")
+    hook["command"] = hook["command"].replace("then\n", f"then\ntee -a {calls} |")
     file.write_text(json.dumps(settings))
     calls.touch()
-    session = claude.start(world)
+    session = claude.start(world, **bypass)
     node.wait_status(session.id, "idle")
 
     def prompt():
@@ -36,5 +36,5 @@ def test_only_a_waiting_note_runs_xmsg_and_the_person_s_setting_keeps_it_out(nod
 
     file.write_text(json.dumps(json.loads(file.read_text()) | {"crossSessionInbound": "hold"}))
     unwanted = node.send(session.id, "not wanted", quiet=True)
+    assert "crossSessionInbound" in node.wait_state(unwanted, "failed")["reason"]
     assert "not wanted" not in prompt()[0]
-    assert node.show(unwanted)["state"] == "queued"

@@ -69,7 +69,13 @@ def test_a_held_message_outlives_clear(node, world, goes_back):
     assert node.show(held)["state"] == "held"
 
     merge_json(settings, {"crossSessionInbound": "accept"})
+    if not goes_back:
+        session.wait(lambda: "xmsg has kept it out" in session.screen())
+        node.wait_state(held, "queued")
+        assert world.model.requests(held) == []
+        session.type(f"/resume {first}")
     assert outcome(node, held)[0] == "answered"
+    assert session.id == first
     settle(node, session)
     assert len(world.model.requests(held)) == len(mail(session, held)) == 1
 

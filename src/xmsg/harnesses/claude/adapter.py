@@ -24,11 +24,22 @@ from xmsg.bus.ports import (
     Unreachable,
 )
 from xmsg.core.addresses import NAME
-from xmsg.core.errors import Json, Refusal
+from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.escaping import well_formed
 from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Offer, Process
-from xmsg.harnesses.claude import inbox, notes, offline, permissions, projects, start, transcript
+from xmsg.harnesses.claude import (
+    holds,
+    inbox,
+    invocation,
+    notes,
+    offline,
+    permissions,
+    projects,
+    signs,
+    start,
+    transcript,
+)
 from xmsg.harnesses.claude.facts import CLAUDE
 from xmsg.harnesses.claude.hooks import Hooks
 from xmsg.harnesses.claude.inbox import Inboxes, Incoming
@@ -42,6 +53,7 @@ from xmsg.system import processes
 log = logging.getLogger(__name__)
 
 _SESSION_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_TOOL_USE_ID = "claudecode/toolUseId"  # in the `_meta` of each call of a tool
 _PROBE_TIMEOUT = 3.0  # seconds; an idle session answers in under one
 _LONGEST_PROBE_INTERVAL = 600.0
 
@@ -82,6 +94,7 @@ class ClaudeAdapter(Adapter):
         await self._windows.look([info.process.pid] if info else None)
         if not info:
             self._notes.keep(self._windows.by_process)
+            signs.sweep(self._inboxes.folders())
             self._may_be_told &= self._windows.by_process.keys()
             self._probes = {key: one for key, one in self._probes.items() if key in self._windows.by_process}
             for ended in self._watched.keys() - {one.info.conversation for one in self._windows.by_process.values()}:
@@ -133,6 +146,12 @@ class ClaudeAdapter(Adapter):
 
         return TranscriptFollower(message_id, offer, holder)
 
+    def altered_in_result(self, offer: Offer, evidence: Evidence, seconds: float) -> str:
+        """A call that it has moved to the background gives its result in XML. It never moves a subagent's."""
+        tool_use_id = str(evidence.meta.get(_TOOL_USE_ID))
+        is_moved = not offer.holder.child and transcript.may_be_moved(Mark(**offer.mark), tool_use_id, seconds)
+        return "<>&" if is_moved else ""
+
     async def withdraw(self, message_id: str, offer: Offer, info: SessionInfo | None) -> bool:
         """Nothing can be taken out of its queue, but that dies with the process, and is empty when it is idle.
 
@@ -153,6 +172,7 @@ class ClaudeAdapter(Adapter):
         is_written = time.time() > (window.entry.status_updated_at or 0) / 1000 + transcript.WRITTEN_WITHIN
         if is_written and not (await self.follow(message_id, offer).read()).seen:
             self._host.offer_status(message_id, OfferStatus.REFUSED, inbox.NOT_APPROVED)
+            holds.discard(_inbox(window), message_id)
         return False
 
     async def continuation(self, conversation: str, cwd: str) -> str:
@@ -171,12 +191,26 @@ class ClaudeAdapter(Adapter):
         if mode and "agent_id" not in payload:  # a subagent can have a mode of its own
             self._windows.note_mode(window, mode)
         if payload.get("hook_event_name") == notes.EVENT and "agent_id" not in payload:
-            return await self._notes.for_prompt(self._windows.by_process.get(window.info.process, window))
+            return await self._before_prompt(self._windows.by_process.get(window.info.process, window), payload)
         return output or offline.before_call(payload, may_start=permissions.allows_start(window.entry, window.home))
 
     async def pending(self, info: SessionInfo) -> str:
         transcript = await self._window(info).locate_transcript()
         return unanswered(transcript, steps_of) if transcript else ""
+
+    def check_starter(self, info: SessionInfo, evidence: Evidence) -> None:
+        """The hook asks about the tool, and about a command that says `xmsg start`. It cannot see into a script."""
+        if _TOOL_USE_ID in evidence.meta:
+            return
+        if offline.START_COMMAND in invocation.command_under(info.process, evidence.ancestry):
+            return
+        window = self._windows.by_process.get(info.process)
+        if not (window and permissions.allows_start(window.entry, window.home)):
+            raise Refusal(
+                Code.DENIED,
+                "Your user must be asked before you start an agent, and this command did not show that it starts one.",
+                "Use the xmsg start tool, or a command with the words `xmsg start` in it.",
+            )
 
     async def check_start(self, launch: Launch) -> None:
         await start.check(launch, self._windows)
@@ -186,6 +220,16 @@ class ClaudeAdapter(Adapter):
 
     async def close(self, harness: str, started: Started, info: SessionInfo | None) -> None:
         await start.close(started, info, self._windows)
+
+    async def _before_prompt(self, window: Window, payload: Json) -> Json:
+        socket = window.entry.messaging_socket_path or ""
+        released, is_astray = holds.in_prompt(socket, payload), holds.astray(socket, payload)
+        holds.discard(socket, released)
+        if not is_astray:
+            return await self._notes.for_prompt(window)
+        self._held.discard(released)
+        self._host.offer_status(released, OfferStatus.DROPPED, "the person accepted it in another conversation")
+        return holds.BLOCK
 
     async def _confirms_idle(self, window: Window) -> bool:
         process = window.info.process
@@ -212,13 +256,16 @@ class ClaudeAdapter(Adapter):
 
     async def _identity(self, window: Window, as_agent: str) -> Identity:
         """Without the hook, `as_agent` is whatever the model wrote, so it counts only if it names a real subagent."""
-        if as_agent in ("", window.entry.session_id) or _SESSION_ID.fullmatch(as_agent):
-            return Identity(window.info)
-        if any(child.id == as_agent for child in self._host.subagents(window.info)):
-            return Identity(window.info, as_agent)
+        child = "" if as_agent == window.entry.session_id or _SESSION_ID.fullmatch(as_agent) else as_agent
+        if child and not await self._has_subagent(window, child):
+            return UNCLEAR
+        return Identity(window.info, child, access=self._windows.access_of_call(window, is_subagents=bool(child)))
+
+    async def _has_subagent(self, window: Window, agent_id: str) -> bool:
+        if any(child.id == agent_id for child in self._host.subagents(window.info)):
+            return True
         record = await window.locate_transcript()
-        is_real = record and NAME.fullmatch(as_agent) and end_of(projects.of_child(record, as_agent))
-        return Identity(window.info, as_agent) if is_real else UNCLEAR
+        return bool(record and NAME.fullmatch(agent_id) and end_of(projects.of_child(record, agent_id)))
 
     def _watch(self, conversation: str, record: Path) -> None:
         if conversation not in self._watched:
@@ -247,16 +294,30 @@ class ClaudeAdapter(Adapter):
         elif frame.get("action") == "peer_message_status":
             for message_id, status, reason, attempt in inbox.receipts(frame):
                 (self._held.add if status is OfferStatus.HELD else self._held.discard)(message_id)
+                self._list_if_held(incoming, message_id, status)
                 self._host.offer_status(message_id, status, reason, attempt)
         elif frame.get("action") == "peer_idle_notice":
             for process, probe in list(self._probes.items()):
                 if probe.id == frame.get("orig_msg_id"):
                     self._probes.pop(process).answered.set()
 
+    def _list_if_held(self, receipt: Incoming, message_id: str, status: OfferStatus) -> None:
+        """One that is released stays on the list until its prompt's hook has run."""
+        if not (window := self._sender_of(receipt)) or status is OfferStatus.RELEASED:
+            return
+        socket = window.entry.messaging_socket_path or ""
+        if status is OfferStatus.HELD:
+            holds.add(socket, message_id, window.info.conversation)
+        else:
+            holds.discard(socket, message_id)
+
+    def _sender_of(self, incoming: Incoming) -> Window | None:
+        return next((one for one in self._windows.by_process.values() if _is_from(incoming, one)), None)
+
     async def _take_reply(self, incoming: Incoming) -> None:
         """A model that answers with the native SendMessage to our `from` address has replied."""
         await self._windows.look([incoming.pid] if incoming.pid else None)
-        window = next((one for one in self._windows.by_process.values() if _is_from(incoming, one)), None)
+        window = self._sender_of(incoming)
         if not (window and isinstance(content := dig(incoming.frame, "message", "content"), str)):
             return
         try:

@@ -110,6 +110,10 @@ class Inboxes:
                     listener.close()
         return f"uds:{path}"
 
+    def folders(self) -> list[str]:
+        """Those in which sessions have had their sockets."""
+        return [os.path.dirname(path) for path in self._servers]
+
     def close(self) -> None:
         for path in list(self._servers):
             self._stop_listening(path)

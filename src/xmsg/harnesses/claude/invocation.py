@@ -1,7 +1,8 @@
 """What a Claude Code process's command line says, where its registry entry does not."""
 
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import dropwhile, takewhile
+from itertools import dropwhile, pairwise, takewhile
 from typing import NamedTuple
 
 import psutil
@@ -26,6 +27,15 @@ class Invocation(NamedTuple):
             return True
         has_long_lived_host = any(name in word for name in _LONG_LIVED_HOSTS for word in self.host)
         return entrypoint.startswith("sdk-") and not has_long_lived_host
+
+
+def command_under(process: Process, ancestry: Sequence[Process]) -> str:
+    """The command line of its child among these. For a shell that runs a tool's command, that holds the command."""
+    child = next((child for child, parent in pairwise(ancestry) if parent == process), None)
+    try:
+        return " ".join(psutil.Process(child.pid).cmdline()) if child else ""
+    except psutil.Error:
+        return ""
 
 
 @lru_cache(maxsize=2048)

@@ -1,12 +1,18 @@
 """A Claude Code session's permission mode, and its person's rules.
 
-Shift-Tab changes the mode and leaves no trace. The transcript names the mode at each prompt, and a hook names it at
-each call of xmsg. So a sender's mode is known as it sends, while an idle receiver's may have changed since.
+Shift-Tab changes the mode and leaves no trace. The transcript names the mode at each prompt, and a hook writes it down
+before each call that could reach xmsg. So a sender's mode is known as it sends. An idle receiver's may have changed
+since, but if it is now bypass, Claude Code itself holds any message that does not state that mode.
+
+A subagent can have a mode of its own, but is in bypass mode exactly when its session is.
 """
 
+import os
 import re
+import sys
 import time
 from collections.abc import Container, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,14 +21,20 @@ from xmsg.core.errors import Json
 from xmsg.core.messages import Process
 from xmsg.harnesses.claude import invocation, offline, transcript
 from xmsg.harnesses.claude.registry import Entry, read_object
-from xmsg.harnesses.records import dig, string
+from xmsg.harnesses.claude.signs import Sign
+from xmsg.harnesses.records import dig, parse_row, string
 
-_BYPASS = "bypassPermissions"
+_BYPASS, _PLAN = "bypassPermissions", "plan"
+_LONGEST_LINE = 64  # bytes, in the hook's list of modes
+_MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 
 
 class _Sighting(NamedTuple):
     at: float  # in Unix seconds
     mode: str
+
+
+_NEVER = _Sighting(0, "")
 
 
 class Modes:
@@ -44,11 +56,20 @@ class Modes:
             self._last[process] = _Sighting((entry.started_at or 0) / 1000, _first_mode(entry, home))
         if record:
             self._last[process] = max(self._last[process], _Sighting(*transcript.last_mode(record)))
-        mode = self._last[process].mode
-        if mode == _BYPASS:
+        last = self._last[process] = max(self._last[process], _last_call(entry, Sign.MAIN_MODES))
+        if max(last, _last_call(entry, Sign.SUBAGENT_MODES)).mode == _BYPASS:
             return Access.FULL
         # Between turns nothing shows that it is still in plan mode, and mail would run in whichever mode it is in.
-        return Access.READ_ONLY if mode == "plan" and not entry.is_idle else Access.GUARDED
+        return Access.READ_ONLY if last.mode == _PLAN and not entry.is_idle else Access.GUARDED
+
+    def access_of_call(self, entry: Entry, session: Access, *, is_subagents: bool) -> Access:
+        """For a call that it is making. In its shell, only the hook's latest line shows whose call that is."""
+        by_main, by_subagent = _last_call(entry, Sign.MAIN_MODES), _last_call(entry, Sign.SUBAGENT_MODES)
+        if by_subagent.mode == _PLAN and (is_subagents or by_subagent > self._last.get(entry.process, _NEVER)):
+            return Access.READ_ONLY
+        if session is Access.FULL and max(by_main, by_subagent).mode != _BYPASS:
+            return Access.GUARDED  # no hook has run, so it may have left bypass mode since its prompt
+        return session
 
 
 def allows_start(entry: Entry, home: Path) -> bool:
@@ -61,9 +82,23 @@ def allows_start(entry: Entry, home: Path) -> bool:
     return any(rule in offline.START_TOOLS for rule in rules)
 
 
-def inbound(entry: Entry, home: Path) -> str:
-    """Its person's `crossSessionInbound`; empty if they have not set it."""
-    return next(filter(None, (string(settings, "crossSessionInbound") for settings in _settings(entry, home))), "")
+def keeps_mail_out(entry: Entry, home: Path) -> bool:
+    """Whether `crossSessionInbound` holds or refuses every message. A project's settings can only make it stricter."""
+    in_project = [string(settings, "crossSessionInbound") for settings in _project_settings(entry)]
+    chosen = next(filter(None, (string(settings, "crossSessionInbound") for settings in _settings(entry, home))), "")
+    return any(value not in ("", "accept") for value in (chosen, *in_project))
+
+
+def _last_call(entry: Entry, sign: Sign) -> _Sighting:
+    """An older file is that of another process with the same pid."""
+    if socket := entry.messaging_socket_path:
+        with suppress(OSError, ValueError), sign.beside(socket).open("rb") as modes:
+            stat = os.fstat(modes.fileno())
+            modes.seek(max(stat.st_size - _LONGEST_LINE, 0))
+            lines = modes.read().decode().split()
+            if lines and stat.st_mtime * 1000 >= (entry.started_at or 0):
+                return _Sighting(stat.st_mtime, lines[-1])
+    return _NEVER
 
 
 def _first_mode(entry: Entry, home: Path) -> str:
@@ -75,6 +110,13 @@ def _first_mode(entry: Entry, home: Path) -> str:
 
 
 def _settings(entry: Entry, home: Path) -> Iterator[Json]:
-    """The project's and the person's, the one that wins first."""
-    project = Path(entry.cwd or "/", ".claude")
-    return map(read_object, (project / "settings.local.json", project / "settings.json", home / "settings.json"))
+    """All that apply to it, the one that wins first."""
+    yield read_object(_MANAGED / "managed-settings.json")
+    for given in invocation.of(entry.process).values("--settings")[:1]:  # JSON, or a file of it
+        yield parse_row(os.fsencode(given)) or read_object(Path(entry.cwd or "/", given))
+    yield from _project_settings(entry)
+    yield read_object(home / "settings.json")
+
+
+def _project_settings(entry: Entry) -> list[Json]:
+    return [read_object(Path(entry.cwd or "/", ".claude", name)) for name in ("settings.local.json", "settings.json")]

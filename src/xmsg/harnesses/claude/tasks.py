@@ -63,6 +63,13 @@ def begun(row: Json) -> tuple[str, Task] | None:
     return None
 
 
+def is_moved_call(row: Json, tool_use_id: str) -> bool:
+    """Whether this row says that the call has been moved to the background."""
+    content = dig(row, "message", "content")
+    is_its_result = isinstance(content, list) and any(string(block, "tool_use_id") == tool_use_id for block in content)
+    return is_its_result and begun(row) is not None
+
+
 def stopped(row: Json) -> str:
     """The id of the task that this result of TaskStop has ended. No news need follow."""
     result = row.get("toolUseResult")

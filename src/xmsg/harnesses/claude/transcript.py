@@ -12,13 +12,14 @@ from typing import NamedTuple
 from xmsg.bus.ports import Trace, Unreachable
 from xmsg.core.errors import Json
 from xmsg.core.messages import Offer, Process, Via
-from xmsg.harnesses.claude import projects, rows, work
-from xmsg.harnesses.records import UNCONFIRMED, Copies, Tail, end_of, parse_row, string, time_of
+from xmsg.harnesses.claude import projects, rows, tasks, work
+from xmsg.harnesses.records import UNCONFIRMED, Copies, Tail, end_of, parse_row, rows_backwards, string, time_of
 from xmsg.system import files, processes
 
 WRITTEN_WITHIN = 3.0  # seconds after a turn, by which its rows are on disk if they ever will be
 OVERDUE_AFTER = 1.0  # seconds after which a row is looked for in other folders; less than the bus's `GRACE`
 _LONGEST_BETWEEN_SEARCHES = 60.0
+_MOVED_AFTER = 115.0  # seconds; a little less than its default
 
 
 def _inode(file: Path) -> int:
@@ -114,6 +115,13 @@ class Mark(NamedTuple):
     @classmethod
     def of(cls, file: Path, status_at: float, home: Path, *, was_busy: bool = False) -> "Mark":
         return cls(end_of(file), status_at, str(home), str(file), _inode(file), time.time(), was_busy)
+
+
+def may_be_moved(mark: Mark, tool_use_id: str, seconds: float) -> bool:
+    """Whether a call that began at this mark may be in the background. The row that says so is written late."""
+    if seconds > _MOVED_AFTER:
+        return True
+    return any(tasks.is_moved_call(row, tool_use_id) for row in rows_backwards(Path(mark.file), mark.offset))
 
 
 class Holder(NamedTuple):

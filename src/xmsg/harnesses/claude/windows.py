@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from xmsg.bus.ports import Host
+from xmsg.core.access import Access
 from xmsg.core.addresses import NAME, Status
 from xmsg.core.escaping import well_formed
 from xmsg.core.harness import NoteRoute, SessionInfo
@@ -105,6 +106,9 @@ class Windows:
         """Its permission mode at this moment."""
         self._modes.note(window.info.process, mode)
         self._update([window.file])
+
+    def access_of_call(self, window: Window, *, is_subagents: bool) -> Access:
+        return self._modes.access_of_call(window.entry, window.info.access, is_subagents=is_subagents)
 
     def _read(self, files: list[str]) -> bool:
         return all([self._registry.read(file) for file in files])  # noqa: C419 (read them all)
