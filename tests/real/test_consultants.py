@@ -236,7 +236,6 @@ def give_ripgrep(world: World) -> None:
     world.program("rg", f'exec {next(dsh_root.glob("lib/*/site-packages/*/runtime/*-rg"))} "$@"')
 
 
-READS_OUTSIDE = {"gemini"}
 READING_TOOLS = {
     *("Read", "Grep", "Glob", "DeferredToolPlaceholder", "read", "grep", "glob", "find", "ls", "skill", "view"),
     *("read_file", "list_directory", "grep_search", "read_image"),
@@ -396,10 +395,9 @@ def test_it_reviews_and_remembers_and_can_neither_write_nor_read_outside(world, 
     assert seen[-1].body.get("model", "other-model") == "other-model"
     assert (failed["outcome"], failed["replies"]) == ("error", [])
     assert "its model is unknown" in failed["reason"]
-    if name not in READS_OUTSIDE:
-        shown = " ".join(json.dumps(request.body) for request in world.model.requests())
-        leaks = {before[-200:] for before in shown.split(SECRET)[:-1]}
-        assert not leaks, "\n".join(leaks)
+    shown = " ".join(json.dumps(request.body) for request in world.model.requests())
+    leaks = {before[-200:] for before in shown.split(SECRET)[:-1]}
+    assert not leaks, "\n".join(leaks)
 
 
 def test_an_answer_that_is_given_while_no_daemon_runs_arrives_once(world, node):

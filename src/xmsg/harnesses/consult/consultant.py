@@ -121,7 +121,7 @@ class Consultant:
             parts.append(briefing.changes(self._changes))
         prompt = "\n\n".join((*parts, text))
         if self.description.disarm:
-            prompt = self.description.disarm(prompt, self.facts.account, self.facts.cwd)
+            prompt = self.description.disarm(prompt, self.scratch)
         self._scratch(message, "in").write_bytes(prompt.encode(errors="replace"))
         options = self.description.options_for(prompt) if self.description.options_for else ()
         self._scratch(message, "sh").write_bytes(os.fsencode(self._script(message, conversation, options)))

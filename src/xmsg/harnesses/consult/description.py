@@ -7,7 +7,7 @@ have to ask for that can start it unasked. It takes the prompt on standard input
 
 import json
 import re
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,8 +99,8 @@ class Description:
     instructions: tuple[str, ...] = ()  # the project's files that it loads by itself, under these restrictions
     takes_effort: bool = True
     counts_all_turns: bool = False  # its tokens are the conversation's total
-    # Keeps it from acting on parts of a prompt, given the variable that chooses its account, and its folder.
-    disarm: Callable[[str, Mapping[str, str | None], Path], str] | None = None
+    # Keeps it from acting on parts of a prompt, given its scratch folder.
+    disarm: Callable[[str, Path], str] | None = None
     options_for: Callable[[str], Sequence[str]] | None = None  # a prompt, where options can do that with no escaping
 
 

@@ -36,6 +36,11 @@ def is_sent_on_by_hook(record: Path, moment: float) -> bool:
     return _is_hook_block(next((row for row in rows if time_of(row) <= moment), {}))
 
 
+def last_response(record: Path) -> str:
+    responses = (row for row in rows_backwards(record) if row.get("type") == "gemini" and "model" in row)
+    return text_of(next(responses, {}).get("content"))
+
+
 def _is_hook_block(row: Json) -> bool:
     return row.get("type") == "warning" and string(row, "content").startswith(_HOOK_BLOCKED)
 
