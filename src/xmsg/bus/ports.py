@@ -16,7 +16,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol
 
 from xmsg.core.access import Access
-from xmsg.core.addresses import Address, Party, Recipient
+from xmsg.core.addresses import Address, Party, Recipient, Status
 from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.grants import Grant
 from xmsg.core.harness import Harness, SessionInfo, Subagent
@@ -270,7 +270,11 @@ class Adapter(Protocol):
         """Hand over a message. After any exception but Unreachable, the record and `withdraw` decide."""
 
     def flag_notes(self, info: SessionInfo, *, are_waiting: bool) -> None:
-        """For a session with `NoteRoute.PROMPT`, so that its hook need not ask on every prompt. It must be cheap."""
+        """For a session with a `NoteRoute`, so that its hook need not ask on every prompt. It must be cheap."""
+
+    def takes_note(self, info: SessionInfo) -> bool:
+        """For `NoteRoute.OFFER`: whether a note that is offered now would cost no model request."""
+        return info.status is Status.IDLE
 
     def follow(self, message_id: str, offer: Offer) -> Follower:
         """Read the record from `offer.mark` on, also after the session has ended.
