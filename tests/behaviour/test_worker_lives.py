@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.rig import workers
+from tests.rig import person, workers
 from tests.rig.mcp_client import Refused
 from tests.rig.model import Gate, say
 from tests.rig.node import message_id, only, refused
@@ -68,11 +68,28 @@ def test_a_start_that_a_restart_cuts_off_is_taken_back_and_its_repeat_works(node
         pid = paused(world)
         node.stop(sig)
         node.start()
-    wait(lambda: not alive(pid) and not terminals(world))
-    assert (branches(world), worktrees(world)) == (["main"], [])
+    wait(lambda: not alive(pid) and not terminals(world) and branches(world) == ["main"])
+    assert worktrees(world) == []
 
     (world.root / "go").touch()
     node.call("close", target=answered(node, node.call("start", **call)), remove=True)
+
+
+def test_a_worker_whose_resume_was_cut_off_is_still_its_leads(node, world, a):
+    worker = answered(node, a.call("start", harness="claude", text="a task"))
+    a.call("close", target=worker)
+    workers.install_stand_in(world, PAUSE.format(world.root))
+    with node.connect() as connection:
+        connection.write({"action": "start", "context": {"environ": world.env}, "resume": worker})
+        pid = paused(world)
+        node.kill()
+    (world.root / "go").touch()
+    wait((world.home / f".claude/sessions/{pid}.json").exists)
+    node.start()
+
+    wait(lambda: not alive(pid))
+    node.wait_status(worker, "parked")
+    assert a.call("start", resume=worker)["address"] == worker
 
 
 @pytest.mark.parametrize("cause", ["stop", "cancel"])
@@ -140,14 +157,18 @@ def test_edit_needs_a_worktree_and_full_needs_the_person(node, world, a):
         a.call("start", harness="claude", text="a task", access="full")
     with refused("bad_request"):
         a.call("start", harness="pi", text="a task", access="edit", worktree="fix")
+    with refused("denied"):  # a script, which may be one that an agent has detached
+        node.cli("start", "claude", "a task", "--access", "full")
     assert (terminals(world), branches(world)) == ([], ["main"])
 
-    worker = answered(node, node.cli("start", "claude", "a task", "--access", "full"))
+    worker = answered(node, person.cli(node, "start", "claude", "a task", "--access", "full"))
     node.call("close", target=worker)
     for access, code in ((None, "denied"), ("default", "bad_request")):
         with refused(code):
             a.call("start", resume=worker, access=access)
-    node.call("start", resume=worker)
+    with refused("denied"):
+        node.call("start", resume=worker)
+    person.cli(node, "start", "--resume", worker)
     assert (world.root / "arguments").read_text().count("--permission-mode=bypassPermissions") == 2
 
 
@@ -166,7 +187,10 @@ def test_start_lists_only_the_harnesses_that_it_opens(node):
 def test_the_person_alone_sees_a_workers_screen(node, world, a):
     workers.install_stand_in(world, "echo 'On its screen'")
     worker = answered(node, a.call("start", harness="claude", text="a task"))
-    assert "\nOn its screen\n" in node.run("peek", worker).stdout
+    assert "\nOn its screen\n" in person.typed(node, "peek", worker)
+    with refused("denied"):  # a script, which may be one that an agent has detached
+        node.cli("peek", worker)
+    assert node.call("peek", target=worker, look=False).keys() & {"screen", "tmux"} == {"tmux"}
     assert json.loads(a.shell(f"xmsg peek {worker} --json").stdout)["error"] == "denied"
     assert "no terminal" in node.run("attach", a.id).stderr
     node.call("close", target=worker)

@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from tests.rig import claude, codex, workers
-from tests.rig.model import say
+from tests.rig.model import call, say
 from tests.rig.node import message_id, only, refused
 from tests.rig.steps import tool
 from tests.rig.world import PATIENCE, alive, wait
@@ -127,6 +127,48 @@ def test_without_tmux_it_runs_in_the_background_and_outlives_the_daemon(world, n
     assert node.stop() == 0
     node.start()
     assert answer(node, node.send(address, world.script(say("still here")))) == "still here"
+
+
+def test_without_tmux_a_job_that_opens_after_a_crash_is_stopped_and_the_repeat_works(world, node, no_tmux):
+    real, reached, go = shutil.which("claude"), world.root / "reached", world.root / "go"
+    pause = f"[ -e {go} ] || {{ : > {reached}; until [ -e {go} ]; do {shutil.which('sleep')} 0.05; done; }}"
+    (world.root / "few/claude").unlink()
+    world.program("paused", f'{pause}; {real} "$@"; echo "$@" >> {world.root}/ran').rename(world.root / "few/claude")
+    fields = {"harness": "claude", "text": world.script(say("done")), "cwd": str(world.work), "idempotency_key": "k"}
+    fields["context"] = {"environ": world.environ(no_tmux)}
+    with node.connect() as connection:
+        connection.write({"action": "start", **fields})
+        wait(reached.exists)
+        node.kill()
+    node.start()
+    go.touch()
+
+    started = node.call("start", **fields)
+
+    assert answer(node, message_id(started)) == "done"
+    assert [line.split()[0] for line in (world.root / "ran").read_text().splitlines()] == ["--bg", "stop", "--bg"]
+    jobs = json.loads(world.run("claude", "agents", "--json"))
+    assert [job["sessionId"] for job in jobs if job.get("pid")] == [started["address"].partition("@")[0]]
+    assert not list(node.state.glob("claude-*"))
+
+
+def test_a_worker_has_its_callers_account_and_terminal_whoever_began_the_daemon_and_tmux(world, node):
+    """`claude -p` starts the tmux server. The daemon has a second account, and another TMUX_TMPDIR."""
+    begin_tmux = world.script(call("Bash", {"command": "tmux -f /dev/null new-session -d -s theirs sh"}), say("begun"))
+    assert world.run("claude", "-p", begin_tmux, "--allowedTools", "Bash").strip() == "begun"
+    assert "CLAUDE_CODE_ENTRYPOINT=sdk-cli" in world.tmux("show-environment", "-g")
+    (second := world.home / ".claude-second").mkdir()
+    shutil.copy(world.home / ".claude.json", second)
+    node.restart(env={"CLAUDE_CONFIG_DIR": str(second), "TMUX_TMPDIR": str(world.work)})
+
+    started = node.cli("start", "claude", world.script(say("On the usual account.")))
+
+    assert answer(node, message_id(started)) == "On the usual account."
+    transcripts = world.home.glob(f".claude*/projects/*/{started['address'].partition('@')[0]}.jsonl")
+    assert only(list(transcripts)).parents[2] == world.home / ".claude"
+    world.tmux("-L", "outer", "new-session", "-d", f"env -u TMUX {started['attach']}")
+    wait(lambda: "On the usual account." in world.tmux("-L", "outer", "capture-pane", "-p"))
+    assert workers.terminal(world).server == "default"
 
 
 def test_without_tmux_what_needs_the_person_is_refused(world, node, no_tmux, untrusted):

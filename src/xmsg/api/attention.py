@@ -1,6 +1,5 @@
 """What needs the person, each with its next steps."""
 
-import shlex
 from collections.abc import Iterator
 
 from xmsg.api import arguments, views
@@ -75,8 +74,7 @@ def _steps(bus: Bus, need: Need, target: str) -> Iterator[tuple[str, str]]:
             if need.party != XMSG:
                 yield "reply", f"xmsg reply {first}"
         case NeedKind.UNANSWERED | NeedKind.CUT_OFF if _can_be_resumed(bus, need):
-            again = f"Your task {first} was cut off. Finish it, and give your answer."
-            yield "reopen", f"xmsg start --resume {target} {shlex.quote(again)}"
+            yield "reopen", f"xmsg start --resume {first}"
             yield "read", f"xmsg replies {first}" if need.kind is NeedKind.UNANSWERED else f"xmsg show {first}"
         case NeedKind.CUT_OFF:
             yield "read", f"xmsg show {first}"

@@ -5,11 +5,19 @@ from xmsg.api.calls import Call
 from xmsg.bus.bus import Caller, StartOptions, Submission
 from xmsg.core.addresses import Recipient
 from xmsg.core.errors import Code, Json, Refusal, quoted
+from xmsg.core.messages import MESSAGE_ID
 
 
 async def start(call: Call, wanted: arguments.Start) -> Json:
     bus, caller = call.bus, await call.caller()
-    parked = await _local(call, caller, wanted.resume) if wanted.resume else None
+    asker, parked, text = caller, None, wanted.text
+    if MESSAGE_ID.fullmatch(wanted.resume):
+        if wanted.text:
+            detail = "A task that is asked again takes no new text."
+            raise Refusal(Code.BAD_REQUEST, detail, "Leave `text` out, or give the session's address as `resume`.")
+        asker, parked, text = await bus.again(caller, wanted.resume)
+    elif wanted.resume:
+        parked = await _local(call, caller, wanted.resume)
     options = StartOptions(
         harness=wanted.harness,
         cwd=wanted.cwd,
@@ -19,10 +27,11 @@ async def start(call: Call, wanted: arguments.Start) -> Json:
         effort=wanted.effort.strip(),
         access=wanted.access,
         resume=parked,
+        caller=caller,
         evidence=call.evidence,
     )
     addressed = repr((wanted.harness, wanted.resume, wanted.cwd or caller.cwd, wanted.worktree))
-    opened = await bus.start(Submission(caller, wanted.text, key=call.key, addressed=addressed), options)
+    opened = await bus.start(Submission(asker, text, key=call.key, addressed=addressed), options)
     result = await messaging.with_answers(call, caller, opened.sent, wanted.wait)
     amiss = views.optional(blocked=opened.blocked, left_behind=[*opened.left_behind], faults=[*opened.faults])
     return {**result, **_place(call, opened.session), "attach": opened.attach, **amiss}
@@ -38,11 +47,11 @@ async def close(call: Call, wanted: arguments.Close) -> Json:
     return {**result, **_place(call, closed.session), **worktree}
 
 
-async def peek(call: Call, wanted: arguments.OneTarget) -> Json:
+async def peek(call: Call, wanted: arguments.Peek) -> Json:
     caller = await call.caller()
     target = await _local(call, caller, wanted.target)
     standing = call.bus.describe(target.party)  # a name finds a worker at a trust dialog among the parked
-    seen = await call.bus.peek(caller, target.party, call.evidence.env.get("PATH", ""))
+    seen = await call.bus.peek(caller, target.party, call.evidence.env.get("PATH", ""), look=wanted.look)
     found = views.optional(
         reason=standing.reason,
         pending=seen.pending,

@@ -9,6 +9,7 @@ from xmsg.bus.accept import Fresh, Sent, Submission
 from xmsg.bus.answers import Answers
 from xmsg.bus.border import Border
 from xmsg.bus.context import Context
+from xmsg.bus.cut_off import Again, again
 from xmsg.bus.directory import Caller, located
 from xmsg.bus.history import Entry, Page, Query
 from xmsg.bus.leases import Lease, Mail
@@ -289,6 +290,11 @@ class Bus:
         is_consultant = options.resume.party.is_consultant if options.resume else options.access is Grant.READ_ONLY
         return await (self._parts.consultants if is_consultant else self._parts.workers).start(task, options)
 
+    async def again(self, caller: Caller, message_id: str) -> Again:
+        """What to start for a task that was cut off. Raises Refusal."""
+        await self.refresh()
+        return await again(self._parts.directory, self._parts.sessions, caller, self.message(message_id))
+
     async def close(self, caller: Caller, target: Party, *, remove: bool = False, path: str = "") -> Closed:
         """End a session that xmsg started, and with `remove` take its worktree away. Raises Refusal."""
         return await self._parts.workers.close(caller, target, remove=remove, path=path)
@@ -297,8 +303,8 @@ class Bus:
         """None unless xmsg started it."""
         return self._store.names.start(conversation)
 
-    async def peek(self, caller: Caller, target: Party, path: str) -> Peek:
-        return await peek(self._context, self._parts.sessions, caller, target, path)
+    async def peek(self, caller: Caller, target: Party, path: str, *, look: bool) -> Peek:
+        return await peek(self._context, self._parts.sessions, caller, target, path, look=look)
 
     async def cost(self, message: Message) -> Cost | None:
         """None unless a consultant has finished with it."""

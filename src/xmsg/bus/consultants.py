@@ -20,7 +20,7 @@ from xmsg.bus.adapters import Adapters
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory, located
 from xmsg.bus.ledger import Ledger
-from xmsg.bus.ports import Consulting, Cost, Launch
+from xmsg.bus.ports import Consulting, Cost, Evidence, Launch
 from xmsg.bus.sessions import SessionChange, Sessions
 from xmsg.bus.start_checks import StartOptions
 from xmsg.bus.workers import Opened
@@ -233,13 +233,22 @@ class Consultants:
         if self._awaited[name] or not (consultant and consultant.status is Status.PARKED and self._queued(name)):
             return
         try:
-            if name not in self._environments:
-                raise Refusal(Code.UNAVAILABLE, "xmsg no longer has its environment.", "Send it again.")
-            await self._open([self._launch(consultant, self._environments[name], Fresh())], consultant.address)
+            env = self._environments.get(name) or self._starters_environment(name)
+            await self._open([self._launch(consultant, env, Fresh())], consultant.address)
         except Refusal as refusal:
+            reason = f"its consultant was not resumed: {refusal.detail} {refusal.remedy}".removesuffix(".")
             for message in self._queued(name):
-                self._ledger.apply(message.id, Refused(f"its consultant was not resumed: {refusal.detail}"))
+                self._ledger.apply(message.id, Refused(reason))
         self._look(name)
+
+    def _starters_environment(self, name: str) -> Mapping[str, str]:
+        """Never the daemon's, which could send the code to another provider or account. Raises Refusal."""
+        start = self._context.store.names.start(name)
+        if not (start and (starter := self._sessions.heir(start.starter))):
+            detail = "xmsg keeps no keys across a restart, and its starter has gone."
+            remedy = "Send it one message from its own machine, and then send this again."
+            raise Refusal(Code.UNAVAILABLE, detail, remedy)
+        return environment.of_caller(Evidence(ancestry=()), self._directory.within(starter))
 
     def _queued(self, name: str) -> list[Message]:
         return [message for message in self._context.store.messages.open_in(name) if message.state is State.QUEUED]

@@ -2,7 +2,7 @@
 
 Whatever a start makes is stored before it is made. If the start then fails or is cancelled, that is taken back at once.
 If the daemon dies, the next one takes it back, and the client's repeat of the call finds nothing in its way.
-Only a session that a plugin was just asked for cannot be found again, and then the repeat is refused.
+A plugin without the feature `abandon` cannot take back a session that it is still opening, so that repeat is refused.
 """
 
 import asyncio
@@ -58,6 +58,7 @@ class Launches:
         self._context = context
         self._end = end
         self._in_doubt: set[str] = set()  # the calls that a restart cut off, and that may have left a session
+        self._recovery: asyncio.Future[list[None]] | None = None
 
     @asynccontextmanager
     async def attempt(self, launch: Launch, call: str) -> AsyncIterator[Attempt]:
@@ -77,10 +78,20 @@ class Launches:
                 await asyncio.shield(self._take_back(attempt.record))
             raise
 
-    async def recover(self) -> None:
+    def recover(self) -> None:
+        """In the background, since a plugin can attach only once calls are served."""
         unfinished = self._context.store.launches.all()
         self._in_doubt = {record.id for record in unfinished if _is_unknown(record)}
-        await asyncio.gather(*map(self._take_back, unfinished))
+        self._recovery = asyncio.gather(*map(self._take_back, unfinished))
+
+    async def recovered(self) -> None:
+        if self._recovery:
+            await asyncio.shield(self._recovery)
+
+    def is_opening(self, conversation: str) -> bool:
+        """Also if that was cut off, and is yet to be taken back."""
+        noted = (record.started for record in self._context.store.launches.all() if record.started)
+        return any(started["conversation"] == conversation for started in noted)
 
     async def _take_back(self, record: Unfinished) -> None:
         try:

@@ -23,6 +23,7 @@ NEW_FOLDER = "new"
 
 class StartOptions(NamedTuple):
     harness: str
+    caller: Caller  # not the task's sender, if the person asks again in an agent's name
     evidence: Evidence  # the call's, for its environment
     cwd: str = ""
     title: str = ""
@@ -32,8 +33,9 @@ class StartOptions(NamedTuple):
     access: Grant | None = None  # by default, a resumed session's own
     resume: Recipient | None = None
 
-    def needs_folder(self, caller: Caller) -> bool:
-        return not self.resume and (self.cwd == NEW_FOLDER or not (self.cwd or caller.cwd))
+    @property
+    def needs_folder(self) -> bool:
+        return not self.resume and (self.cwd == NEW_FOLDER or not (self.cwd or self.caller.cwd))
 
 
 class Places(NamedTuple):
@@ -63,7 +65,7 @@ class StartChecks:
 
     def launch_for(self, task: Submission, options: StartOptions) -> Launch:
         """Raises Refusal. The adapter has yet to check it."""
-        caller, parked = task.caller, options.resume
+        caller, parked = options.caller, options.resume
         harness = parked.party.harness if parked else options.harness.strip().lower()
         grant = options.access or Grant.DEFAULT
         if parked:
@@ -113,7 +115,7 @@ class StartChecks:
         """Where it runs, or what its worktree or its new folder is made from."""
         if options.cwd == NEW_FOLDER and options.worktree:
             raise Refusal(Code.BAD_REQUEST, "A new folder has no repository.", "Leave out `cwd` or `worktree`.")
-        if options.needs_folder(caller):
+        if options.needs_folder:
             return self._places.state
         folder = Path(caller.cwd, os.path.expanduser(options.resume.cwd if options.resume else options.cwd))
         if folder.is_absolute() and os.path.isdir(folder):
@@ -128,9 +130,11 @@ class StartChecks:
 
 
 def _check_grant(caller: Caller, grant: Grant, *, is_in_worktree: bool) -> None:
-    has_full_access = caller.is_user or bool(caller.session and caller.session.info.access is Access.FULL)
+    # Not any `user`: an agent that detaches a script, or whose harness xmsg does not know, counts as that too.
+    has_full_access = caller.is_person or bool(caller.session and caller.session.info.access is Access.FULL)
     if grant is Grant.FULL and not has_full_access:
         detail = "Only the person, or a session that has full access itself, can start one with full access."
-        raise Refusal(Code.DENIED, detail, 'Use `access` "edit" with a `worktree`, or ask your user.')
+        remedy = 'Use `access` "edit" with a `worktree`. The person can type this command at a shell\'s prompt.'
+        raise Refusal(Code.DENIED, detail, remedy)
     if grant is Grant.EDIT and not is_in_worktree:
         raise Refusal(Code.BAD_REQUEST, '`access` "edit" needs a worktree.', "Give a branch as `worktree`.")

@@ -223,7 +223,7 @@ class Parts:
         """Catch up with what happened while no daemon ran. Comes before the first call is served."""
         self.sessions.drop_the_dead()
         await self.adapters.refresh()
-        await self.workers.recover()
+        self.workers.recover()
         self.leases.recover()
         self.switches_changed()
         self.upkeep.catch_up()

@@ -75,6 +75,7 @@ class Workers:
     async def start(self, task: Submission, options: StartOptions) -> Opened:
         """Open a session, with the task as its first message. One that is resumed needs none. Raises Refusal."""
         call = f"{task.caller.address} {task.key}" if task.key else ""
+        await self._launches.recovered()
         async with self._lock(options.resume.address.name if options.resume else call):
             if sent := await self._acceptor.repeated(task):
                 party = sent.messages[0][0].recipient
@@ -89,8 +90,9 @@ class Workers:
             await self._end_remains(launch)
             with self.place():
                 async with self._launches.attempt(launch, call) as attempt:
-                    made = await self._make_folder(task.caller, launch, options, attempt)
-                    opened = await self._open(task, launch._replace(cwd=made.cwd, note=attempt.note), attempt)
+                    made = await self._make_folder(launch, options, attempt)
+                    launch = launch._replace(cwd=made.cwd, note=attempt.note)
+                    opened = await self._open(task, self._starter(task, options), launch, attempt)
             return opened._replace(left_behind=made.left_behind, faults=made.faults)
 
     @contextmanager
@@ -110,9 +112,9 @@ class Workers:
         finally:
             self._launching -= 1
 
-    async def recover(self) -> None:
+    def recover(self) -> None:
         """Take back the starts that the last daemon left unfinished."""
-        await self._launches.recover()
+        self._launches.recover()
 
     def session_arrived(self, address: Address) -> None:
         start = self._names.start(address.name)
@@ -121,7 +123,7 @@ class Workers:
         has_ended = start.is_closed or bool(start.process and not processes.is_alive(start.process))
         if not has_ended and start.blocked:
             self._save(start._replace(blocked=""))
-        elif has_ended and not self._lock(address.name).locked():
+        elif has_ended and not (self._lock(address.name).locked() or self._launches.is_opening(address.name)):
             # No resume is under way, so the person has opened it again. It takes no worker's place, and is not closed.
             self._save(start._replace(is_closed=True, is_taken=True))
 
@@ -131,21 +133,26 @@ class Workers:
         if earlier and not earlier.is_closed and earlier.process and processes.is_alive(earlier.process):
             await self._end_worker(launch.harness, earlier)
 
-    async def _make_folder(
-        self, caller: Caller, launch: Launch, options: StartOptions, attempt: Attempt
-    ) -> worktrees.Made:
+    async def _make_folder(self, launch: Launch, options: StartOptions, attempt: Attempt) -> worktrees.Made:
         if options.worktree:
             # git cannot add two worktrees to one repository at once.
             async with self._lock(checkout(str(launch.cwd)).repository):
                 plan = await worktrees.plan(launch.launcher, options.worktree, self._places.worktrees)
                 await attempt.note_worktree(plan)
                 return await worktrees.add(launch.launcher, plan)
-        if options.needs_folder(caller):
+        if options.needs_folder:
             self._places.tasks.mkdir(exist_ok=True)
             return worktrees.Made(Path(tempfile.mkdtemp(prefix="task-", dir=self._places.tasks)))
         return worktrees.Made(launch.cwd)
 
-    async def _open(self, task: Submission, launch: Launch, attempt: Attempt) -> Opened:
+    def _starter(self, task: Submission, options: StartOptions) -> Address:
+        """A worker that the person asks again in an agent's name stays whose it was."""
+        earlier = self._names.start(options.resume.address.name) if options.resume else None
+        if earlier and not earlier.is_taken and task.caller.party != options.caller.party:
+            return earlier.starter
+        return options.caller.address
+
+    async def _open(self, task: Submission, starter: Address, launch: Launch, attempt: Attempt) -> Opened:
         try:
             started = await self._adapter(launch.harness).start(launch)
         except Unreachable as error:
@@ -160,7 +167,7 @@ class Workers:
             self._names.remember(party, str(launch.cwd), self._context.calendar())
         start = Start(
             started.conversation,
-            task.caller.address,
+            starter,
             f"xmsg attach {self._context.show(party.address)}" if started.terminal else started.attach,
             started.handle,
             started.process,

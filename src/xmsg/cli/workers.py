@@ -1,7 +1,6 @@
 """The commands that open, show, name and close sessions, and let them go on."""
 
 import os
-import re
 import sys
 from typing import Annotated
 
@@ -17,10 +16,9 @@ from xmsg.core.addresses import CONSULTANT_SUFFIX
 from xmsg.core.errors import Code, Refusal
 from xmsg.core.escaping import escape
 from xmsg.core.grants import Grant
+from xmsg.core.messages import MESSAGE_ID
 
 app = typer.Typer()
-
-_MESSAGE_ID = re.compile(r"m-[0-9a-f]{12}")
 
 
 @app.command(epilog=f"Harnesses: {shipped.startable()}.")  # some typers print no help for arguments
@@ -37,7 +35,11 @@ def start(
         Grant | None, typer.Option(help="What it may do with no dialog. `edit` needs --worktree.")
     ] = None,
     resume: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Reopen this parked session. It needs no HARNESS, and no TEXT.")
+        str,
+        typer.Option(
+            metavar="ADDRESS|ID",
+            help="Reopen this parked session, with no HARNESS or TEXT. Or ask again for this cut-off task.",
+        ),
     ] = "",
     wait: Wait = 0,
     name: From = "",
@@ -52,7 +54,10 @@ def start(
     folder = cwd if cwd == "new" or (resume and not cwd) else os.path.abspath(os.path.expanduser(cwd))
 
     def call(client: Client) -> shapes.Started:
-        task = piped() if resume and text is file is None else read_message(text, file)
+        if resume and text is file is None:
+            task = "" if MESSAGE_ID.fullmatch(resume) else piped()
+        else:
+            task = read_message(text, file)
         return client.start(
             harness,
             task,
@@ -131,7 +136,7 @@ def attach(target: Target) -> None:
     """Open a worker in this terminal."""
     with refusals(as_json=False):
         with Client() as client:
-            argv = _opening(client.peek(target))
+            argv = _opening(client.peek(target, look=False))
         sys.stdout.flush()
         env = dict(os.environ)
         if "switch-client" not in argv:
@@ -174,7 +179,7 @@ def allow(
     as_json: AsJson = False,
 ) -> None:
     """Give a session more passes, also in advance; or let the two parties of a held message talk from now on."""
-    if _MESSAGE_ID.fullmatch(target.strip().lower()):
+    if MESSAGE_ID.fullmatch(target.strip().lower()):
         if passes:
             raise typer.BadParameter("a number of passes goes with a session, not with a message's id.")
         ask(lambda client: client.allow_pair(target), _show_pair, as_json)

@@ -1,5 +1,6 @@
 """A message, and the words for how it stands. `lifecycle.py` says how it changes."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from enum import StrEnum
@@ -13,6 +14,7 @@ from xmsg.core.obstacles import Obstacle, ObstacleKind
 from xmsg.core.outcomes import Outcome
 from xmsg.core.passes import Pass
 
+MESSAGE_ID = re.compile(r"m-[0-9a-f]{12}")
 LONGEST_NOTE = 8000  # characters. With its frame it must fit in what a hook may add to a prompt
 
 

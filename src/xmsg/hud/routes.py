@@ -25,7 +25,7 @@ _CALLS: dict[str, set[str]] = {
     "reply": {"message_id", "text", "urgent", "idempotency_key"},
     "allow": {"target"},
     "allow_pair": {"message_id"},
-    "start": {"resume", "text"},
+    "start": {"resume"},
     "peek": {"target"},
     "close": {"target"},
     "cancel": {"message_id"},

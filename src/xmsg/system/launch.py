@@ -8,12 +8,14 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from xmsg.core.errors import Code, Refusal, quoted
+from xmsg.core.messages import Process
+from xmsg.system import processes
 
 Env = Mapping[str, str | None]  # changes to an environment; None unsets a variable
 
@@ -27,6 +29,8 @@ _NOT_INHERITED = re.compile(
 _OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet", "--collect", "--")
 # Its input is a pipe from the daemon, whose end ends the whole process group.
 _TIED = 'exec 3<&0 </dev/null; { read -r _ <&3; kill 0; } & "$@" 3<&-; status=$?; kill $!; exit $status'
+# A shell in the background, which reads its command from the daemon. The log may hold a link that opens a harness.
+_IN_BACKGROUND = 'exec 3<&0; (umask 077; : >"$0"); "$@" <&3 >>"$0" 2>&1 3<&- & echo $!'
 
 
 class Output(NamedTuple):
@@ -63,10 +67,23 @@ class Launcher(NamedTuple):
 
     async def run(self, argv: Sequence[str], env: Env | None = None) -> Output:
         """Run a command that soon returns. Whatever it leaves running is no part of the daemon. Raises Refusal."""
-        script = f"exec {shlex.join(self.resolve(argv))} </dev/null"
-        scope = _OWN_SCOPE if await self._has_scopes() else ()
-        # The command goes in on stdin because systemd-run expands `$` in its arguments.
-        return await self.execute([*scope, "/bin/sh"], env, stdin=script)
+        return await self.execute(await self._own_shell(), env, stdin=self._script(argv))
+
+    async def run_in_background(
+        self, argv: Sequence[str], env: Env, log: Path, note: Callable[[Process], Awaitable[None]]
+    ) -> Process:
+        """Start a command that outlives the daemon. It begins only once `note` has its process. Raises Refusal."""
+        script = os.fsencode(self._script(argv))
+        shell = ["/bin/sh", "-c", _IN_BACKGROUND, str(log), *await self._own_shell()]
+        read_end, write_end = os.pipe()
+        with os.fdopen(read_end, "rb") as given, os.fdopen(write_end, "wb") as gate, tempfile.TemporaryFile() as output:
+            await self._to_its_end(shell, env, TIMEOUT, (given, output, output))
+            pid = _text(output).strip()
+            if not (pid.isdecimal() and (process := processes.find(int(pid)))):
+                raise failure(argv[0], pid)
+            await note(process)
+            gate.write(script)
+        return process
 
     async def execute(self, argv: Sequence[str], env: Env | None = None, *, stdin: str = "") -> Output:
         """Run a command that soon returns, and leaves nothing running. Raises Refusal."""
@@ -106,8 +123,14 @@ class Launcher(NamedTuple):
                     os.killpg(child.pid, signal.SIGKILL)
                 await child.wait()
 
-    async def _has_scopes(self) -> bool:
-        return bool(self.which(_OWN_SCOPE[0])) and (await self.execute([*_OWN_SCOPE, "/bin/sh"])).status == 0
+    async def _own_shell(self) -> list[str]:
+        """It takes `_script` on stdin, because systemd-run expands `$` in its arguments."""
+        scoped = [*_OWN_SCOPE, "/bin/sh"]
+        has_scopes = self.which(_OWN_SCOPE[0]) and (await self.execute(scoped)).status == 0
+        return scoped if has_scopes else ["/bin/sh"]
+
+    def _script(self, argv: Sequence[str]) -> str:
+        return f"exec {shlex.join(self.resolve(argv))} </dev/null"
 
 
 def _text(file: IO[bytes]) -> str:

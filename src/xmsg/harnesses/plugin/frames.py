@@ -96,6 +96,7 @@ class Feature(StrEnum):
     MODEL = "model"
     RESUME = "resume"
     CLOSE = "close"
+    ABANDON = "abandon"
     SERVICE = "service"
 
 

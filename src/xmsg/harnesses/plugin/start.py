@@ -5,7 +5,6 @@ is asked through its plugin.
 """
 
 import glob
-import os
 import secrets
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -25,8 +24,6 @@ from xmsg.harnesses.start import check_options, in_tmux
 from xmsg.system import families, processes
 from xmsg.system import launch as launching
 
-# The log may hold a link that opens the harness, so it is the user's alone.
-_IN_BACKGROUND = '(umask 077; : >"$0"); "$@" >>"$0" 2>&1 & echo $!'
 _ABILITIES = {
     Feature.START: "start sessions",
     Feature.MODEL: "choose a model",
@@ -98,18 +95,21 @@ class Starter:
         if program:
             return await self._in_server(launch, program)
         if plugin := self._able(launch):
-            await launch.note(UNKNOWN_SESSION)  # the plugin chooses the id, so until it answers none can be closed
-            started = await self._open(plugin, launch)
-            await launch.note(started)
-            return started
+            return await self._open_through(plugin, launch)
         raise _lacks(launch.harness, Feature.START)
 
     async def close(self, harness: str, started: Started, info: SessionInfo | None) -> None:
         plugins, conversation = self._plugins, started.conversation
+
+        def holder() -> Plugin | None:
+            return next(iter(plugins.holding(harness, conversation)), None)
+
         if started.process:  # it has a process of its own, unless its person has since moved that to another session
             if info or not any(plugin.sessions for plugin in self._under(started.process)):
                 await families.end(started.process)
-        elif plugin := next(iter(plugins.holding(harness, conversation)), None):
+        elif "key" in started.handle:
+            await self._abandon(harness, Process(*started.handle["plugin"]), started.handle["key"])
+        elif plugin := await plugins.until(holder, plugins.return_time_left()):
             if Feature.CLOSE not in plugin.features:
                 raise _lacks(harness, Feature.CLOSE)
             await _ask(plugin, "close", Frame, session=conversation)
@@ -133,10 +133,25 @@ class Starter:
     def _under(self, process: Process | None) -> list[Plugin]:
         return [plugin for plugin in self._plugins.all if process in processes.ancestry(plugin.process.pid)]
 
-    async def _open(self, plugin: Plugin, launch: Launch) -> Started:
+    async def _open_through(self, plugin: Plugin, launch: Launch) -> Started:
+        """In a process that has other sessions. Its plugin chooses the id, so until it answers only a key names it."""
+        key = secrets.token_hex(8)
+        by_key = Started(launch.resume, "", handle={"plugin": plugin.process, "key": key})
+        await launch.note(by_key if Feature.ABANDON in plugin.features else UNKNOWN_SESSION)
+        return await self._open(plugin, launch, key)
+
+    async def _abandon(self, harness: str, process: Process, key: str) -> None:
+        def attached() -> list[Plugin] | None:
+            return self._plugins.of(harness, process) or (None if processes.is_alive(process) else [])
+
+        for plugin in await self._plugins.until(attached, TIMEOUT) or ():  # after a restart it has yet to come back
+            if Feature.ABANDON in plugin.features:
+                await _ask(plugin, "abandon", Frame, key=key)
+
+    async def _open(self, plugin: Plugin, launch: Launch, key: str = "") -> Started:
         await _check(plugin, launch)
         fields = {"cwd": str(launch.cwd), "title": launch.title, "model": launch.model, "resume": launch.resume}
-        opened = await _ask(plugin, "start", Opened, **fields)
+        opened = await _ask(plugin, "start", Opened, key=key, **fields)
         announced = await self._plugins.until(lambda: plugin.sessions.get(opened.session), TIMEOUT)
         return Started(opened.session, opened.attach, "" if announced else "its plugin has not announced it")
 
@@ -169,24 +184,25 @@ class Starter:
             if not running:
                 raise
         # A process that has archived a conversation still holds it, and no other can open it.
-        return await self._open(running, launch)
+        return await self._open_through(running, launch)
 
     async def _in_background(self, launch: Launch, program: Program) -> Started:
-        log = os.path.join(paths.state_dir(), f"{launch.harness}-{secrets.token_hex(3)}.log")
-        argv = ["/bin/sh", "-c", _IN_BACKGROUND, log, *(launch.command or program.command)]
-        pid = (await launch.launcher.run(argv, program.env(launch))).text.strip()
-        process = processes.find(int(pid)) if pid.isdecimal() else None
-        started = Started("", shlex.join(["cat", log]), process=process)
-        await launch.note(started)
+        log = Path(paths.state_dir(), f"{launch.harness}-{secrets.token_hex(3)}.log")
+        started = Started("", shlex.join(["cat", str(log)]))
+
+        async def note(process: Process) -> None:
+            await launch.note(started._replace(process=process))
+
+        argv = launch.command or program.command
+        process = await launch.launcher.run_in_background(argv, program.env(launch), log, note)
 
         def attached() -> Plugin | None:
             return next((plugin for plugin in self._under(process) if Feature.START in plugin.features), None)
 
-        plugin = await self._plugins.until(attached, launching.TIMEOUT) if process else None
-        if not (process and plugin):
+        if not (plugin := await self._plugins.until(attached, launching.TIMEOUT)):
             detail = f"{program.harness.label} was started, but its xmsg plugin did not attach."
             raise Refusal(Code.UNAVAILABLE, detail, f"See {log}, and run `xmsg install {launch.harness}`.")
-        return started._replace(conversation=await self._open_in(process, plugin, launch))
+        return started._replace(conversation=await self._open_in(process, plugin, launch), process=process)
 
     async def _open_in(self, process: Process, plugin: Plugin, launch: Launch) -> str:
         """The process was started for this one conversation, and ends if it does not open it."""

@@ -96,9 +96,8 @@ function allowPair({ message_ids: [id] }) {
   return act("allow_pair", { message_id: id });
 }
 
-function reopen({ address, message_ids: [id] }) {
-  const text = `Your task ${id} was cut off. Finish it, and give your answer.`;
-  return act("start", { resume: address, text });
+function reopen({ message_ids: [id] }) {
+  return act("start", { resume: id });
 }
 
 async function peek({ id, address }) {
