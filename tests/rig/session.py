@@ -86,10 +86,10 @@ class TerminalSession(Session):
         self.keys("-l", "--", text[:-1] + "\\;" if text.endswith(";") else text)  # tmux eats a bare final ";"
         self.wait(lambda: text[:40].strip() in self.screen(), what="the typed text to show")
 
-    def submit(self) -> None:
-        """Press Enter on the draft."""
+    def submit(self, key: str = "Enter") -> None:
+        """Press this key on the draft."""
         time.sleep(0.4)  # an Enter right behind the text counts as part of a paste
-        self.keys("Enter")
+        self.keys(key)
 
     def type(self, text: str) -> None:
         self.draft(text)
