@@ -81,9 +81,26 @@ def test_the_answer_is_whole_and_names_what_runs_on(world, node):
     half = answer(cut("The first half"))
     assert (half["text"], half["unfinished"]) == ("The first half", True)
 
-    helper = call("multi_agent_v1__spawn_agent", {"message": world.script(gate := Gate())})
-    begun = answer(helper, call("exec_command", {"cmd": "sleep 100", "yield_time_ms": 250}), say("Begun."))
-    assert (begun["text"], begun["still_running"]) == ("Begun.", "a subagent and a background shell")
+    def leave_a_subagent(*more):
+        gate, words = Gate(say("Two faults.")), world.unique("Begun, number ")
+        helper = call("multi_agent_v1__spawn_agent", {"message": world.script(gate)})
+        request = node.send(session.id, world.script(helper, *more, say(words)))
+        session.wait(lambda: words in session.screen())
+        session.wait_idle()
+        return request, words, gate
+
+    request, words, gate = leave_a_subagent(call("exec_command", {"cmd": "sleep 100", "yield_time_ms": 250}))
+    assert answer(say("In between."))["text"] == "In between."
+    node.restart()
+    gate.open()
+    whole = only(node.call("replies", message_id=request, wait=PATIENCE)["replies"])
+    assert whole["text"] == f"{words}\n\nIts subagent then ended with:\n\nTwo faults."
+    assert whole["still_running"] == "a background shell"
+
+    request, words, gate = leave_a_subagent()
+    session.prompt()
+    begun = only(node.call("replies", message_id=request, wait=PATIENCE)["replies"])
+    assert (begun["text"], begun["still_running"]) == (words, "a subagent")
     gate.open()
 
     session.keys("BTab")

@@ -188,7 +188,7 @@ class Dispatcher:
         if not self._sessions.forks(queue):
             await self._forward(queue)
         for session in self._sessions.forks(queue):
-            if session.info.note_route is NoteRoute.PROMPT:
+            if session.info.note_route is not NoteRoute.NONE:
                 session.adapter.flag_notes(session.info, are_waiting=bool(self._notes.waiting(session)))
         has_next = any(map(self._next_for, self._sessions.forks(queue)))
         if not (has_next or self._messages.followed(queue)):
@@ -223,12 +223,20 @@ class Dispatcher:
                 yield message
 
     def _next_for(self, session: Session) -> Message | None:
-        return next(self._waiting_for(session), None) or self._notes.to_offer(session)
+        """Notes ride with other mail, unless that has to wait for the end of a turn."""
+        message = next(self._waiting_for(session), None)
+        if message and (message.is_urgent or session.info.status is not Status.BUSY):
+            return message
+        return self._notes.to_offer(session) or message
 
     def _is_ready(self, session: Session, message: Message) -> bool:
         info = session.info
-        can_join = message.is_urgent and info.takes_urgent and info.status is Status.BUSY
-        if not (can_join or info.status is Status.IDLE) or not self._sessions.find(info.conversation, info.process):
+        if message.is_quiet:
+            is_its_moment = session.adapter.takes_note(info)
+        else:
+            can_join = message.is_urgent and info.takes_urgent and info.status is Status.BUSY
+            is_its_moment = can_join or info.status is Status.IDLE
+        if not is_its_moment or not self._sessions.find(info.conversation, info.process):
             return False
         if not self._context.settings.receives(info.harness.name) or self._mcp.are_tools_coming(session):
             return False
@@ -242,7 +250,7 @@ class Dispatcher:
             if session.bucket.delay(now):
                 return False
         earlier = self._messages.followed(session.address.queue)
-        return not any(self._goes_first(other, session, next_one_joins=can_join) for other in earlier)
+        return not any(self._goes_first(other, session, next_one_joins=info.status is Status.BUSY) for other in earlier)
 
     def _goes_first(self, earlier: Message, session: Session, *, next_one_joins: bool) -> bool:
         """This covers what went to a process that has ended, too: if that comes back, it must not be overtaken."""
@@ -267,10 +275,10 @@ class Dispatcher:
             return
         if self._next_for(session) != message:
             return  # the queue has changed meanwhile, which brings another look
-        is_urgent = info.status is Status.BUSY
+        is_urgent = info.status is Status.BUSY and not message.is_quiet
         offer = Offer(Via.TURN, session.address, session.adapter.name, info.process, mark, is_urgent=is_urgent)
         offer = offer._replace(is_quiet=message.is_quiet)
-        companions = [] if is_urgent else self._companions(message, session)
+        companions = [] if is_urgent or message.is_quiet else self._companions(message, session)
         if offered := self._ledger.offer(message, offer):
             await self._hand_over(session, offered, offer, companions)
 

@@ -45,7 +45,7 @@ class NoteRoute(Enum):
     """How a note gets into a session without beginning a turn. On any route, it also goes with other mail."""
 
     NONE = auto()
-    OFFER = auto()  # the adapter adds it to the conversation while the session is idle
+    OFFER = auto()  # the adapter adds it to the conversation, at a moment of its choice
     PROMPT = auto()  # a hook fetches it as a prompt is submitted
 
 

@@ -19,10 +19,11 @@ from xmsg.bus.ports import (
     Trace,
     Unreachable,
 )
+from xmsg.core.addresses import Status
 from xmsg.core.errors import Json
 from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Offer, Process
-from xmsg.harnesses.codex import close, queue, rpc, start
+from xmsg.harnesses.codex import close, notes, queue, rpc, start
 from xmsg.harnesses.codex.follower import Mark, RolloutFollower
 from xmsg.harnesses.codex.home import THREAD_ID, Home, Mode, nearest_one_shot
 from xmsg.harnesses.codex.pending import steps_of
@@ -105,7 +106,7 @@ class CodexAdapter(Adapter):
         try:
             async with self._server_for(thread.id, thread.home, thread.holder.program) as server:
                 if rendered.is_quiet:
-                    await queue.add_note(server, thread.id, rendered.text)
+                    await notes.add(server, thread.id, rendered.text, is_in_turn=info.status is Status.BUSY)
                     return
                 await queue.add(server, thread.id, info.cwd, rendered, turn)
                 thread.last_offer = rendered.message_id
@@ -115,6 +116,14 @@ class CodexAdapter(Adapter):
         except Unreachable as error:
             self._loaded.fail(thread, str(error))
             raise
+
+    def flag_notes(self, info: SessionInfo, *, are_waiting: bool) -> None:
+        if (thread := self._loaded.threads.get(info.conversation)) and thread.server:
+            thread.server.await_answer(thread.id, is_wanted=are_waiting and thread.takes_notes_in_turn)
+
+    def takes_note(self, info: SessionInfo) -> bool:
+        thread = self._loaded.threads.get(info.conversation)
+        return bool(thread and thread.is_ready_for_note(info.status))
 
     def follow(self, message_id: str, offer: Offer) -> _Follower:
         home = self._home_of(Mark.model_validate(offer.mark))

@@ -1,7 +1,8 @@
 """What a thread's rollouts say of one message."""
 
+import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import date
 from pathlib import Path
 
@@ -11,14 +12,15 @@ from xmsg.bus.ports import Trace, Unreachable
 from xmsg.core.errors import Json
 from xmsg.core.messages import Offer, Via
 from xmsg.core.outcomes import Failure, Outcome
+from xmsg.harnesses.codex import notes, subagents
 from xmsg.harnesses.codex.home import Home, revision
 from xmsg.harnesses.codex.rollout import CLIENT_PREFIX, TURN_EVENTS, UNKNOWN_FORMAT, Event, Row, interpret
 from xmsg.harnesses.codex.thread import Thread
 from xmsg.harnesses.codex.work import Work
-from xmsg.harnesses.records import RecordFollower, dig, text_of, time_of
+from xmsg.harnesses.records import RecordFollower, time_of
 from xmsg.system import files
 
-_GOAL = "its goal"
+_GOAL, _SUBAGENT = "its goal", "a subagent"
 _GOAL_GOES_ON_WITHIN = 5.0  # seconds after a turn, with a wide margin. No row says that the person has paused a goal
 
 
@@ -45,7 +47,9 @@ class RolloutFollower(RecordFollower):
         self._would_join = self.mark.is_in_turn
         self._resets_at: float | None = None
         self._in_unknown_row = False
+        self._is_attributed = False  # its turns say what began them
         self._work = Work()
+        self._results: dict[str, subagents.Result] = {}  # of those that its last turn left
         self._paused_at = 0.0  # when a turn towards its goal ended
         self._home, self._loaded, self._file = home, loaded, self.mark.file
         self._client = CLIENT_PREFIX + message_id
@@ -59,9 +63,19 @@ class RolloutFollower(RecordFollower):
             if thread := self._loaded.get(self.mark.thread):
                 thread.fail(UNKNOWN_FORMAT)
             raise Unreachable(UNKNOWN_FORMAT)
-        if self.trace.awaited and time.time() > self._paused_at + _GOAL_GOES_ON_WITHIN:
+        if self.trace.awaited == _GOAL and time.time() > self._paused_at + _GOAL_GOES_ON_WITHIN:
             self._end_turn(None)
+        if self.trace.awaited == _SUBAGENT:
+            await self._add_results()
         return self.trace
+
+    async def _add_results(self) -> None:
+        for result in self._results.values():
+            await asyncio.to_thread(result.catch_up)
+        words = [result.words for result in self._results.values() if result.words]
+        if len(words) == len(self._results):
+            self.said("\n\n".join([self.answer_so_far or "", *words]).lstrip())
+            self._end_turn(None, heard=self._results)
 
     def locate(self) -> Path | None:
         if not self._file:
@@ -84,9 +98,13 @@ class RolloutFollower(RecordFollower):
         return next((file for file in found if not self._file or revision(file) > revision(self._file)), None)
 
     def see(self, row: Json) -> None:
-        if self.offer.is_quiet and row.get("type") == "response_item" and dig(row, "payload", "role") == "user":
-            self.noted(text_of(dig(row, "payload", "content")))
         known = interpret(row)
+        if self.trace.awaited == _SUBAGENT:
+            if known and known.is_typed:  # no words cross after the person's
+                self._end_turn(None)
+            return
+        if self.offer.is_quiet:
+            self.noted(notes.text_in(row))
         if known and known.event is Event.PROMPT and known.client == self._client:
             self.arrived(known.text, joined=self._would_join)
         elif self.offer.via is Via.TURN and not self.trace.seen and repr(self._client) in repr(row):
@@ -110,6 +128,7 @@ class RolloutFollower(RecordFollower):
         has_started = row.event is Event.TURN_STARTED
         self.swallowed |= self.opening and row.event is Event.TURN_COMPLETED
         self.opening = has_started and row.text == "queue"
+        self._is_attributed |= has_started and bool(row.text)
         self.is_silent = self._would_join = False
         if not self.trace.seen:
             return
@@ -126,10 +145,23 @@ class RolloutFollower(RecordFollower):
         if end.is_cut and answer:
             self.trace = self.trace._replace(is_unfinished=True)
             self._end_turn(None)
-        elif self._work.has_goal and not (end.failure or self.trace.typed):
+        elif end.failure or self.trace.typed:
+            self._end_turn(end.failure)
+        elif self._work.has_goal:
             self.trace, self._paused_at = self.trace._replace(awaited=_GOAL), at
         else:
-            self._end_turn(end.failure)
+            self._await_subagents()
+
+    def _await_subagents(self) -> None:
+        """An older Codex does not say which turn gave a subagent its task, and then none is waited for."""
+        rollouts = {child: self._home.rollouts(child) for child in self._work.subagents if self._is_attributed}
+        self._results = {
+            child: subagents.Result(found[0], self._work.turns) for child, found in rollouts.items() if found
+        }
+        if self._results and not self.trace.joined:
+            self.trace = self.trace._replace(awaited=_SUBAGENT)
+        else:
+            self._end_turn(None)
 
     def _go_on(self, start: Row) -> None:
         """The turn after one that worked towards a goal is part of the work only if the goal began it."""
@@ -139,10 +171,12 @@ class RolloutFollower(RecordFollower):
         else:
             self._end_turn(None)
 
-    def _end_turn(self, failure: Failure | None) -> None:
+    def _end_turn(self, failure: Failure | None, heard: Collection[str] = ()) -> None:
         if self.trace.ended:
             return
         is_limit = failure and failure.outcome is Outcome.LIMIT
         self.failed(failure._replace(resets_at=self._resets_at) if failure and is_limit else failure)
         self.turn_ended()
-        self.trace = self.trace._replace(awaited="", running=self._work.running if self.trace.answer else "")
+        self.trace = self.trace._replace(
+            awaited="", running=self._work.running(but_for=heard) if self.trace.answer else ""
+        )

@@ -26,12 +26,6 @@ async def add(server: rpc.Server, thread: str, cwd: str, rendered: Rendered, tur
     await server.call("thread/queue/add", **message)
 
 
-async def add_note(server: rpc.Server, thread: str, text: str) -> None:
-    """It goes past the queue, straight into the history of a thread that this server holds."""
-    item = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
-    await server.call("thread/inject_items", threadId=thread, items=[item])
-
-
 async def remove(server: rpc.Server, thread: str, message_id: str) -> bool:
     """Whether the message was still there. Raises Unreachable if that cannot be told."""
     removed = False

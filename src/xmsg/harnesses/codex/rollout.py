@@ -163,6 +163,7 @@ class RolloutTail(Tail):
     shown_at: float = 0  # when it was last known to be on screen
     access: Access | None = None
     last_turns_access: Access | None = None  # all that an older Codex records
+    subagents_version: str = ""  # of the tools with which its model runs subagents
 
     def fields_of(self, row: Json) -> Json:
         if _opens_thread(row):
@@ -174,7 +175,10 @@ class RolloutTail(Tail):
         if known.event is Event.SETTINGS:
             return {"cwd": known.text, "access": known.access}
         if known.event is Event.CONTEXT:
-            return {"last_turns_access": known.access}
+            return {
+                "last_turns_access": known.access,
+                "subagents_version": string(row, "payload", "multi_agent_version"),
+            }
         if known.is_typed:
             return {"prompted": known.client or string(row, "timestamp"), "shown_at": time_of(row)}
         return {}

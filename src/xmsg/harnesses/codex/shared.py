@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from xmsg.core.access import Access
 from xmsg.core.addresses import Status
 from xmsg.core.errors import quoted
 from xmsg.harnesses.codex import rpc
+from xmsg.harnesses.codex.notes import FinalAnswers
 from xmsg.harnesses.codex.settings import access_in_answer
 from xmsg.harnesses.codex.windows import Window, window_of
 from xmsg.harnesses.records import dig, string
@@ -30,6 +32,7 @@ class View(NamedTuple):
     parent: str = ""
     since: float = 0  # the uptime at which this status was first seen
     preview: str = ""  # its first prompt
+    provider: str = ""
 
 
 class Loading(NamedTuple):
@@ -57,19 +60,27 @@ def view_of(thread: Any) -> View:
         case unknown:
             status, reason = Status.UNREACHABLE, f"Codex gives a status that xmsg does not know: {quoted(str(unknown))}"
     return View(
-        status, reason, string(thread, "cwd"), string(thread, "parentThreadId"), preview=string(thread, "preview")
+        status,
+        reason,
+        cwd=string(thread, "cwd"),
+        parent=string(thread, "parentThreadId"),
+        preview=string(thread, "preview"),
+        provider=string(thread, "modelProvider"),
     )
 
 
 class _Connection(NamedTuple):
     server: rpc.Server
     socket: tuple[int, int] | None  # the identity of the file that it was made to
+    answers: FinalAnswers
 
 
 class SharedServer:
-    def __init__(self, socket: Path, on_change: Callable[[], None]) -> None:
+    def __init__(self, socket: Path, on_change: Callable[[], None], on_answer: Callable[[str], None]) -> None:
         self.fault = ""
-        self._socket, self._on_change = socket, on_change
+        self._socket, self._on_change, self._on_answer = socket, on_change, on_answer
+        self._awaited: set[str] = set()  # the threads whose final answer a note waits for
+        self._own_joinings: Counter[str] = Counter()  # by thread, those that Codex has yet to announce
         self._views: dict[str, View | None] = {}
         self._loadings: dict[str, Loading] = {}
         self._loaded_at: dict[str, float] = {}
@@ -89,6 +100,15 @@ class SharedServer:
 
     def loading(self, thread: str) -> Loading:
         return self._loadings.get(thread, Loading())
+
+    def await_answer(self, thread: str, *, is_wanted: bool) -> None:
+        if is_wanted != (thread in self._awaited):
+            self._awaited ^= {thread}
+            self._outdated.set()
+
+    def is_answering(self, thread: str) -> bool:
+        """Known only after `await_answer`."""
+        return bool(self._listening and thread in self._listening.answers.under_way)
 
     def track(self, loaded_at: dict[str, float]) -> None:
         """These are the threads that it holds now, and when it loaded each."""
@@ -122,33 +142,49 @@ class SharedServer:
             self._outdated.clear()
             if self._views:
                 await self._look(list(self._views))
+                await self._follow_answers()
                 self._on_change()
+
+    async def _follow_answers(self) -> None:
+        if self._listening:
+            busy = {thread for thread in self._awaited if self.view(thread).status in (Status.BUSY, Status.WAITING)}
+            self._own_joinings.update(busy - self._listening.answers.joined)
+            with suppress(OSError):  # `_listen` connects again
+                await self._listening.answers.follow(busy)
 
     async def _listen(self) -> None:
         while True:
             with suppress(Unreachable, OSError):  # `_keep_up` finds out why
                 socket = files.identity(self._socket)
                 async with rpc.shared(self._socket) as server:
-                    self._listening = _Connection(server, socket)
+                    self._listening = _Connection(server, socket, answers := FinalAnswers(server))
+                    self._own_joinings.clear()
                     self._outdated.set()
                     while True:
-                        await self._take_notification(server)
+                        await self._take_notification(server, answers)
             self._outdated.set()
             await asyncio.sleep(_RETRY)
 
-    async def _take_notification(self, server: rpc.Server) -> None:
+    async def _take_notification(self, server: rpc.Server, answers: FinalAnswers) -> None:
         message = await server.news()
-        if message.get("method") in _BROADCASTS:
+        method, thread = message.get("method"), string(message, "params", "threadId")
+        if answers.hear(message):
+            self._on_answer(thread)
+        elif method in _BROADCASTS:
             self._outdated.set()
-        elif message.get("method") in _JOINED and not dig(message, "params", "turnId"):
-            # Until xmsg has asked how a thread was loaded, this comes of the loading itself.
-            if (thread := string(message, "params", "threadId")) in self._loadings:
-                self._loadings[thread] = self._loadings[thread]._replace(joined_at=time.time())
-                self._on_change()
-        elif message.get("method") == "turn/started":
+        elif method in _JOINED and not dig(message, "params", "turnId"):
+            self._note_joining(thread)
+        elif method == "turn/started" and thread not in answers.joined:
             # Codex subscribes every client to each new subagent, and does not unload a thread that has a subscriber.
             with suppress(rpc.Rejected):
-                await server.call("thread/unsubscribe", threadId=dig(message, "params", "threadId"))
+                await server.call("thread/unsubscribe", threadId=thread)
+
+    def _note_joining(self, thread: str) -> None:
+        if self._own_joinings[thread]:
+            self._own_joinings[thread] -= 1
+        elif thread in self._loadings:  # until xmsg has asked how it was loaded, this comes of the loading itself
+            self._loadings[thread] = self._loadings[thread]._replace(joined_at=time.time())
+            self._on_change()
 
     async def _look(self, threads: Collection[str]) -> None:
         fault_before = self.fault

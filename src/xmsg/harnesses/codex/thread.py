@@ -47,6 +47,7 @@ CODEX = Harness(
 SETTLING = 2.0  # seconds after loading in which a thread that tells nothing of itself may yet prove to be a subagent
 _RETRY_AFTER = 10.0  # seconds for which a thread is unreachable after a fault
 _LAG = 10.0  # seconds by which a rollout may trail the shared server, with a margin
+_NEXT_TURN_WITHIN = 0.5  # seconds after a turn, by when a prompt that the person has queued has begun the next
 _PAUSED = "its last turn was interrupted, which pauses Codex's queue until the person's next prompt"
 _ONE_SHOT = "it is a one-shot run, which would lose the message"
 _UNUSED = "outside its shared server, Codex takes no mail until the person's first prompt"
@@ -129,6 +130,21 @@ class Thread:
     def may_unpause(self) -> bool:
         """`close` interrupts a turn too. One that the person has interrupted since is theirs to carry on."""
         return self.is_paused and self.is_reopened and bool(self.server) and self.tail.turn_at < self.loaded_at
+
+    @property
+    def takes_notes_in_turn(self) -> bool:
+        """Only where Codex itself sends messages of that form. Any other provider might refuse the thread for good."""
+        return self.view.provider == "openai" and self.tail.subagents_version == "v2"
+
+    def is_ready_for_note(self, status: Status) -> bool:
+        """Whether one would now cost no model request. `status` is the session's."""
+        if status is Status.IDLE:
+            return processes.uptime() > self.view.since + _NEXT_TURN_WITHIN
+        return (
+            status is Status.BUSY
+            and self.takes_notes_in_turn
+            and bool(self.server and self.server.is_answering(self.id))
+        )
 
     def parent(self) -> str | None:
         """None unless it is a subagent. Empty for one that Codex runs for itself, such as a reviewer of approvals."""

@@ -136,7 +136,9 @@ class LoadedThreads:
             return None
         thread = Thread(key, home, holder, lock.taken_at, is_reopened=key in self.reopening)
         if socket := holder.socket_in(home):
-            thread.server = self._servers.setdefault(socket, SharedServer(socket, self._outdated.set))
+            thread.server = self._servers.setdefault(
+                socket, SharedServer(socket, self._outdated.set, self._host.changed)
+            )
         return thread
 
     def _report(self) -> None:

@@ -5,6 +5,7 @@ came before a Stop hook made the model go on.
 """
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from xmsg.core.errors import Json
@@ -28,15 +29,22 @@ class Work:
         self._unlabelled: list[str] = []  # some providers do not say whether words are an answer or lead up to a call
         self._commands: set[str] = set()
         self._subagents: set[str] = set()
+        self._unheard: set[str] = set()  # those that have ended, but whose result the model has not had
+        self._is_mail_delivered = False  # results have entered the conversation since the last one ended
+        self.turns: set[str] = set()
 
     @property
     def answer(self) -> str:
         return "\n\n".join(filter(str.strip, [*self._parts, *self._unlabelled]))
 
     @property
-    def running(self) -> str:
+    def subagents(self) -> list[str]:
+        """Those whose result is not in `answer`, oldest first."""
+        return sorted(self._subagents | self._unheard)
+
+    def running(self, but_for: Collection[str] = ()) -> str:
         """The end of neither wakes the thread, so its result reaches the model only in some later turn."""
-        kinds = (("a subagent", self._subagents), ("a background shell", self._commands))
+        kinds = (("a subagent", self._subagents.difference(but_for)), ("a background shell", self._commands))
         return " and ".join(words for words, ids in kinds if ids)
 
     def next_turn(self) -> None:
@@ -44,7 +52,8 @@ class Work:
 
     def see(self, row: Json) -> None:
         match row.get("type"), row.get("payload"):
-            case "event_msg", {"type": "item_completed", "item": dict(item)}:
+            case "event_msg", {"type": "item_completed", "item": dict(item)} as event:
+                self.turns.add(string(event, "turn_id"))
                 self._see_item(item)
             case "event_msg", {"type": "agent_message", "message": str(text)} as older:
                 self._said(text, dig(older, "phase"))
@@ -54,6 +63,8 @@ class Work:
                     self.has_goal = verb == "create"
             case "response_item", {"type": "function_call_output" | "custom_tool_call_output"} as result:
                 self._commands.update(_COMMAND_RUNS_ON.findall(text_of(dig(result, "output"))))
+            case "response_item", {"type": "agent_message"}:
+                self._is_mail_delivered = True
             case "response_item", {"type": "message", "role": "user"} as message:
                 self._subagents.difference_update(_SUBAGENT_ENDED.findall(text_of(dig(message, "content"))))
                 self._keep_unlabelled()  # the model had stopped, and a hook or a prompt makes it go on
@@ -69,6 +80,9 @@ class Work:
             case {"type": "SubAgentActivity", "kind": "started", "agent_thread_id": str(child)}:
                 self._subagents.add(child)
             case {"type": "SubAgentActivity", "kind": "completed" | "interrupted", "agent_thread_id": str(child)}:
+                if child in self._subagents and item["kind"] == "completed":
+                    self._unheard.add(child)
+                    self._is_mail_delivered = False
                 self._subagents.discard(child)
             case {"type": "CollabAgentToolCall", "tool": "spawn_agent", "receiver_agents": list(children)}:
                 self._subagents.update(string(child, "thread_id") for child in children)
@@ -77,6 +91,8 @@ class Work:
                 self._subagents -= {child for child, state in states.items() if is_closed or _has_ended(state)}
 
     def _said(self, text: str, phase: Any) -> None:
+        if self._is_mail_delivered:
+            self._unheard.clear()
         if phase is None:
             self._unlabelled.append(text)
         elif phase != "commentary":
