@@ -20,7 +20,7 @@ def sight(screen):
 @pytest.mark.parametrize(
     ("screen", "reason"),
     [
-        ("Anything else?\n> |", ""),
+        ("All done.\n> |", ""),
         (">>> |", ""),
         ("architect> |", ""),
         ("│ ❯ |Ask me anything │", ""),
@@ -31,17 +31,29 @@ def sight(screen):
         ("> wrap it in <b>|", ELSEWHERE),
         (f"{RULE}\na first line\n|\n{RULE}", ELSEWHERE),
         ("Thinking\n|", ELSEWHERE),
-        ("Password: |", ELSEWHERE),
+        ("Password: |", QUESTION),
+        ("Branch name: |", ELSEWHERE),
         ("$ |", ELSEWHERE),
         ("Run rm -rf build? [Yes]: |", QUESTION),
         ("Add the file (Y)es/(N)o: |", QUESTION),
         ("Branch [main]: |", QUESTION),
         ("Continue?> |", QUESTION),
+        ("Delete the branch?\n> |", QUESTION),
+        ("Delete the branch?\n\nIn [4]: |", QUESTION),
+        ("Name the branch:\n> |", QUESTION),
+        ("1. Yes\n2. No, keep it\n> |", QUESTION),
+        ("1. Read it\n2. Note what fails\n> |", ""),
+        ("confirm> |", QUESTION),
         ("Overwrite it? [y/N]\n> |", QUESTION),
     ],
 )
 def test_only_the_agents_own_empty_prompt_is_typed_into(screen, reason):
     assert obstacle(sight(screen), own_prompt="In [3]:") == reason
+
+
+def test_an_answer_may_end_with_a_question_if_hooks_say_that_the_turn_is_over():
+    assert obstacle(sight("Anything else?\n> |"), is_turn_over=True) == ""
+    assert obstacle(sight("Overwrite it? [y/N]\n> |"), is_turn_over=True) == QUESTION
 
 
 def test_a_status_at_the_right_edge_is_no_part_of_the_prompt():

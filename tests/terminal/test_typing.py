@@ -2,6 +2,7 @@
 
 import os
 import re
+import socket
 from contextlib import suppress
 
 import psutil
@@ -19,6 +20,7 @@ TIOCSTI = pytest.param(
 )
 
 LONG = "".join(f"{number:04}\tGrüße 🙂 {'x' * (number % 7 * 60)}\n\n" for number in range(170))[:31_997] + "END"
+ECHO = r"os.write(1, data.replace(b'\x7f\x7f', b'\b\b  \b\b'))"  # enough of an editor to erase the probe
 
 
 def tickets(node):
@@ -112,10 +114,10 @@ def test_any_prompt_will_do_once_the_person_has_begun_a_turn_there(node):
 def test_a_question_that_comes_up_during_typing_gets_no_enter(node, keyboard):
     agent = keyboard(node)
     agent.type(
-        agent.doing("""
+        agent.doing(f"""
             tty.setraw(0); os.write(1, b"\\x1b[?2004h> "); pasted = b""
-            while pasted.count(b"\\x1b[201~") < 2:
-                pasted += (data := os.read(0, 9999)); os.write(1, data)
+            while not pasted.endswith(b"answer']\\x1b[201~"):
+                pasted += (data := os.read(0, 9999)); {ECHO}
             os.write(1, b"\\r\\nUpdate now? [Yes]: ")
             print("it got", os.read(0, 99).removeprefix(b"\\x1b[201~") or os.read(0, 99), flush=True)
         """)
@@ -129,12 +131,64 @@ def test_a_question_that_comes_up_during_typing_gets_no_enter(node, keyboard):
 def test_a_dialog_gets_no_enter_and_the_message_follows_it(node, keyboard):
     agent, keys = keyboard(node), node.world.root / "keys"
     swallow = f"__import__('select').select([0], [], [], 0)[0] and open('{keys}', 'ab').write(os.read(0, 9999))"
-    with agent.running(swallow, before="print('Allow this?', end='\\r\\n> ', flush=True)", after="print(end='\\r\\n')"):
+    with agent.running(swallow, before="print('A dialog', end='\\r\\n> ', flush=True)", after="print(end='\\r\\n')"):
         node.send(agent.id, "the mail")
         node.wait_status(agent.id, "waiting", reason="dialog")
-    assert keys.read_bytes().startswith(b"\x1b[200~[xmsg")
+    assert keys.read_bytes().startswith(b"\x1b[200~")
     assert not {*b"\r\n"} & {*keys.read_bytes()}
     assert agent.got("the mail").count("[xmsg · from") == 1
+
+
+@pytest.mark.needs("tmux")
+def test_an_agent_that_takes_a_paste_for_keys_gets_no_line(node):
+    agent, lines = InTmux(node), node.world.root / "lines"
+    agent.type(
+        agent.doing(f"""
+            import re
+            tty.setraw(0); line = b""
+            while True:
+                os.write(1, b"\\r\\x1b[K> " + line)
+                for key in re.sub(rb"\\x1b.20.~", b"", os.read(0, 9999)):
+                    if key in b"\\r\\n": open("{lines}", "ab", 0).write(line + b"|"); line = b""
+                    else: line = line[:-1] if key == 127 else line + bytes([key])
+        """)
+    )
+    node.send(agent.id, "one\ntwo")
+    node.wait_status(agent.id, "waiting", reason="bracketed paste")
+    agent.terminal.press("mine\r")
+    assert wait(lambda: lines.exists() and lines.read_bytes()) == b"mine|"
+
+
+SILENT_WORK = {  # each lasts until the test's server closes the connection
+    "`python": "subprocess.run([sys.executable, '-c', 'import sys; sys.stdin.read()'], stdin=connect())",
+    "a connection": "connect().recv(1)",
+    "computing": "line = connect()\nwhile not select.select([line], [], [], 0)[0]: pass",
+}
+
+
+@pytest.mark.parametrize("keyboard", [RUN, TMUX])
+def test_an_agent_that_works_in_silence_at_its_empty_prompt_is_not_interrupted(node, keyboard):
+    agent = keyboard(node)
+    for sign, work in SILENT_WORK.items():
+        is_online = sign == "a connection"
+        address = ("127.0.0.1", 0) if is_online else str(node.world.root / node.world.unique("server"))
+        with socket.socket(socket.AF_INET if is_online else socket.AF_UNIX) as server:
+            server.bind(address)
+            server.listen()
+            deed = f"""
+import select, socket
+def connect():
+    line = socket.socket({int(server.family)}); line.connect({server.getsockname()!r}); return line
+modes = termios.tcgetattr(0); tty.setraw(0); os.write(1, b"\\x1b[?2004h> ")
+{work}
+termios.tcsetattr(0, termios.TCSANOW, modes); print()
+"""
+            node.wait_state(node.send(agent.id, agent.doing(deed)))
+            node.send(agent.id, mail := f"mail after {sign}")
+            node.wait_status(agent.id, "waiting", reason=sign)
+            assert mail not in agent.terminal.screen()
+            server.accept()[0].close()
+        agent.got(mail)
 
 
 @pytest.mark.parametrize("keyboard", [RUN, TMUX, TIOCSTI])
@@ -142,11 +196,11 @@ def test_enter_waits_while_the_agent_works_on_the_paste_in_silence(node, keyboar
     """Gemini CLI takes an Enter for a new line until it has finished with a paste."""
     agent = keyboard(node)
     agent.type(
-        agent.doing("""
+        agent.doing(f"""
             import select
             tty.setraw(0); os.write(1, b"\\x1b[?2004h> "); pasted = b""
-            while pasted.count(b"\\x1b[201~") < 2:
-                pasted += (data := os.read(0, 9999)); os.write(1, data)
+            while not pasted.endswith(b"answer']\\x1b[201~"):
+                pasted += (data := os.read(0, 9999)); {ECHO}
             until = time.monotonic() + 1.5
             while time.monotonic() < until: pass
             early = select.select([0], [], [], 0)[0]
@@ -173,9 +227,9 @@ def test_nothing_reaches_the_shell_after_the_agent_exits(node, keyboard):
 
 
 @pytest.mark.parametrize("keyboard", [RUN, TMUX, TIOCSTI])
-def test_the_shell_runs_nothing_if_the_agent_dies_in_mid_paste(node, keyboard):
+def test_the_shell_runs_and_keeps_nothing_if_the_agent_dies_in_mid_paste(node, keyboard):
     agent = keyboard(node, shell=True)
-    read_a_little = "os.write(1, data := os.read(0, 4)); left -= data.count(b'\\n'); left > 0 or os._exit(1)"
+    read_a_little = f"data = os.read(0, 4); {ECHO}; left -= data.count(b'\\n'); left > 0 or os._exit(1)"
     agent.type(
         agent.doing(f"""
             tty.setraw(0); os.write(1, b"\\x1b[?2004h> "); left = 5
@@ -187,8 +241,9 @@ def test_the_shell_runs_nothing_if_the_agent_dies_in_mid_paste(node, keyboard):
     node.wait_state(sent, "queued")
 
     agent.terminal.shows("shell$", 2)
-    agent.terminal.press("-by-the-person; echo $((6 * 7))done\r")  # the start of a line may be left at the prompt
-    agent.terminal.shows("42done")
+    agent.terminal.press("echo $((6 * 7))done >own-command\r")
+    wait(lambda: (agent.cwd / "own-command").exists() and (agent.cwd / "own-command").read_text())
+    assert (agent.cwd / "own-command").read_text() == "42done\n"
     assert not (agent.cwd / "ran").exists()
 
 

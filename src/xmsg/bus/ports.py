@@ -67,7 +67,7 @@ class Rendered(NamedTuple):
     as_user: bool  # send as me: `text` has no frame, and so no message id
     is_urgent: bool = False  # the session is busy: join its turn at the next step, or begin one if that has just ended
     sender_access: Access | None = None  # of the session that sent it; None if no session here did, or it is unknown
-    is_quiet: bool = False  # only with `NoteRoute.OFFER`: add it to the conversation, and begin no turn
+    is_quiet: bool = False  # only with a `NoteRoute`: add it to the conversation, and begin no turn
 
 
 class Trace(NamedTuple):

@@ -47,6 +47,7 @@ class State(BaseModel):
     reason: str = ""
     prompted: str = ""
     sight: Sight | None = None
+    shown_at: float = 0
     own_prompt: str = ""
 
 
@@ -143,6 +144,8 @@ class TerminalAdapter(Adapter):
         if agent and not rendered.is_quiet:  # its hook may say so only after a still moment
             session.told(session.registration._replace(busy=True))
         await session.type(ticket, order)
+        if ticket.read() is Stage.ENTERED:
+            session.activity.turn_began(is_mail=True)
         self._report(info.process)
         if self._take_back(ticket, info.process):
             raise Unreachable(order.why_not(ticket.read()) or "it did not take the text, which will be typed again")
@@ -168,7 +171,8 @@ class TerminalAdapter(Adapter):
         session = self._add(session)
         before = session.registration
         name = before.name if isinstance(session, RunSession) and before.name else request.name or before.name
-        session.told(before._replace(name=name, busy=request.status == "busy"))
+        reports_status = before.reports_status or bool(request.status)
+        session.told(before._replace(name=name, busy=request.status == "busy", reports_status=reports_status))
         self._report(before.process)
         try:
             self._folder.save(session.registration)
@@ -239,8 +243,12 @@ class TerminalAdapter(Adapter):
             while True:
                 session.readiness = Readiness(update.state.status, update.state.reason)
                 session.sight, session.own_prompt = update.state.sight, update.state.own_prompt
-                if not session.registration.harness:  # whose hooks tell a prompt from a key in a dialog
-                    session.registration = session.registration._replace(prompted=update.state.prompted)
+                session.shown_at = update.state.shown_at
+                known = session.registration
+                # A harness's hooks know better, since they tell a prompt from a key in a dialog.
+                if not known.harness and known.prompted != update.state.prompted:
+                    session.registration = known._replace(prompted=update.state.prompted)
+                    session.activity.turn_began(is_mail=False)
                 self._save(session)
                 await self._look([session])
                 if update.done:

@@ -37,6 +37,7 @@ class Keyboard(ABC):
 
     def __init__(self, tty: str, agent: psutil.Process | None) -> None:
         self.tty, self.agent = tty, agent
+        self.shown_at = 0.0  # `last_output`, as of the last `readiness`
         self._ignored_at: float | None = None
         self._why_ignored = ""
 
@@ -64,6 +65,17 @@ class Keyboard(ABC):
         """The same, as of the last `readiness`."""
         return None
 
+    def needs_paste_probe(self) -> bool:
+        """Whether only a trial can tell if the agent takes bracketed paste."""
+        return False
+
+    def shells(self) -> list[psutil.Process]:
+        """Those that would read the terminal if the agent ended."""
+        with suppress(*GONE):
+            parents = self.agent.parents() if self.agent else []
+            return [parent for parent in parents if terminals.of(parent.pid) == self.tty and is_shell(parent)]
+        return []
+
     def is_wanted(self) -> bool:
         """Whether the person has pressed a key that waits for the typing to end."""
         return False
@@ -71,7 +83,8 @@ class Keyboard(ABC):
     def readiness(self) -> Readiness:
         if (listening := self.listening()) != READY:
             return listening
-        now, output = time.monotonic(), self.last_output()
+        now = time.monotonic()
+        output = self.shown_at = self.last_output()
         if now - output < QUIET:
             return WORKING
         if self._ignored_at is not None and output < self._ignored_at and now - self._ignored_at < _RETRY:

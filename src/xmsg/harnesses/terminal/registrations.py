@@ -30,6 +30,7 @@ class Registration(NamedTuple):
     tty: str = ""  # empty under `xmsg run`, which keeps its terminal to itself
     pane: Pane | None = None
     busy: bool = False  # by its own report
+    reports_status: bool = False  # it has status hooks
     prompted: str = ""
     harness: str = ""  # the rest come from a shipped harness's hooks
     own_id: str = ""
@@ -64,8 +65,15 @@ class Registration(NamedTuple):
         words |= {name: str(fields.get(name, "")) for name in ("harness", "own_id", "record")}
         approval = (str(asked[0]), int(asked[1])) if (asked := fields.get("approval")) else None
         journal = Journal(str(kept[0]), int(kept[1])) if (kept := fields.get("journal")) else None
-        process = Process(int(pid), str(start))
-        return cls(process, pane=pane, busy=bool(fields["busy"]), approval=approval, journal=journal, **words)
+        return cls(
+            Process(int(pid), str(start)),
+            pane=pane,
+            busy=bool(fields["busy"]),
+            reports_status=bool(fields.get("reports_status")),
+            approval=approval,
+            journal=journal,
+            **words,
+        )
 
 
 class Folder:

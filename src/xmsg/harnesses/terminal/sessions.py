@@ -13,6 +13,7 @@ from xmsg.core.access import Access
 from xmsg.core.addresses import NAME, Status
 from xmsg.harnesses.records import end_of
 from xmsg.harnesses.terminal import detached, programs, prompts
+from xmsg.harnesses.terminal.activity import Activity
 from xmsg.harnesses.terminal.hooks import Agent, News
 from xmsg.harnesses.terminal.keyboard import READY, WORKING, Keyboard, Readiness
 from xmsg.harnesses.terminal.registrations import Registration
@@ -34,6 +35,8 @@ class Session(ABC):
         self.registration = registration
         self.readiness = WORKING
         self.sight: Sight | None = None  # None if its screen cannot be read
+        self.shown_at = 0.0  # when its screen last changed, by time.monotonic()
+        self.activity = Activity(registration.process.pid)
         self.own_prompt = ""  # the one at which the person last began a turn
         self.cwd = ""
         self.pids: set[int] = set()  # of the agent and of what it runs in its terminal
@@ -42,6 +45,7 @@ class Session(ABC):
         self._surveyed_at = -_SURVEY_LASTS
         self._still_since: float | None = None
         self._access = Access.GUARDED
+        self._doubt: str | None = None  # why it may be at work although it looks idle; None until that is looked into
 
     def told(self, registration: Registration) -> None:
         self.registration, self._still_since = registration, None
@@ -86,16 +90,32 @@ class Session(ABC):
         self._still_since = self._still_since or now
         if known.harness and now - self._still_since >= _BUSY_LAPSES:
             self.registration = known._replace(busy=False)
-        if self.registration.busy:
+        if self.registration.busy or self._doubt is None:
             return WORKING
-        if not self.sight:
-            return READY
-        reason = agent.obstacle(self.sight) if agent else prompts.obstacle(self.sight, self.own_prompt)
+        reason = self._on_screen(agent) or self._doubt
         return Readiness(Status.WAITING, reason) if reason else READY
+
+    def _on_screen(self, agent: Agent | None) -> str:
+        if not self.sight:
+            return ""
+        if agent:
+            return agent.obstacle(self.sight)
+        return prompts.obstacle(self.sight, self.own_prompt, is_turn_over=self.registration.reports_status)
 
     async def look(self, settings: Settings) -> None:
         if time.monotonic() - self._surveyed_at >= _SURVEY_LASTS:
             await self.survey()
+        await self._look_at_terminal(settings)
+        known = self.registration
+        if known.harness or known.reports_status:
+            self._doubt = ""
+        elif self.readiness == READY:
+            self._doubt = await asyncio.to_thread(self.activity.doubt, time.time() - time.monotonic() + self.shown_at)
+        else:
+            self._doubt = None
+
+    @abstractmethod
+    async def _look_at_terminal(self, settings: Settings) -> None: ...
 
     async def survey(self) -> None:
         """Find out what runs in its terminal. This reads the whole process table."""
@@ -120,6 +140,9 @@ class RunSession(Session):
         self.channel, self.readiness = None, _AWAY
         self.done.set()
 
+    async def _look_at_terminal(self, settings: Settings) -> None:
+        """`xmsg run` tells of each change."""
+
     async def type(self, ticket: Ticket, order: Order) -> None:
         if self.channel:
             self.done.clear()
@@ -143,14 +166,14 @@ class RegisteredSession(Session):
         if self.readiness == READY:  # the last look was before this
             self.readiness = WORKING
 
-    async def look(self, settings: Settings) -> None:
-        await super().look(settings)
+    async def _look_at_terminal(self, settings: Settings) -> None:
         async with self._looking:
             if not (self.registration.pane or settings.terminal.tiocsti):
                 self.readiness = _NO_KEYBOARD
             elif not self._typing:
                 self.readiness = await asyncio.to_thread(self._readiness)
                 self.sight = self._keyboard.last_sight() if self._keyboard else None
+                self.shown_at = self._keyboard.shown_at if self._keyboard else 0
 
     async def type(self, ticket: Ticket, order: Order) -> None:
         async with self._looking:

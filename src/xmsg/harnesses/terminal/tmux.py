@@ -61,6 +61,7 @@ class TmuxKeyboard(Keyboard):
         self._changed_at = 0.0
         self._watched: Counter[str] = Counter()
         self._flags = READY
+        self._knows_paste_mode = False
 
     def press(self, keys: bytes) -> None:
         # Unlike send-keys, a buffer is not taken by copy mode, copied to synchronized panes, or listed by ps.
@@ -97,6 +98,9 @@ class TmuxKeyboard(Keyboard):
         self._look()
         return self._sight
 
+    def needs_paste_probe(self) -> bool:
+        return not self._knows_paste_mode
+
     def last_sight(self) -> Sight | None:
         return self._sight
 
@@ -113,6 +117,7 @@ class TmuxKeyboard(Keyboard):
         if screen != self._screen:
             # tmux keeps the time of a window's last output, in whole seconds.
             self._screen, self._changed_at = screen, time.monotonic() - max(0, time.time() - int(activity) - 1)
+        self._knows_paste_mode = bool(takes_pastes)
         if input_off == "1":
             self._flags = Readiness(Status.WAITING, "input to its tmux pane is disabled")
         elif takes_pastes == "0":

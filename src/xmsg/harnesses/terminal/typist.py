@@ -1,7 +1,8 @@
 """The typing procedure: paste the first line, see it echoed, paste the rest, see that nothing follows it, press Enter.
 
 If the agent exits meanwhile, a shell reads whatever is left. So a line break is sent only once the agent has read all
-that came before it: a shell can get one piece at most, and no piece has a line break after its text.
+that came before it: a shell can get one piece at most, and no piece has a line break after its text. That
+piece is then erased.
 """
 
 import fcntl
@@ -13,10 +14,13 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
+
 from xmsg.harnesses.terminal.keyboard import PASTE_END, PASTE_START, READY, Keyboard
 from xmsg.harnesses.terminal.sight import Sight
+from xmsg.system import terminals
 
-ENTER, BACKSPACE = b"\r", b"\x7f"
+ENTER, BACKSPACE, CTRL_U = b"\r", b"\x7f", b"\x15"
 
 _FIRST_LINE = re.compile(r"\s*+[^\n]{0,150}")  # agents show a longer paste as a placeholder
 # Whole UTF-8 characters, few enough for the smallest input queue: macOS's 1024 bytes.
@@ -25,6 +29,8 @@ _DECORATION = re.compile(r"[\s\u2500-\u259f]")  # what an editor adds when it wr
 _UNFINISHED = re.compile(r"(?:\\|(?<!\S)@\S*)\Z")
 
 _IGNORED = "its prompt did not take pasted text, so it may have a dialog or a draft"
+_NO_PASTE = "it does not take bracketed paste, so each line would be a prompt of its own"
+_PROBE = "^%"  # no answer to any question
 
 _ECHO_TIMEOUT = 5.0
 _READ_TIMEOUT = 30.0
@@ -37,6 +43,7 @@ class Stage(StrEnum):
     TYPING = "typing"  # with the lock free: cut off, and part of it may be in the prompt
     IGNORED = "ignored"  # its first line did not show, and was taken out again
     NO_COMMAND = "no-command"  # the agent does not know the order's command
+    NO_PASTE = "no-paste"  # the agent takes pasted text for keys
     ENTERED = "entered"
 
 
@@ -87,7 +94,9 @@ class Order(NamedTuple):
 
     def why_not(self, stage: Stage) -> str:
         """Why the typist gave up before the message, leaving the prompt as it was. Empty if it did not."""
-        return {Stage.IGNORED: _IGNORED, Stage.NO_COMMAND: self.without_command}.get(stage, "")
+        return {Stage.IGNORED: _IGNORED, Stage.NO_PASTE: _NO_PASTE, Stage.NO_COMMAND: self.without_command}.get(
+            stage, ""
+        )
 
 
 class _Lost(Exception):
@@ -103,12 +112,13 @@ def deliver(keyboard: Keyboard, ticket: Ticket, order: Order) -> Stage:
     """Type one prompt, unless its ticket has been used or taken back. Returns how far it got."""
     with ticket.locked(wait=True):
         if ticket.read() is Stage.ISSUED and keyboard.listening() == READY:
+            shells = keyboard.shells()
             try:
                 sight = keyboard.sight()
                 if not sight or order.line in (None, sight.line):
                     _type(keyboard, ticket, order, sight)
             except (_Lost, OSError):
-                _abandon(keyboard)
+                _abandon(keyboard, shells)
         return ticket.read()
 
 
@@ -120,6 +130,9 @@ def _type(keyboard: Keyboard, ticket: Ticket, order: Order, prompt: Sight | None
         if not _open_command(keyboard, order):
             ticket.write(Stage.NO_COMMAND)
             return
+    elif prompt and keyboard.needs_paste_probe() and (failure := _probe(keyboard, prompt)):
+        ticket.write(failure)
+        return
     else:
         first = _FIRST_LINE.findall(text)[0]
         _paste(keyboard, first)
@@ -157,6 +170,26 @@ def _open_command(keyboard: Keyboard, order: Order) -> bool:
         return True
     _erase(keyboard, order.command)
     return False
+
+
+def _probe(keyboard: Keyboard, prompt: Sight) -> Stage | None:
+    """None if the agent takes bracketed paste. Within one, Backspace is no more a key than a line break is."""
+
+    def typed() -> str:
+        now = keyboard.sight()
+        return now.before.removeprefix(prompt.before) if now else ""
+
+    _paste(keyboard, _PROBE + BACKSPACE.decode())
+    _until(lambda: _PROBE[0] in typed(), _ECHO_TIMEOUT)
+    _settle(keyboard)
+    shown = typed()
+    if _PROBE[0] in shown and _PROBE not in shown:
+        _erase(keyboard, shown)  # which may include the brackets
+        return Stage.NO_PASTE
+    _erase(keyboard, _PROBE)
+    if _PROBE[0] in typed():  # it had kept the Backspace as a character
+        _erase(keyboard, BACKSPACE.decode())
+    return None if _PROBE in shown and _until(lambda: not typed(), _SETTLE_TIMEOUT) else Stage.IGNORED
 
 
 def _erase(keyboard: Keyboard, text: str) -> None:
@@ -228,11 +261,14 @@ def _settle(keyboard: Keyboard) -> None:
     _until(at_rest, _SETTLE_TIMEOUT)
 
 
-def _abandon(keyboard: Keyboard) -> None:
+def _abandon(keyboard: Keyboard, shells: list[psutil.Process]) -> None:
+    """Whoever reads now must not take the person's next keys for part of the paste, or add them to its last piece."""
     keyboard.discard_unread()
     with suppress(OSError):
         if keyboard.listening() == READY:
-            keyboard.press(PASTE_END)  # or it would take the person's next keys for part of the paste
+            keyboard.press(PASTE_END)
+        elif any(terminals.is_foreground(shell.pid) for shell in shells):
+            keyboard.press(PASTE_END + BACKSPACE + CTRL_U)  # Backspace leaves the question that a Tab may have raised
 
 
 def _until(check: Callable[[], bool], timeout: float) -> bool:

@@ -90,6 +90,7 @@ class DaemonConnection:
         keyboard = self._keyboard
         return {
             **keyboard.readiness()._asdict(),
+            "shown_at": keyboard.shown_at,
             "sight": keyboard.last_sight(),
             "own_prompt": keyboard.own_prompt,
             "prompted": str(keyboard.draft.prompts or ""),

@@ -4,9 +4,9 @@ import codecs
 import re
 
 from xmsg.harnesses.terminal.keyboard import PASTE_END, PASTE_START
-from xmsg.harnesses.terminal.typist import BACKSPACE, ENTER, takes_enter
+from xmsg.harnesses.terminal.typist import BACKSPACE, CTRL_U, ENTER, takes_enter
 
-_CTRL_C, _CTRL_U, _CTRL_W = b"\x03", b"\x15", b"\x17"
+_CTRL_C, _CTRL_W = b"\x03", b"\x17"
 # Escape, Ctrl-D, Ctrl-L, Ctrl-Z, Shift-Tab, the page keys, and a modifier or lock key alone.
 _HARMLESS = re.compile(rb"[\x1b\x04\x0c\x1a]?|\x1b\[(?:Z|[56]~|57(?:3[56]|4[45])\d(?:;[\d:]*)?u)")
 # Ctrl-A, B, E, F and K, left, right, Home, End and Delete: nothing to an empty prompt.
@@ -59,7 +59,7 @@ class Draft:
             self._text, self._exact = "", True
         elif key in (BACKSPACE, b"\b"):
             self._text = self._text[:-1]
-        elif key == _CTRL_U:
+        elif key == CTRL_U:
             self._text = self._text[: self._text.rfind("\n") + 1]
         elif key == _CTRL_W:
             self._text = re.sub(r"\b\w+ *\Z", "", self._text)
