@@ -130,3 +130,23 @@ def test_it_tells_only_what_changed(world):
         assert told(tui="busy") == ["sessions", "tui"]
         link.sendall(b'{"status": "error"}\n')  # so the daemon may have missed a change
         assert told(tui="busy") == ["sessions", "tui"]
+
+
+def test_a_question_that_nobody_answers_is_refused_after_five_minutes(world):
+    """Two starts ask at once, and the test moves the plugin's clock."""
+    shutil.copy(Path(plugin.__file__).parent / "client.mjs", world.work)
+    (world.work / "worker.mjs").write_text("""
+        import { once } from 'node:events'
+        import { Client } from './client.mjs'
+        const client = new Client({ hello: {}, sessions: () => [], warn() {} }, { command: ['false'] })
+        await client.ready
+        const timers = []
+        globalThis.setTimeout = (ring, delay) => void timers.push({ ring, delay })
+        let dialogs = 0
+        const choose = (_choices, signal) => (dialogs++, once(signal, 'abort'))
+        const refusals = [1, 2].map(() => client.getConsent('worker', choose).catch(({ message }) => message))
+        setImmediate(() => timers.forEach(({ ring }) => ring()))
+        console.log(JSON.stringify([await Promise.all(refusals), dialogs, timers.map(({ delay }) => delay)]))
+    """)
+    refusal = "Your user was asked, and did not answer. Go on without a new session."
+    assert json.loads(world.run("node", "worker.mjs")) == [[refusal] * 2, 1, [300_000] * 2]

@@ -105,6 +105,49 @@ def start_waits_for_the_person(node, session, decline):
     assert sorted(live(node, harness)) == sorted(before)
 
 
+def start_is_asked_about_until_the_person_has_had_enough(node, session):
+    """With xmsg's own question. The harness does not exist, so the refusal shows that the call was let through."""
+
+    def start():
+        node.wait_status(session.id, "idle")
+        session.type(node.world.script(call("xmsg_start", {"harness": "nothing", "text": "never"}), note_result))
+
+    def note_result(request):
+        results.append(request.tool_result)
+        return say("ok")
+
+    def result_of_choosing(*keys):
+        start()
+        node.wait_status(session.id, "waiting")
+        session.wait_for("Yes, and do not ask again")
+        for key in (*keys, "Enter"):
+            session.keys(key)
+        result = session.wait(lambda: results and results.pop())
+        session.wait(lambda: "do not ask again" not in session.screen(), what="the question to close")
+        return result
+
+    results = []
+    assert "Your user did not allow that" in result_of_choosing()
+    assert "not_found" in result_of_choosing("Down")
+    assert "not_found" in result_of_choosing("Down", "Down")
+    start()
+    assert "not_found" in only(session.wait(results.copy))
+
+
+def a_turn_that_is_left_still_answers(node, session):
+    """But no more mail begins one there."""
+    asked, gate = held_up(node, session, say("said unseen"))
+    node.wait_state(asked)
+    later = node.send(session.id, "not while unseen", from_="script")
+    session.type("/new")
+    node.wait_status(session.id, "unreachable")
+    gate.open()
+    answer = only(node.call("replies", message_id=asked, wait=PATIENCE, from_="script")["replies"])
+    assert answer["text"] == "said unseen"
+    node.wait_status(session.id, "parked")
+    assert (node.show(later)["state"], session.requests("not while unseen")) == ("queued", [])
+
+
 def has_access(node, session, access):
     session.wait(lambda: node.wait_status(session.id)["access"] == access, what=f"{access} access")
 

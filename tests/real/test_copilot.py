@@ -55,6 +55,13 @@ def test_outcomes_and_what_the_person_sees(node, world, session):
 
     scenes.has_access(node, session, "guarded")
     scenes.start_waits_for_the_person(node, session, lambda: (session.wait_for("xmsg_start"), session.keys("Escape")))
+
+    # Once Copilot has asked, xmsg does not ask again.
+    session.type(world.script(call("xmsg_start", {"harness": "nothing", "text": "never"})))
+    node.wait_status(session.id, "waiting")
+    session.wait_for("1. Yes")
+    session.keys("Enter")
+    session.wait(lambda: "not_found" in session.tool_result())
     scenes.a_kill_is_an_exit(node, session)
 
 
@@ -66,6 +73,7 @@ def test_answers_modes_and_a_session_that_is_left(node, world):
     session = copilot.start(world, "--allow-all")
     node.wait_status(session.id, "idle")
     scenes.has_access(node, session, "full")
+    scenes.start_is_asked_about_until_the_person_has_had_enough(node, session)
 
     session.type("my password is swordfish")
     assert "manage_schedule" not in session.saw("swordfish").tools
@@ -89,9 +97,9 @@ def test_answers_modes_and_a_session_that_is_left(node, world):
     assert scenes.answer_to(node, session, done)["text"] == "All done."
     assert scenes.answer_to(node, session, say("A review."), done)["text"] == "A review.\n\nAll done."
 
-    node.wait_status(session.id, "idle")
-    session.type("/new")
-    node.wait_status(session.id, "parked")
+    session.keys("BTab")
+    session.wait(lambda: "Autopilot" not in session.screen().splitlines()[-1], what="autopilot to end")
+    scenes.a_turn_that_is_left_still_answers(node, session)
     assert only(wait(lambda: scenes.live(node, "copilot"))) != session.id
 
 

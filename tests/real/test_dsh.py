@@ -118,6 +118,7 @@ def test_title_access_answers_and_the_question_before_start(node, world):
     scenes.start_waits_for_the_person(node, session, session.interrupt)
     session.command("/permission danger-full-access")
     scenes.has_access(node, session, "full")
+    scenes.start_waits_for_the_person(node, session, session.interrupt)
 
     def in_background(command):
         return call("bash", {"command": command, "description": "Test", "run_in_background": True})

@@ -6,9 +6,9 @@ import pytest
 
 from tests.real import plugin_scenes as scenes
 from tests.rig import opencode
-from tests.rig.model import call, fail
+from tests.rig.model import Gate, call, fail
 from tests.rig.node import only
-from tests.rig.world import wait
+from tests.rig.world import alive, wait
 
 pytestmark = [pytest.mark.real, pytest.mark.needs("opencode")]
 
@@ -32,7 +32,10 @@ def test_it_exchanges_mail_with_claude_code_and_takes_urgent_mail(node, session)
     scenes.urgent_mail_joins_the_turn_once(node, session)
 
 
-def test_outcomes_plan_mode_and_the_screen(node, world, session):
+def test_outcomes_plan_mode_and_the_screen(node, world):
+    session = opencode.start(world, "--auto")
+    node.wait_status(session.id, "idle")
+
     def steer(text):
         session.type(text)
         session.wait_for("QUEUED")
@@ -56,7 +59,7 @@ def test_outcomes_plan_mode_and_the_screen(node, world, session):
     session.keys("Enter")
     node.wait_status(session.id, "idle")
 
-    scenes.start_waits_for_the_person(node, session, lambda: (session.wait_for("Reject"), session.keys("Escape")))
+    scenes.start_is_asked_about_until_the_person_has_had_enough(node, session)
     assert [message["role"] for message in session.requests()[-1].body["messages"]].count("system") == 1
     scenes.an_unfinished_answer_says_so(node, session)
     assert scenes.doctor_says_of_loading(node) == [("opencode", True)]
@@ -64,14 +67,12 @@ def test_outcomes_plan_mode_and_the_screen(node, world, session):
     # Mail runs in the mode on screen, although no prompt has been sent in it.
     scenes.has_access(node, session, "full")
     session.keys("Tab")
-    session.wait_for("Plan ·")
+    session.wait_for("Plan auto ·")
     scenes.ask(node, session, "mail while planning")
     assert "Plan Mode" in session.saw("mail while planning").new_text
     scenes.has_access(node, session, "read-only")
 
-    # Mail waits for a session that the person has left.
-    session.type("/new")
-    node.wait_status(session.id, "parked")
+    scenes.a_turn_that_is_left_still_answers(node, session)
     session.type("another one")
     session.first_id = only(wait(lambda: scenes.live(node, "opencode")))
     scenes.a_kill_is_an_exit(node, session)
@@ -84,7 +85,7 @@ def test_a_worker_is_started_closed_and_resumed(node):
 @pytest.mark.needs("opencode2")
 def test_version_2_with_two_windows_on_one_server(node, world):
     opencode.use_version_2(world)
-    first, session = opencode.start(world), opencode.start(world)
+    first, session = opencode.start(world), opencode.start(world, "--auto")
     node.wait_status(first.id, "idle")
     node.wait_status(session.id, "idle")
 
@@ -101,7 +102,7 @@ def test_version_2_with_two_windows_on_one_server(node, world):
     scenes.notes_are_read_with_a_prompt_that_was_queued(node, session, queue)
     scenes.urgent_mail_joins_the_turn_once(node, session)
     scenes.a_limit_holds_later_mail(node, session, fail(status=402))
-    scenes.start_waits_for_the_person(node, session, lambda: (session.wait_for("Reject"), session.keys("Escape")))
+    scenes.start_is_asked_about_until_the_person_has_had_enough(node, session)
 
     # Its tools and its shell speak as the session, although they run in a child of the first window.
     by_tool = call("xmsg_send", {"to": "user", "text": "by tool", "fyi": True})
@@ -114,15 +115,37 @@ def test_version_2_with_two_windows_on_one_server(node, world):
 
     scenes.has_access(node, session, "full")
     session.keys("BTab")
-    session.wait_for("Plan ·")
+    session.wait_for("Plan auto ·")
     scenes.ask(node, session, "mail while planning")
     assert "Plan mode" in str(session.saw("mail while planning").body)
     scenes.has_access(node, session, "read-only")
 
-    # The server runs on, but a session whose window is closed is parked.
-    session.stop()
+    # The server runs on, but a session whose window has gone is parked, and the work that mail began there is stopped.
+    session.keys("BTab")
+    scenes.has_access(node, session, "full")
+    pid_file = world.work / "pid"
+    asked = node.send(session.id, world.script(opencode.shell_2(f"echo $$ > {pid_file}; exec sleep 600")))
+    pid = int(session.wait(lambda: pid_file.exists() and pid_file.read_text()))
+    node.wait_state(asked)
+    requests = len(session.requests())
+    session.kill()
     node.wait_status(session.id, "parked")
     assert scenes.live(node, "opencode") == [first.id]
+    wait(lambda: not alive(pid), what="its command to end")
+    assert scenes.outcome(node, asked) == "exited"
+
+    # The person's own turn runs on, although mail began the one before it.
+    scenes.a_turn_that_is_left_still_answers(node, first)
+    first.type("another one")
+    first.first_id = only(wait(lambda: scenes.live(node, "opencode")))
+    scenes.ask(node, first, "mail comes first")
+    gate = Gate(opencode.shell_2("sleep 1; touch done"))
+    first.type(world.script(gate))
+    first.wait(gate.reached.is_set)
+    first.stop()
+    gate.open()
+    wait((world.work / "done").exists)
+    assert len(session.requests()) == requests
 
 
 @pytest.mark.needs("opencode2")

@@ -63,8 +63,7 @@ def test_outcomes_and_a_new_session(node, world, session):
 
 def test_answers_access_and_the_question_before_start(node, world, session):
     scenes.has_access(node, session, "full")
-    scenes.start_waits_for_the_person(node, session, session.interrupt)
-    assert "did not allow" in session.tool_result()
+    scenes.start_is_asked_about_until_the_person_has_had_enough(node, session)
     scenes.a_long_answer_is_whole(node, session)
     assert scenes.answer_to(node, session, in_turn(cut("a first try"), say("whole")))["text"] == "whole"
 

@@ -2,7 +2,7 @@
 import { readdir } from 'node:fs/promises'
 import { homedir } from 'node:os'
 import { resolve } from 'node:path'
-import { Client, installedConfig, withInstructions } from '../plugin/client.mjs'
+import { Client, installedConfig, questionBefore, startOf, withInstructions } from '../plugin/client.mjs'
 import { readJsonLines, traceRows } from '../plugin/trace.mjs'
 import { Record, SOURCE } from './record.mjs'
 
@@ -22,7 +22,7 @@ const HELLO = {
 }
 const QUESTION_TOOLS = ['ask_user', 'exit_plan_mode']
 const TELLING_EVENTS = [
-  /^(user\.message|system\.notification|assistant\.idle|subagent\.|permission\.|tool\.execution_(start|complete))/,
+  /^(user\.message|system\.notification|assistant\.idle|subagent\.|permission\.|elicitation\.|tool\.execution_(start|complete))/,
   /^session\.(idle|autopilot_stopped|\w+_changed)/,
 ]
 const LOOK_MS = 1_000 // an extension gets no event for an approval dialog, so a busy session is looked at
@@ -51,7 +51,15 @@ export async function connect(joinSession) {
     installedConfig(),
   )
   await client.ready
-  const tools = offered.map((tool) => define(client, tool))
+  const run = async (name, args, { sessionId, agentId, toolCallId, signal }) => {
+    const question = questionBefore(name, args)
+    // With `--allow-all` Copilot has asked nothing. In its print mode there is nobody to ask.
+    if (question && !state.approved.delete(toolCallId) && session.capabilities.ui?.elicitation) {
+      await client.getConsent(sessionId, (choices, until) => choose(session, question, choices, until), signal)
+    }
+    return client.call(name, args, agentId || sessionId, signal)
+  }
+  const tools = offered.map((tool) => define(tool, run))
   session = await joinSession({ tools })
 
   const early = []
@@ -70,26 +78,34 @@ export async function connect(joinSession) {
   client.announce()
 }
 
-function define(client, { name, description, inputSchema }) {
+function define({ name, description, inputSchema }, run) {
   return {
     name,
     description,
     parameters: inputSchema,
     defer: 'never',
-    handler: (args, { sessionId, agentId, signal }) =>
-      // Copilot would hide a thrown error's words from the model.
-      client.call(name, args, agentId || sessionId, signal).catch(({ message }) => ({
-        resultType: 'failure',
-        textResultForLlm: message,
-        error: message,
-      })),
+    // Copilot would hide a thrown error's words from the model.
+    handler: (args, call) =>
+      run(name, args, call).catch(({ message }) => ({ resultType: 'failure', textResultForLlm: message, error: message })),
   }
+}
+
+/** Only the event that opens a dialog has the id by which it can be closed. */
+function choose(session, question, choices, signal) {
+  const stopListening = session.on('elicitation.requested', ({ data: { message, requestId } }) => {
+    if (message !== question) return
+    const cancel = () => session.rpc.ui.handlePendingElicitation({ requestId, result: { action: 'cancel' } }).catch(() => {})
+    if (signal.aborted) cancel()
+    else signal.addEventListener('abort', cancel)
+  })
+  return session.ui.select(question, choices).finally(stopListening)
 }
 
 /** What a session's events have said so far. */
 class State {
   subagents = new Map()
   questions = new Set()
+  approved = new Set() // the tool calls about which Copilot has asked
 
   constructor(record) {
     this.record = record
@@ -102,6 +118,9 @@ class State {
     else if (type === 'subagent.completed' || type === 'subagent.failed') this.subagents.delete(agentId)
     else if (type === 'tool.execution_start' && QUESTION_TOOLS.includes(data.toolName)) this.questions.add(data.toolCallId)
     else if (type === 'tool.execution_complete') this.questions.delete(data.toolCallId)
+    else if (type === 'elicitation.requested') this.questions.add(data.requestId)
+    else if (type === 'elicitation.completed') this.questions.delete(data.requestId)
+    else if (type === 'permission.completed') this.approved.add(data.toolCallId)
     else if (type === 'session.idle') this.questions.clear()
   }
 }
@@ -159,7 +178,7 @@ async function deliver(session, state, { message_id: id, text, urgent }) {
   if (!(await isOnScreen(session))) throw new Error('it is no longer on screen')
   if (!urgent && (await isBusy(session, state))) throw new Error('it is no longer idle')
   // Copilot draws no message that has a source.
-  await session.log(text.length > SHOWN_CHARS ? `${text.slice(0, SHOWN_CHARS).toWellFormed()}…` : text)
+  await session.log(startOf(text, SHOWN_CHARS))
   // An error here would promise that nothing was taken, which only the record can say.
   await session.send({ prompt: text, source: SOURCE + id, mode: urgent ? 'immediate' : 'enqueue' }).catch(console.warn)
   return { state: 'pending' }

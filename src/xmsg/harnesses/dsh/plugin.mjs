@@ -24,7 +24,7 @@ const HARNESS = {
 const SERVICES_MS = 15_000 // how long a dsh that is starting may take to load its other plugins
 
 export async function apply(ctx, config) {
-  const sessions = new Sessions(ctx)
+  const sessions = new Sessions(ctx, () => client.announce())
   const disposers = []
   let instructions = ''
   const register = ({ name, description, inputSchema }) =>
@@ -60,16 +60,20 @@ export async function apply(ctx, config) {
     const order = systemPrompt.getSectionOrder('MCP_SERVERS')
     systemPrompt.section({ name: 'xmsg', order, interpolate: false, text: () => instructions })
   })
-  ctx.on('tools/pre-execute', async ({ name, arguments: args, agent }, next) => {
+  ctx.on('tools/pre-execute', async ({ name, arguments: args, agent, signal }, next) => {
     const decision = await next()
     const reason = questionBefore(name, args)
-    // With full access dsh refuses whatever would need a question, since its person wants none.
-    const asks = reason && decision.kind === 'allow' && !(agent && accessOf(ctx, agent.session) === 'full')
-    return asks ? { kind: 'ask', reason } : decision
+    if (!reason || decision.kind !== 'allow') return decision
+    if (!agent || accessOf(ctx, agent.session) !== 'full') return { kind: 'ask', reason }
+    if (!isInteractive(ctx)) return decision
+    // With full access dsh refuses whatever needs an approval, but it still shows a question.
+    const root = sessions.rootOf(agent)
+    const choose = (choices, until) => sessions.ask(root, reason, choices, until)
+    return client.getConsent(root.id, choose, signal).then(() => decision, ({ message }) => ({ kind: 'deny', reason: message }))
   })
   ctx.on('agent/pre-step', async ({ agent, step }, next) => withNotes(ctx, client, agent, step, await next()))
   sessions.keepNotes()
-  sessions.onChange(() => client.announce())
+  sessions.watch()
   ctx.on('agent/created', () => void (client.hasTools || client.refreshTools())) // xmsg may have been enabled since
   ctx.effect(() => () => client.close())
   await client.ready
@@ -92,9 +96,24 @@ const mailIn = (agent) => waitingIn(agent).filter((message) => isOurs(message) &
 class Sessions {
   #known = new WeakMap() // what each session's log has said so far
   #flushed = new WeakMap() // a place between turns, up to which each log is on disk
+  #asking = new WeakSet() // the agents in which xmsg's own question is open
 
-  constructor(ctx) {
+  constructor(ctx, changed) {
     this.ctx = ctx
+    this.changed = changed
+  }
+
+  async ask(agent, question, choices, signal) {
+    this.#asking.add(agent)
+    this.changed()
+    try {
+      const questions = [{ id: 'xmsg', header: 'xmsg', question, options: choices.map((label) => ({ label })) }]
+      const { answers } = await this.ctx.get('userQuestions').ask({ agent, questions, signal })
+      return answers[0].selected[0]
+    } finally {
+      this.#asking.delete(agent)
+      this.changed()
+    }
   }
 
   /** A note waits in the inbox, which dsh empties when it shuts down or cancels. The log still has it, to put back. */
@@ -113,7 +132,8 @@ class Sessions {
     this.ctx.on('agent/status', ({ agent }) => restore(agent))
   }
 
-  onChange(changed) {
+  watch() {
+    const { changed } = this
     const flushIfIdle = async ({ session, status }) => {
       const { seq } = session
       if (status === 'idle' && (await flush(this.ctx, session))) this.#flushed.set(session, seq)
@@ -138,7 +158,7 @@ class Sessions {
       .filter((agent) => !isSubagent(agent) && !isArchived(this.ctx, agent.id))
       .map((agent) => {
         try {
-          const children = running.filter((child) => this.#rootOf(child) === agent)
+          const children = running.filter((child) => this.rootOf(child) === agent)
           return { ...this.#session(agent), subagents: children.map((it) => this.#subagent(it)) }
         } catch (error) {
           return { id: agent.id, status: 'unreachable', reason: `xmsg cannot read this version of dsh: ${error}` }
@@ -165,7 +185,8 @@ class Sessions {
   #status(agent, questions) {
     if (!isInteractive(this.ctx)) return { status: 'unreachable', reason: 'a program drives this run, not a person' }
     if (agent.status === 'idle') return { status: 'idle' }
-    return questions.size ? { status: 'waiting', reason: 'it has asked its user something' } : { status: 'busy' }
+    const isAsking = questions.size > 0 || this.#asking.has(agent)
+    return isAsking ? { status: 'waiting', reason: 'it has asked its user something' } : { status: 'busy' }
   }
 
   #subagent(agent) {
@@ -178,8 +199,8 @@ class Sessions {
     return this.ctx.agents.get(agent.session.header.parentSession)
   }
 
-  #rootOf(agent) {
-    return agent && isSubagent(agent) ? this.#rootOf(this.#parentOf(agent)) : agent
+  rootOf(agent) {
+    return agent && isSubagent(agent) ? this.rootOf(this.#parentOf(agent)) : agent
   }
 
   #read(session) {

@@ -35,9 +35,12 @@ export async function xmsg({ client: api, directory }) {
   const definition = ({ name, description }) => ({
     description,
     args: {}, // each would count as required, so `tool.definition` gives the schema
-    async execute(args, { sessionID, abort, ask }) {
+    async execute(args, { sessionID, agent, abort, ask }) {
       const question = questionBefore(name, args)
-      if (question) await ask({ permission: name, patterns: [question], always: ['*'], metadata: args })
+      // Where it can, xmsg asks by itself, since `--auto` and a rule for `*` would answer opencode's question.
+      if (question && sessions.canAsk(agent, name)) {
+        await client.getConsent(sessionID, (choices, until) => sessions.ask(sessionID, question, choices, until), abort)
+      } else if (question) await ask({ permission: name, patterns: [question], always: ['*'], metadata: args })
       return client.call(name, args, sessionID, abort)
     },
   })
@@ -92,9 +95,11 @@ async function addNotes(api, { info: { id: messageID, sessionID }, parts }, text
 class Sessions {
   lacksTools = false
   #channel = new BroadcastChannel('xmsg')
+  #hasScreen = false
   #onScreen = ''
   #labels = [] // under the prompt
   #onLooked = [] // those who wait for the screen's next word
+  #onChosen = new Map() // by dialog: who waits for the person's choice
   #agents // with their rules
   #toShow = ''
   #busy = new Set()
@@ -107,8 +112,10 @@ class Sessions {
   constructor(api, directory, changed) {
     this.api = api
     this.changed = changed
-    this.#channel.onmessage = ({ data: { screen } }) => {
+    this.#channel.onmessage = ({ data: { screen, chosen } }) => {
+      if (chosen) this.#onChosen.get(chosen.id)?.(chosen.choice)
       if (!screen) return
+      this.#hasScreen = true
       this.#onScreen = screen.directory === directory ? screen.session : ''
       this.#labels = screen.labels
       for (const resolve of this.#onLooked.splice(0)) resolve(true)
@@ -122,6 +129,27 @@ class Sessions {
 
   close() {
     this.#channel.close()
+  }
+
+  /** False if there is no screen, or the person has a rule that allows or denies this very tool. */
+  canAsk(agent, tool) {
+    const rules = this.#agents?.find(({ name }) => name === agent)?.permission ?? []
+    return this.#hasScreen && rules.findLast(({ permission }) => permission === tool)?.action === 'ask'
+  }
+
+  async ask(session, question, choices, signal) {
+    const id = randomUUID()
+    const chosen = new Promise((resolve) => this.#onChosen.set(id, resolve))
+    signal.addEventListener('abort', () => this.#onChosen.get(id)?.())
+    this.#channel.postMessage({ ask: { id, question, choices } })
+    this.#dialogs.set(id, session)
+    this.changed()
+    const choice = await chosen
+    this.#channel.postMessage({ dismiss: id })
+    this.#onChosen.delete(id)
+    this.#dialogs.delete(id)
+    this.changed()
+    return choice
   }
 
   prompted(id) {

@@ -1,5 +1,5 @@
 // xmsg's plugin for the terminal UI of opencode 1, which alone can see the session and the agent on screen. It tells
-// plugin.mjs, which runs in a worker of the same process, and shows a session when that asks.
+// plugin.mjs, which runs in a worker of the same process, and shows a session or a question when that asks.
 import { labelsUnder, LOOK_MS } from './common.mjs'
 
 export default {
@@ -15,9 +15,25 @@ export default {
       channel.postMessage({ screen })
     }
     const timer = setInterval(tell, LOOK_MS)
-    channel.onmessage = ({ data: { show } }) => {
+    let dialog = '' // the id of the question that is open
+    const open = ({ id, question, choices }) => {
+      const answer = (choice) => {
+        if (dialog === id) dialog = ''
+        channel.postMessage({ chosen: { id, choice } })
+      }
+      const options = choices.map((title) => ({ title, value: title }))
+      const onSelect = ({ value }) => {
+        answer(value)
+        api.ui.dialog.clear()
+      }
+      api.ui.dialog.replace(() => api.ui.DialogSelect({ title: question, options, onSelect }), () => answer())
+      dialog = id
+    }
+    channel.onmessage = ({ data: { show, ask, dismiss } }) => {
       told = ''
-      if (!show) tell()
+      if (ask) open(ask)
+      else if (dismiss === dialog) api.ui.dialog.clear()
+      else if (!show) tell()
       else if (api.state.ready) api.route.navigate('session', { sessionID: show })
     }
     api.lifecycle.onDispose(() => {

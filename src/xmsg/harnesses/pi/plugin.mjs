@@ -12,6 +12,7 @@ const HELLO = {
   features: ['stored', 'urgent', 'quiet'],
   folder: resolve(process.env.PI_CODING_AGENT_DIR || `${homedir()}/.pi/agent`),
 }
+const DIALOG = 'xmsg' // the first line of its title
 
 export default function (pi) {
   /** @type {Client | undefined} */
@@ -51,7 +52,7 @@ export default function (pi) {
     if (state.hasMail) pi.appendEntry(SETTLED, { aborted })
     return { isRunning: false, hasMail: false, settledAt: entriesOnDisk(ctx) }
   })
-  on('ui_prompt_start', ({ kind, title }) => ({ dialog: title || kind }))
+  on('ui_prompt_start', ({ kind, title }) => ({ dialog: title?.split('\n')[0] || kind }))
   on('ui_prompt_end', () => ({ dialog: '' }))
   pi.on('session_info_changed', () => client?.announce())
 }
@@ -65,8 +66,10 @@ function register(pi, client, { name, description, inputSchema }, instructions) 
     promptGuidelines: [instructions], // pi says it once
     async execute(_id, args, signal, _onUpdate, ctx) {
       const question = questionBefore(name, args)
-      if (question && !(await ctx.ui.confirm('xmsg', question, { signal }))) throw new Error('Your user did not allow that.')
-      const text = await client.call(name, args, ctx.sessionManager.getSessionId(), signal)
+      const session = ctx.sessionManager.getSessionId()
+      const choose = (choices, until) => ctx.ui.select(`${DIALOG}\n${question}`, choices, { signal: until })
+      if (question) await client.getConsent(session, choose, signal)
+      const text = await client.call(name, args, session, signal)
       return { content: [{ type: 'text', text }], details: {} }
     },
   })

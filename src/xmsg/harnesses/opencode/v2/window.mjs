@@ -4,6 +4,7 @@ import { Client, installedConfig } from '../../plugin/client.mjs'
 import { traceRows } from '../../plugin/trace.mjs'
 import { accessOf, HELLO, labelsUnder, LOOK_MS, NOT_ON_SCREEN, titleOf, UNSEEN_MODE } from '../common.mjs'
 import { notesOf } from './notes.mjs'
+import { hasGone, THIS_WINDOW } from './orphans.mjs'
 import { rowsOf } from './record.mjs'
 
 const TELLING_EVENTS = /^(session\.(execution|inbox|renamed|created|deleted|tool\.success)|permission|form|agent|plugin)\b/
@@ -52,9 +53,16 @@ class Window {
     this.sessions = ctx.data.session
   }
 
-  note({ type, data }) {
+  note({ type, data, location }) {
+    if (type === 'form.created' && !location) this.#showForms(data.form.sessionID)
     const isPrompt = type === 'session.inbox.enqueued' && data.item.type === 'user' && !data.item.payload.metadata?.xmsg
     if (isPrompt) this.#prompts.set(data.sessionID, data.inboxID)
+  }
+
+  /** The event for a dialog that service.mjs opens names no folder, and the window would ignore it. */
+  #showForms(id) {
+    this.sessions.form.invalidate(id)
+    this.sessions.form.sync(id).catch(console.warn)
   }
 
   hasChanged() {
@@ -148,7 +156,8 @@ class Window {
     // A dialog in a running turn takes the prompt's place, and urgent mail then keeps the agent of that turn.
     if (!agent && !isRunning) throw new Error(UNSEEN_MODE)
     if (agent && agent !== (await session.get({ sessionID })).agent) await session.switchAgent({ sessionID, agent })
-    const prompt = { sessionID, text, metadata: { xmsg: messageId }, delivery: urgent ? 'steer' : 'queue' }
+    const metadata = { xmsg: messageId, xmsgWindow: THIS_WINDOW }
+    const prompt = { sessionID, text, metadata, delivery: urgent ? 'steer' : 'queue' }
     await session.prompt(prompt).catch(console.warn) // an error here would promise that nothing was taken
     return { state: 'pending' }
   }
@@ -164,7 +173,10 @@ async function trace(api, request) {
   if (waiting && request.withdraw) await api.session.inbox.cancel({ sessionID, inboxID: waiting.id })
   const messages = await messagesSince(api, sessionID, Number(request.mark))
   const notes = Object.values(notesOf(await api.session.get({ sessionID }))).map((text) => ({ kind: 'note', text }))
-  return traceRows([...notes, ...rowsOf(messages)], request, Boolean(waiting) && !request.withdraw)
+  const found = traceRows([...notes, ...rowsOf(messages)], request, Boolean(waiting) && !request.withdraw)
+  const window = messages.find(({ metadata }) => metadata?.xmsg === request.message_id)?.metadata.xmsgWindow
+  const wasOrphaned = found.failure?.outcome === 'interrupted' && window && hasGone(window) // see orphans.mjs
+  return wasOrphaned ? { ...found, failure: { outcome: 'exited' } } : found
 }
 
 /** Oldest first, from no later than that time. */
