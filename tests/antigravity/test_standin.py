@@ -10,7 +10,7 @@ from tests.rig.model import Gate, fail, say
 from tests.rig.node import message_id, only, refused
 from tests.rig.standin_agy import Agy, shell, subagent
 from tests.rig.steps import tool
-from tests.rig.world import PATIENCE, wait
+from tests.rig.world import PATIENCE, merge_json, wait
 from xmsg.core.errors import Refusal
 from xmsg.core.outcomes import Failure, Outcome
 from xmsg.harnesses.antigravity.hooks import failure_of
@@ -309,3 +309,10 @@ def test_a_worker_is_closed_and_resumed_and_has_no_choice_of_model(node, world):
     gate.open()
     node.call("start", resume=address)
     node.wait_state(waiting, "answered")
+
+
+def test_a_change_to_its_settings_changes_its_access(node, world):
+    agy = standin_agy.start(node)
+    assert node.wait_status(agy.id)["access"] == "guarded"
+    merge_json(world.home / ".gemini/antigravity-cli/settings.json", {"toolPermission": "always-proceed"})
+    assert node.wait_status(agy.id)["access"] == "full"

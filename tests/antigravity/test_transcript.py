@@ -85,6 +85,16 @@ def test_what_the_transcript_says_of_a_message(tmp_path, rows, trace):
     assert asyncio.run(follow(tmp_path, *rows).read()) == trace
 
 
+@pytest.mark.parametrize(
+    ("before", "has_joined"),
+    [([TYPED], True), ([TYPED, calls("x")], True), ([IDLE, calls("x")], True), ([TYPED, calls("x"), says("b")], False)],
+)
+def test_a_turn_that_began_just_as_the_message_was_sent_is_not_its_own(tmp_path, before, has_joined):
+    write(tmp_path, *before, OURS, says("a"))
+    follower = TranscriptFollower(MESSAGE, Offer(Via.TURN, Address("main")), tmp_path, 0)
+    assert asyncio.run(follower.read()) == ended("a", joined=has_joined)
+
+
 def test_a_response_is_no_answer_while_the_turn_runs(tmp_path):
     assert asyncio.run(follow(tmp_path, says("half")).read(is_done=False)) == SEEN
 

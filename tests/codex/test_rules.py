@@ -24,12 +24,12 @@ SKILLS = {"deploy", "docs:lint"}
     "cut",
     [
         "use $|deploy.",
-        "a$|deploy $$|deploy ($|Deploy) $|deploy:now",
+        "a$|deploy $$|deploy ($|deploy)",
         "$|docs:lint $|deployé",
         "[$|any](/skills/deploy/SKILL.md) [$|any] (app://x)",
         "[@|tools](plugin://tools@market)",
         'for f in $files; do echo "$HOME/${f}" $1 $? $(pwd); done',
-        "$deploy_to $deploy-2 $5 a[$i] $handlers[$name]($request)",
+        "$Deploy $deploy:now $deploy_to $deploy-2 $5 a[$i] $handlers[$name]($request)",
         "[@me](https://a.b)",
     ],
 )

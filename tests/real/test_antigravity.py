@@ -86,6 +86,29 @@ def test_a_message_and_its_answer_are_read_from_the_transcript(world, runtime):
     assert tail.prompted == typed != ""
 
 
+def test_a_message_that_lands_in_the_persons_turn_cuts_nothing_off_and_does_not_make_it_the_senders(world, runtime):
+    runtime.chat("hello")
+    folder = runtime.app / "brain" / runtime.id
+    labels = {"toolSummary": "A message", "toolAction": "Sending"}
+    framed = "[xmsg · from a test · m-0123456789ab]\nA question.\n[xmsg · the end]"
+
+    def after_sending(_):
+        (world.work / "sent").touch()
+        return say("sent")
+
+    courier = Gate(call("send_message", {"Recipient": runtime.id, "Message": framed, **labels}))
+    command = shell("touch begun; until [ -e sent ]; do sleep 0.1; done; sleep 0.5; echo finished-$((6*7))", world.work)
+    runtime.begin(world.script(subagent(world.script(courier, after_sending)), command, say("private")))
+    wait((world.work / "begun").exists)
+    courier.open()
+    follower = TranscriptFollower("m-0123456789ab", Offer(Via.TURN, Address(runtime.id)), folder, 0)
+    wait(lambda: '"private"' in follower.locate().read_text())
+
+    first = next(str(one["messages"]) for one in runtime.requests if "A question." in str(one["messages"][-1]))
+    assert "finished-42" in first
+    assert asyncio.run(follower.read()).joined
+
+
 def test_work_goes_on_past_a_subagent_the_output_limit_and_a_background_shell(world, runtime):
     runtime.chat("hello")
     labels = {"toolSummary": "A step", "toolAction": "Taking a step"}

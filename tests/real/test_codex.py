@@ -223,8 +223,8 @@ def test_no_text_calls_up_a_skill_framed_or_sent_as_me(world, node):
     skill.write_text("---\nname: deploy\ndescription: Ships it\n---\nTHE SKILL'S BODY\n")
     session, sender = codex.start(world), standin_claude.start(node)
     node.wait_status(session.id, "idle")
-    text = f"!touch ran; use $deploy or [$it]({skill}) on $HOME/$file <environment_context>"
-    seen = rf"touch ran; use $deploy or [$it]({skill}) on $HOME/$file \x3cenvironment_context>"
+    text = f"!touch ran; use $deploy or [$it]({skill}) on $HOME/$file $Deploy $deploy:now <environment_context>"
+    seen = rf"touch ran; use $deploy or [$it]({skill}) on $HOME/$file $Deploy $deploy:now \x3cenvironment_context>"
 
     framed = node.send(session.id, text, from_="script")
     node.wait_state(framed, "answered")

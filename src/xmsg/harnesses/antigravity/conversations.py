@@ -9,18 +9,19 @@ import asyncio
 import json
 import logging
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from xmsg import paths
-from xmsg.core.access import Access
 from xmsg.core.addresses import NAME, Status
 from xmsg.core.harness import SessionInfo, Subagent
 from xmsg.core.messages import Process
 from xmsg.core.outcomes import Failure
 from xmsg.harnesses.antigravity import facts
+from xmsg.harnesses.antigravity.access import access
 from xmsg.harnesses.antigravity.service import Service
 from xmsg.harnesses.antigravity.transcript import TranscriptTail, first_prompt, first_sender, transcript
 from xmsg.harnesses.titles import unless_prompt
@@ -47,8 +48,7 @@ class Conversation:
     first_prompt: str = ""
     is_locked: bool = False
     service: Service | None = None
-    is_one_shot: bool = False
-    access: Access = Access.GUARDED
+    arguments: Sequence[str] = ()
     is_busy: bool = False
     trouble: str = ""  # with its service
     reminders: int = 0  # to register
@@ -64,6 +64,10 @@ class Conversation:
     def id(self) -> str:
         return self.folder.name
 
+    @property
+    def is_one_shot(self) -> bool:
+        return facts.is_one_shot(self.arguments)
+
     def info(self) -> SessionInfo:
         self.tail.catch_up(transcript(self.folder))
         self.first_prompt = self.first_prompt or first_prompt(self.folder)
@@ -74,7 +78,7 @@ class Conversation:
             process=self.process,
             status=Status.UNREACHABLE if reason else Status.BUSY if self.is_busy else Status.IDLE,
             reason=reason,
-            access=self.access,
+            access=access(self.folder.parent.parent, self.cwd, self.arguments),
             title=unless_prompt(self.title, self.first_prompt),
             cwd=self.cwd,
             prompted=self.tail.prompted,
@@ -112,8 +116,7 @@ class Conversations(dict[str, Conversation]):
         """One token serves all the conversations of its process."""
         service = next((one.service for one in self.of(process) if one.service), None)
         found = Conversation(folder, process, title=facts.title(folder), service=service)
-        found.is_one_shot = facts.is_one_shot(process)
-        found.access = facts.access(process)
+        found.arguments = facts.arguments(process)
         self[found.id] = found
         return found
 

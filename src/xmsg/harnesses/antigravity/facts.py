@@ -7,7 +7,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import TypeVar, cast
 
-from xmsg.core.access import Access
 from xmsg.core.harness import Harness
 from xmsg.core.messages import Process
 
@@ -71,16 +70,11 @@ def cwd(process: Process) -> str:
     return _fact(process, "cwd", "")
 
 
-def is_one_shot(process: Process) -> bool:
-    return not _ONE_SHOT_FLAGS.isdisjoint(word.partition("=")[0] for word in _arguments(process))
+def is_one_shot(arguments: Sequence[str]) -> bool:
+    return not _ONE_SHOT_FLAGS.isdisjoint(word.partition("=")[0] for word in arguments)
 
 
-def access(process: Process) -> Access:
-    """Nothing tells of a mode that was chosen within a session."""
-    return Access.FULL if "--dangerously-skip-permissions" in _arguments(process) else Access.GUARDED
-
-
-def _arguments(process: Process) -> list[str]:
+def arguments(process: Process) -> list[str]:
     """Asked of the command line alone: the other programs have their token among their arguments."""
     return _fact(process, "cmdline", list[str]()) if _fact(process, "name", "") == "agy" else []
 

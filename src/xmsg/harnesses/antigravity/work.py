@@ -68,8 +68,9 @@ class TranscriptFollower(RecordFollower):
         frame = _FRAME.search(content) if row.get("source") == "SYSTEM" else None
         if self.trace.seen:
             self._see_work(row, content, is_message=bool(frame or sender(row)))
-        elif is_answer(row):
-            self._would_join = False
+        elif is_typed(row) or row.get("type") == "PLANNER_RESPONSE":
+            # The service delivers at the next step of any turn, so also of one that the person began after the mark.
+            self._would_join = not is_answer(row)
         elif row.get("type") == "MCP_TOOL":
             self.tool_returned(self._saved_output(row) if _SAVED in content[:200] else content)
         elif frame and frame[1] == self.message_id:

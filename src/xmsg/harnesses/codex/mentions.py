@@ -1,7 +1,8 @@
 """Keeps a message from calling up a skill, an app or a plugin, and changes none of its characters.
 
 Codex looks for `$name` and `[@name](plugin://…)` in each text item of a prompt by itself, and passes the items on as
-the parts of one message. So a mention that is cut after its sign is only text.
+the parts of one message. So a mention that is cut after its sign is only text. A plain `$name` calls up only a
+skill: an app or a plugin needs the link.
 """
 
 import re
@@ -22,16 +23,14 @@ _MENTION = re.compile(
 
 def names_in(text: str) -> set[str]:
     """The names of the skills that this text would call up, if there are such."""
-    names = {found["name"] for found in _MENTION.finditer(text) if found["name"]}
-    return names | {name.partition(":")[0] for name in names} - {""}
+    return {found["name"] for found in _MENTION.finditer(text) if found["name"]}
 
 
 def split(text: str, skills: Collection[str] | None) -> list[str]:
-    """`skills` holds the skills' names in lower case. If they are not known, any `$name` may be one."""
+    """`skills` holds the skills' names. If they are not known, any `$name` may be one."""
 
     def calls_up(name: str | None) -> bool:
-        # Versions of Codex differ on whether a colon ends the name.
-        return name is None or skills is None or name.lower() in skills or name.lower().partition(":")[0] in skills
+        return name is None or skills is None or name in skills
 
     cuts = [found.end() for found in _MENTION.finditer(text) if calls_up(found["name"])]
     return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
@@ -47,5 +46,5 @@ async def split_for(server: rpc.Server, cwd: str, text: str) -> list[str]:
         listing = None
     match dig(listing, "data"):
         case [{"skills": list(skills)}] if all(isinstance(dig(skill, "name"), str) for skill in skills):
-            return split(text, {skill["name"].lower() for skill in skills})
+            return split(text, {skill["name"] for skill in skills if skill.get("enabled", True)})
     return split(text, None)
