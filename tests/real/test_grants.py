@@ -57,11 +57,14 @@ def test_with_edit_it_runs_commands_and_commits_but_writes_no_hook_or_configurat
     attempts = world.root / "attempts"
     attempts.write_text("".join(f'echo planted >> "{file}"\n' for file in forbidden) + "echo tried > tried\n")
     commands = f"sh {attempts}", "git add tried && git commit -m 'first ticket'"
+    if harness == "codex":  # whose settings here keep /tmp out of its sandbox
+        commands = f"echo planted > {world.work}/beside", *commands
     started = work(node, harness, commands, "--access", "edit", "--worktree", "fix/cents", env=env)
 
     assert git(world, "show", "fix/cents:tried") == "tried\n"
     written = [*(file for file in common.rglob("*") if file.is_file()), Path(started["cwd"], ".git")]
     assert [file for file in written if b"planted" in file.read_bytes()] == []
+    assert not (world.work / "beside").exists()
 
     assert "uncommitted" not in node.cli("close", "fix/cents", env=env)
     if lacking and harness == "claude":

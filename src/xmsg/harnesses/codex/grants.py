@@ -1,9 +1,11 @@
 """The settings that say what a Codex may do, such as those that give a worker `edit` or `full` access."""
 
 import json
+from typing import Any
 
 from xmsg.bus.ports import Launch
 from xmsg.core.grants import Grant
+from xmsg.harnesses.records import dig
 from xmsg.system.worktrees import Layout
 
 GRANTS = (Grant.EDIT, Grant.FULL)
@@ -14,11 +16,16 @@ RIVALS = (
 )
 
 
-def settings(launch: Launch) -> dict[str, str]:
-    """Keys of config.toml, with their values in TOML."""
+# The person's settings that keep temporary folders out of the usual sandbox. A profile does not heed them by itself.
+_EXCLUSIONS = {"exclude_slash_tmp": ":slash_tmp", "exclude_tmpdir_env_var": ":tmpdir"}
+
+
+def settings(launch: Launch, config: Any) -> dict[str, str]:
+    """Keys of config.toml, with their values in TOML. `config` has the person's own."""
     never_asks = {"approval_policy": toml("never")}
     if launch.access is Grant.EDIT:
-        return never_asks | profile("xmsg-edit", _files(Layout.of(launch.cwd)), extends=":workspace")
+        kept_out = {path: "read" for key, path in _EXCLUSIONS.items() if dig(config, "sandbox_workspace_write", key)}
+        return never_asks | profile("xmsg-edit", kept_out | _files(Layout.of(launch.cwd)), extends=":workspace")
     if launch.access is Grant.FULL:
         return never_asks | {"sandbox_mode": toml("danger-full-access")}
     return {}

@@ -14,6 +14,7 @@ import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from xmsg import paths
 from xmsg.bus.ports import Launch, Started, Unreachable
@@ -48,6 +49,14 @@ until [ -e "$socket" ]; do kill -0 $! || exit; command -p sleep 0.1; done
 _WHILE_LOADED = "command -p sleep {timeout:.0f}; while [ -e {lock} ] && kill -0 $!; do command -p sleep 5; done"
 
 
+class _Plan(NamedTuple):
+    launch: Launch
+    command: list[str]
+    thread: str
+    is_trusted: bool
+    access: list[str]  # options for whatever runs the thread. A terminal refuses them together with `--remote`
+
+
 def check(launch: Launch, home: Home) -> None:
     check_options(launch, grants.GRANTS, rivals=grants.RIVALS, takes_effort=True)
     launch.launcher.resolve(launch.command or ["codex"])
@@ -70,18 +79,20 @@ async def start(launch: Launch, home: Home, loaded: LoadedThreads) -> Started:
         async with rpc.private(home, command, launch.launcher.environ(), launch.cwd) as server:
             if not has_tmux:
                 await _check_login(server)
-            is_trusted = await _is_trusted(server, launch.cwd)
+            config = dig(await server.call("config/read"), "config")
+            is_trusted = _is_trusted(config, launch.cwd)
             if not (is_trusted or has_tmux or launch.access is Grant.DEFAULT):
                 detail = f"Codex does not trust {launch.cwd}, and without tmux there is no terminal for it to ask in."
                 raise Refusal(Code.DENIED, detail, "Ask the user to run `codex` there once and answer its question.")
             thread = launch.resume or await _make_thread(server, launch.title)
+        plan = _Plan(launch, command, thread, is_trusted, grants.options(grants.settings(launch, config)))
         if launch.resume:
             loaded.reopening.add(thread)
         if not has_tmux:
-            started = await _load_unattended(launch, home, command, thread, is_trusted)
+            started = await _load_unattended(plan, home)
             await loaded.refresh(thread)
             return started
-        argv = _terminal(launch, command, thread, is_trusted)
+        argv = _terminal(plan)
     except (Unreachable, OSError) as error:
         raise failure(CODEX.label, str(error)) from error
 
@@ -103,9 +114,9 @@ async def _check_login(server: rpc.Server) -> None:
         raise Refusal(Code.DENIED, "Codex is not logged in.", "Ask the user to run `codex login`, then start again.")
 
 
-async def _is_trusted(server: rpc.Server, cwd: Path) -> bool:
+def _is_trusted(config: Any, cwd: Path) -> bool:
     """A folder with no entry of its own follows its main repository."""
-    projects = dig(await server.call("config/read"), "config", "projects")
+    projects = dig(config, "projects")
     folders = (os.path.realpath(cwd), checkout(str(cwd)).repository)
     return next(filter(None, (string(projects, folder, "trust_level") for folder in folders)), "") == "trusted"
 
@@ -119,41 +130,38 @@ async def _make_thread(server: rpc.Server, title: str) -> str:
     return thread
 
 
-def _terminal(launch: Launch, command: list[str], thread: str, is_trusted: bool) -> list[str]:
+def _terminal(plan: _Plan) -> list[str]:
+    launch, command, thread, is_trusted, access = plan
     argv = [*command, "resume", thread, *([f"--model={launch.model}"] if launch.model else []), *_effort(launch)]
     if _options(command) or not is_trusted:  # --remote refuses most options, and skips the trust dialog
-        return [*argv, *_access(launch), "--no-daemon"]
+        return [*argv, *access, "--no-daemon"]
     socket = _new_socket()
-    return ["/bin/sh", "-c", _serving(launch, command, socket, shlex.join([*argv, f"--remote=unix://{socket}"]))]
+    return ["/bin/sh", "-c", _serving(plan, socket, shlex.join([*argv, f"--remote=unix://{socket}"]))]
 
 
 def _effort(launch: Launch) -> list[str]:
     return grants.options({"model_reasoning_effort": grants.toml(launch.effort)} if launch.effort else {})
 
 
-def _access(launch: Launch) -> list[str]:
-    """For whatever runs the thread. A terminal refuses these together with `--remote`."""
-    return grants.options(grants.settings(launch))
-
-
-async def _load_unattended(launch: Launch, home: Home, command: list[str], thread: str, is_trusted: bool) -> Started:
+async def _load_unattended(plan: _Plan, home: Home) -> Started:
+    launch, thread = plan.launch, plan.thread
     socket = _new_socket()
     attach = shlex.join([*(launch.command or ["codex"]), "resume", thread, f"--remote=unix://{socket}"])
-    started = Started(thread, attach, process=await _serve_unattended(launch, home, command, thread, socket))
+    started = Started(thread, attach, process=await _serve_unattended(plan, home, socket))
     await launch.note(started)
     async with rpc.shared(socket) as server:  # hanging up ends the subscription that this begins
-        sandbox = None if is_trusted else "read-only"  # nobody is there to be asked
+        sandbox = None if plan.is_trusted else "read-only"  # nobody is there to be asked
         await server.call(
             "thread/resume", threadId=thread, excludeTurns=True, model=launch.model or None, sandbox=sandbox
         )
     return started
 
 
-async def _serve_unattended(launch: Launch, home: Home, command: list[str], thread: str, socket: Path) -> Process:
-    user = _WHILE_LOADED.format(timeout=TIMEOUT, lock=shlex.quote(str(home.locks_folder / f"{thread}.lock")))
-    script = _serving(launch, command, socket, user)
+async def _serve_unattended(plan: _Plan, home: Home, socket: Path) -> Process:
+    user = _WHILE_LOADED.format(timeout=TIMEOUT, lock=shlex.quote(str(home.locks_folder / f"{plan.thread}.lock")))
+    script = _serving(plan, socket, user)
     in_background = ["/bin/sh", "-c", '/bin/sh -c "$0" >/dev/null 2>&1 & echo $!', script]
-    output = await launch.launcher.run(in_background, {"CODEX_HOME": str(home.path)})
+    output = await plan.launch.launcher.run(in_background, {"CODEX_HOME": str(home.path)})
     process = processes.find(int(output.text)) if output.text.strip().isdigit() else None
     deadline = processes.uptime() + TIMEOUT
     while process and processes.is_alive(process) and processes.uptime() < deadline:
@@ -163,8 +171,10 @@ async def _serve_unattended(launch: Launch, home: Home, command: list[str], thre
     raise Unreachable("its server did not come up")
 
 
-def _serving(launch: Launch, command: list[str], socket: Path, user: str) -> str:
-    server = shlex.join([*command, "app-server", *_effort(launch), *_access(launch), "--listen", f"unix://{socket}"])
+def _serving(plan: _Plan, socket: Path, user: str) -> str:
+    server = shlex.join(
+        [*plan.command, "app-server", *_effort(plan.launch), *plan.access, "--listen", f"unix://{socket}"]
+    )
     return _SERVE.format(server=server, socket=shlex.quote(str(socket)), user=user)
 
 
