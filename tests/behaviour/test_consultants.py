@@ -215,7 +215,6 @@ def test_fresh_passes_over_a_live_session(world, node, pi):
     assert live.times_seen("Review this.") == 0
 
 
-@pytest.mark.settings(start={"limit": 1})
 def test_a_repository_of_the_whole_home_is_no_project(world, node, pi):
     git(world, "init", "--quiet", cwd=world.home)
     (world.home / "AGENTS.md").write_text("Of the whole home.")
@@ -238,6 +237,7 @@ def test_opencode_is_refused_if_a_plugin_of_the_persons_would_run(world, node):
     assert "it would run the plugins or tools in" in node.run("ask", "opencode", "Look.").stderr
 
 
+@pytest.mark.settings(start={"limit": 1})
 def test_it_has_a_place_under_the_limit_while_it_runs(node, pi, call):
     pi.hold()
     first = call("send", to="pi", text="One.")

@@ -118,7 +118,23 @@ def test_the_next_morning_each_task_that_was_cut_off_has_a_command_that_asks_aga
         assert command in shown
         assert node.cli(*shlex.split(command)[1:], "--wait", "60")["outcome"] == "answered"
         assert world.model.requests(f"Your task {only(need['message_ids'])} was cut off")
-    assert {need["kind"] for need in needs(node)} <= {"stranded"}
+    assert needs(node) == []
+
+
+def test_the_answer_for_a_lead_that_is_parked_waits_for_it_and_needs_the_person(node, world, claude, a):
+    task = message_id(a.call("start", harness="claude", text=world.script(gate := Gate())))
+    wait(gate.reached.is_set)
+    node.wait_state(task)
+    a.stop()
+    only(psutil.Process(workers.terminal(world).pid).children()).kill()
+    wait(lambda: needs(node))
+    gate.open()
+
+    again = message_id(node.cli("start", "--resume", task))
+
+    node.wait_state(again, "answered")
+    assert steps(only(needs(node))) == {"read": f"xmsg replies {again}"}
+    assert again in claude(session_id=a.id).got("is answered")
 
 
 def test_a_task_that_is_asked_again_is_answered_to_its_lead_whose_worker_it_stays(node, world, a, b):

@@ -98,7 +98,7 @@ class Obstacles:
             return next(self.of_session(holder), None) if holder else None
         session = self._sessions.heir(address)
         if not session:
-            return self.of_parked(address)
+            return None if message.recipient.is_consultant else self.of_parked(address)  # mail resumes a consultant
         found = list(self.of_session(session))
         holding = [obstacle for obstacle in found if obstacle.meaning.holds]
         return next(iter(holding or found), None)

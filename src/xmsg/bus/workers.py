@@ -28,6 +28,7 @@ from xmsg.system.git import checkout
 __all__ = ["Closed", "Opened", "StartOptions", "Workers"]
 
 _CONSULTANTS = "consult"  # the adapter that runs every harness's read-only sessions
+_PLUGINS = "plugin"  # the adapter that knows a harness only once its plugin has attached
 
 
 class Opened(NamedTuple):
@@ -187,7 +188,8 @@ class Workers:
     async def _end_unfinished(self, harness: str, started: Started) -> None:
         """For a start that failed or was cut off, perhaps only as its task was sent."""
         start = self._names.start(started.conversation)
-        await self._end(self._adapter(harness), harness, started)
+        adapter = self._adapter(harness) if self._adapters.serving(harness) else self._adapters.named(_PLUGINS)
+        await self._end(adapter, harness, started)
         if start and start.process == started.process:
             self._save(start._replace(is_closed=True))
 

@@ -24,7 +24,7 @@ const LOCATE_MS = 30_000 // running `xmsg status` costs far more
 
 /**
  * @typedef {object} Plugin A harness's own part. Each function may be async, and a request's may throw to decline.
- * @property {object} hello The fields of `attach`, but for `sessions`.
+ * @property {Record<string, any>} hello The fields of `attach`, but for `sessions`.
  * @property {() => any} sessions
  * @property {(request: any) => any} [deliver] Like `trace`, it is needed by any plugin that has sessions.
  * @property {(request: any) => any} [trace]
@@ -80,6 +80,8 @@ export class Client {
   #told
   /** @type {Map<string, Promise<void>>} the last request for each session */
   #requests = new Map()
+  /** @type {Map<string, Promise<{session: string}>>} the answer to each `start`, by its key, for `abandon` */
+  #starts = new Map()
   /** @type {Map<string, Promise<unknown>>} the last question in each session */
   #questions = new Map()
   #trusted = new Set() // the sessions whose person wants no more questions
@@ -214,7 +216,9 @@ export class Client {
     if (this.#closed) return connection.destroy()
     clearTimeout(this.#revival)
     this.#connection = connection
-    this.#tell(connection, { action: 'attach', adapter: 'plugin', ...this.#plugin.hello })
+    const { hello } = this.#plugin
+    const features = hello.features?.includes('close') ? [...hello.features, 'abandon'] : hello.features
+    this.#tell(connection, { action: 'attach', adapter: 'plugin', ...hello, features })
   }
 
   #flush() {
@@ -253,13 +257,25 @@ export class Client {
   async #answer(connection, { request, id, ...fields }) {
     let answer
     try {
-      if (!REQUESTS.includes(request) || !this.#plugin[request]) throw new Error(`it has no request \`${request}\``)
-      answer = await this.#plugin[request](fields)
+      answer = await this.#carryOut(request, fields)
     } catch (error) {
       answer = { error: String(error?.message ?? error) }
     }
     await this.#flush() // an answer must not overtake the change that explains it
     write(connection, { id, ...answer })
+  }
+
+  async #carryOut(request, fields) {
+    if (request === 'abandon') {
+      const opened = await this.#starts.get(fields.key)?.catch(() => undefined)
+      this.#starts.delete(fields.key)
+      if (opened) await this.#plugin.close({ session: opened.session })
+      return {}
+    }
+    if (!REQUESTS.includes(request) || !this.#plugin[request]) throw new Error(`it has no request \`${request}\``)
+    const answer = Promise.resolve(this.#plugin[request](fields))
+    if (request === 'start') this.#starts.set(fields.key, answer)
+    return answer
   }
 
   async #warn(trouble) {
