@@ -1,5 +1,6 @@
 """A request stays open while its receiver waits for the answer to one of its own."""
 
+from tests.rig.claude import subagent
 from tests.rig.model import Gate, say
 from tests.rig.node import message_id, only
 from tests.rig.steps import reply, tool
@@ -56,3 +57,21 @@ def test_the_person_may_never_reply_so_the_words_come_at_once_and_more_follow(no
     node.call("reply", message_id=question, text=world.script(say("Done.")))
     later = only(node.call("inbox", from_="lead", wait=PATIENCE)["messages"])
     assert (later["text"], later["reply_to"]) == ("Done.", message_id(result))
+
+
+def test_a_subagent_s_result_that_goes_into_another_s_turn_still_reaches_the_asker(node, world, a, b):
+    helper, other = Gate(), Gate(tool("list"))
+    asked = message_id(a.call("send", to=b.id, text=world.script(subagent(world.script(helper)), say("On it."))))
+    wait(lambda: "On it." in str(b.transcript()))
+    # This mail's script also has the step for the reminder's turn.
+    others = node.send(b.id, world.script(other, say("for another sender"), say("The result.")), from_="other")
+    wait(other.reached.is_set)
+    helper.open()
+    wait(b.queue)
+    other.open()
+
+    assert node.wait_state(others, "answered")["answer"] == "for another sender"
+    assert "The result." in a.got(asked)
+    assert f"Go on with {asked}: its sender gets your last words." in b.mail(asked)[-1]
+    a.settle()
+    assert len(a.mail(asked)) == 1

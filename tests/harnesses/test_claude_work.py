@@ -134,8 +134,8 @@ def test_the_answer_is_that_of_the_last_turn(follow, rows):
         ([prompt("<bash-stdout>private</bash-stdout>", turnOrigin="human"), notification("t")], {"typed": True}),
         ([notification("t"), said("", "tool_use"), in_mid_turn(TYPED)], {"typed": True}),
         ([notification("t") | {"parentUuid": "before a rewind"}], {"typed": True}),
-        ([OTHER_MAIL, said("", "tool_use"), in_mid_turn(notification("t"))], {"joined": True}),
-        ([notification("t"), OTHER_MAIL], {"joined": True}),
+        ([OTHER_MAIL, said("", "tool_use"), in_mid_turn(notification("t"))], {"is_displaced": True}),
+        ([notification("t"), OTHER_MAIL], {"is_displaced": True}),
         ([notification("t"), prompt("[Request interrupted by user]")], {"failure": Failure(Outcome.INTERRUPTED)}),
     ],
 )

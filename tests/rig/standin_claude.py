@@ -124,6 +124,10 @@ class StandIn(Session):
         """The messages written to this process's inbox, whatever became of them."""
         return self._do("state")["frames"]
 
+    def queue(self) -> list[Json]:
+        """The prompts, messages and news of tasks that have yet to enter a turn."""
+        return self._do("state")["queue"]
+
     def screen(self) -> str:
         return "\n".join(str(row["message"]["content"])[:400] for row in self.transcript()[-12:] if "message" in row)
 

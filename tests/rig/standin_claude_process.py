@@ -397,7 +397,7 @@ class Claude:
         self.inbox.post(to, type="user", priority="next", message={"role": "user", "content": content})
 
     def do_state(self):
-        return {"frames": self.inbox.frames, "mcp_pid": self.mcp and self.mcp.process.pid}
+        return {"frames": self.inbox.frames, "queue": self.queue, "mcp_pid": self.mcp and self.mcp.process.pid}
 
     def exit(self):
         for frame in self.inbox.held:

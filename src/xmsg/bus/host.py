@@ -12,6 +12,7 @@ from xmsg.bus.context import Context
 from xmsg.bus.directory import Directory
 from xmsg.bus.dispatch import Dispatcher
 from xmsg.bus.notes import Notes
+from xmsg.bus.notices import Notices
 from xmsg.bus.ports import Adapter, Consulting, OfferStatus, SubagentEvent, Unreachable
 from xmsg.bus.sessions import Session, Sessions
 from xmsg.core.errors import Code, Refusal, StorageError
@@ -34,6 +35,7 @@ class BusHost:
     _confirmer: Confirmer
     _dispatcher: Dispatcher
     _notes: Notes
+    _notices: Notices
     adapter: Adapter = field(init=False)  # set as soon as the adapter, which is built from this, exists
 
     @property
@@ -96,6 +98,10 @@ class BusHost:
         if session := self._sessions.find(info.conversation, info.process):
             with suppress(StorageError):  # the next look tries again
                 self._notes.refuse(session, reason)
+
+    def tell(self, info: SessionInfo, text: str) -> None:
+        with suppress(Refusal, StorageError):
+            self._notices.tell(self._session(info).party, text)
 
     async def send(self, sender: SessionInfo, child: str, to: str, text: str) -> None:
         session = self._session(sender)

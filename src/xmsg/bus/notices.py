@@ -11,6 +11,7 @@ from xmsg.bus.context import Context
 from xmsg.bus.guards import Guards
 from xmsg.bus.ledger import Change, Ledger
 from xmsg.bus.sessions import Sessions
+from xmsg.bus.work import is_reminder
 from xmsg.core.addresses import USER, XMSG, Address, Kind, Party
 from xmsg.core.errors import Code, Refusal
 from xmsg.core.escaping import plain_title
@@ -56,7 +57,7 @@ class Notices:
     def stopped(self, by: Party, words: str) -> None:
         who = self._context.show(by.address) + (f" ({by.title})" if by.title else "")
         text = f"{who} stopped all agent traffic. Run `xmsg resume` to let it go on."
-        self._tell(USER, f"{text}\n\n{words}" if words else text)
+        self.tell(USER, f"{text}\n\n{words}" if words else text)
 
     def at_pass_limit(self, sender: Party, chain: Pass) -> None:
         address = self._context.show(sender.address)
@@ -64,7 +65,7 @@ class Notices:
         self._ledger.add(self._ledger.draft(Purpose.NOTICE, XMSG, USER, text, chain=chain, topic=Topic.NEED), text)
 
     def may_go_on(self, agent: Party, passes: int) -> None:
-        self._tell(agent, f"Your user has allowed {passes} more passes. Send again what xmsg refused, and go on.")
+        self.tell(agent, f"Your user has allowed {passes} more passes. Send again what xmsg refused, and go on.")
 
     def forked(self, newcomer: Address) -> None:
         forks = self._sessions.forks(newcomer.name)
@@ -72,7 +73,7 @@ class Notices:
         for session in forks:
             own = self._context.show(session.address)
             other = self._context.show(first if session.address == newcomer else newcomer)
-            self._tell(
+            self.tell(
                 session.party,
                 f"This conversation is open in more than one process. Your address is {own}; the other one's is "
                 f"{other}. Each gets only its own mail.",
@@ -104,6 +105,15 @@ class Notices:
             reply = self._ledger.draft(Purpose.REPLY, request.recipient, request.sender, piece, **fields)
             self._ledger.add(reply, piece)
 
+    def remind(self, request: Message) -> None:
+        """See `work.py`."""
+        text = (
+            f"The work that you began for {request.id} ended during a turn for other mail, so its sender has not had "
+            "the result. Give your answer to it now."
+        )
+        fields = {"about": request.id, "chain": request.chain}
+        self._ledger.add(self._ledger.draft(Purpose.NOTICE, XMSG, request.recipient, text, **fields), text)
+
     def finished_with_help(self, request: Message) -> None:
         """The words of that turn are the person's, so they are left out."""
         text = (
@@ -115,12 +125,13 @@ class Notices:
     def no_more_answers(self, request: Message, count: int) -> None:
         if not request.sender.address.node:
             news = f"has had {count} later answers, and no more will be passed on. {_ASK_AGAIN}"
-            self._tell(request.sender, f"{self._subject(request)} {news}")
+            self.tell(request.sender, f"{self._subject(request)} {news}")
 
     def withdraw(self, request: Message, reason: str) -> None:
-        """Cancel the notices about a request that still wait."""
+        """Cancel the notices about a request that still wait. A reminder stands while the request is pending."""
         for notice in self._messages.notices(request):
-            self._ledger.apply(notice.id, Cancelled(reason))
+            if not (request.is_pending and is_reminder(notice, request)):
+                self._ledger.apply(notice.id, Cancelled(reason))
 
     def _given_up(self, message: Message) -> None:
         if message.sender.address.node:
@@ -167,7 +178,7 @@ class Notices:
         notice.is_quiet = is_quiet and message.sender.in_session
         self._ledger.add(notice, text)
 
-    def _tell(self, recipient: Party, text: str) -> None:
+    def tell(self, recipient: Party, text: str) -> None:
         self._ledger.add(self._ledger.draft(Purpose.NOTICE, XMSG, recipient, text), text)
 
     def _pieces(self, text: str, recipient: Party) -> Iterator[str]:

@@ -85,6 +85,7 @@ class Trace(NamedTuple):
     failure: Failure | None = None  # what cut that turn short, if it ends here
     typed: bool = False  # the person typed in that turn
     joined: bool = False  # an urgent message entered a turn that was running, and so began none
+    is_displaced: bool = False  # with `ended`: what was last `awaited` woke no turn, but went into one of other mail's
     awaited: str = ""  # what will end and wake the receiver, such as "a subagent". An idle status is then no end
     is_unfinished: bool = False  # the model stopped in the middle of `answer`, as at its output limit
     running: str = ""  # with `ended`: what was left running then and may never end, such as "a background shell"
@@ -223,6 +224,9 @@ class Host(Protocol):
 
     def refuse_notes(self, info: SessionInfo, reason: str) -> None:
         """Fail the notes that wait for this session, whose person wants none. Their senders are told the reason."""
+
+    def tell(self, info: SessionInfo, text: str) -> None:
+        """Send this session a notice from xmsg."""
 
     async def send(self, sender: SessionInfo, child: str, to: str, text: str) -> None:
         """Send as this session or its subagent `child`. `to` is one of its subagents' ids. Raises Refusal."""

@@ -12,7 +12,7 @@ from xmsg.bus.directory import Caller
 from xmsg.bus.ports import Evidence, Launch
 from xmsg.bus.sessions import Sessions
 from xmsg.core import escaping
-from xmsg.core.access import Access
+from xmsg.core.access import Clearance
 from xmsg.core.addresses import Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.grants import Grant
@@ -131,7 +131,7 @@ class StartChecks:
 
 def _check_grant(caller: Caller, grant: Grant, *, is_in_worktree: bool) -> None:
     # Not any `user`: an agent that detaches a script, or whose harness xmsg does not know, counts as that too.
-    has_full_access = caller.is_person or bool(caller.session and caller.session.info.access is Access.FULL)
+    has_full_access = caller.is_person or caller.clearance is Clearance.FULL
     if grant is Grant.FULL and not has_full_access:
         detail = "Only the person, or a session that has full access itself, can start one with full access."
         remedy = 'Use `access` "edit" with a `worktree`. The person can type this command at a shell\'s prompt.'

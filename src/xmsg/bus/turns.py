@@ -68,6 +68,8 @@ class Turns:
                 self._ledger.apply(message.id, TurnPaused())
             self._followers.count_anew(message, offer)  # its status may lag behind the turn that is woken
         elif trace.ended or is_over:
+            if trace.is_displaced and not self._followers.is_gone(offer) and (served := self._work.served_by(message)):
+                self._notices.remind(served[0])
             if message.turn is Turn.RUNNING or trace.failure:
                 self._limits.turn_ended(offer.holder, trace.failure)
             self._ended(message, offer, trace, is_anothers=trace.joined)

@@ -118,7 +118,9 @@ class Parts:
         )
 
         for factory in factories:
-            host = BusHost(context, self.watcher, adapters, sessions, directory, acceptor, confirmer, dispatcher, notes)
+            host = BusHost(
+                context, self.watcher, adapters, sessions, directory, acceptor, confirmer, dispatcher, notes, notices
+            )
             host.adapter = factory(host)
             adapters.by_name[host.adapter.name] = host.adapter
 

@@ -13,6 +13,9 @@ Only one fact is stored for this: Q's `sent_in`, which names R.
 
 A request to an agent always ends, and so does R's wait for it. But the person or a script may never reply, so a plain
 request to them is like a background shell: R is answered at once, with a mark, and turn 2's words follow as a reply.
+
+A harness may put the result of the receiver's subagent into a turn that other mail began, whose words are not for R's
+asker. xmsg then sends the receiver a *reminder*, a notice about R, which resumes R in the same way.
 """
 
 from collections.abc import Iterator
@@ -73,6 +76,9 @@ class Work:
         """Whether anything will wake the receiver for this request, once the turn that `after` began is over."""
         if request.id != after.id and request.turn in (Turn.RUNNING, Turn.BACKGROUND):
             return True
+        reminders = (notice for notice in self._messages.notices(request) if is_reminder(notice, request))
+        if any(_is_yet_to_be_worked_on(reminder, after) for reminder in reminders):
+            return True
         for own_request in self._messages.sent_in(request):
             if own_request.is_pending and _will_end(own_request):
                 return True
@@ -84,10 +90,18 @@ class Work:
     def _resumed_by(self, message: Message) -> Message | None:
         if message.is_quiet or message.purpose not in (Purpose.REPLY, Purpose.NOTICE):
             return None
-        own_request = self._messages.get(message.about)
-        if not (own_request and own_request.sent_in and own_request.sender.address == message.recipient.address):
+        request = self._messages.get(message.about)
+        if request and is_reminder(message, request):
+            return request
+        if not (request and request.sent_in and request.sender.address == message.recipient.address):
             return None
-        return self._messages.get(own_request.sent_in)
+        return self._messages.get(request.sent_in)
+
+
+def is_reminder(message: Message, request: Message) -> bool:
+    """Of a message about this request. Every other notice about it is for its sender."""
+    is_for_its_receiver = message.recipient.address == request.recipient.address != request.sender.address
+    return message.purpose is Purpose.NOTICE and is_for_its_receiver
 
 
 def _will_end(own_request: Message) -> bool:

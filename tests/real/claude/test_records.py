@@ -70,7 +70,7 @@ def test_a_held_message_outlives_clear(node, world, goes_back):
 
     merge_json(settings, {"crossSessionInbound": "accept"})
     if not goes_back:
-        session.wait(lambda: "xmsg has kept it out" in session.screen())
+        session.wait(lambda: "meant for another conversation" in session.screen())
         node.wait_state(held, "queued")
         assert world.model.requests(held) == []
         session.type(f"/resume {first}")

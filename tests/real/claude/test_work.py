@@ -30,6 +30,19 @@ def test_a_lead_gets_the_result_of_a_worker_that_uses_a_subagent(node, world, st
     asked = result_with(lead, "ended")
     assert (asked["ended"], only(asked["replies"])["text"]) == ("turn_ended", "The leak is in pool.py.")
 
+    # Now the subagent ends during that other turn, and Claude Code puts its result there.
+    helper, other = Gate(say("found another")), Gate(tool("list"))
+    first = node.send(worker.id, world.script(claude.subagent(world.script(helper)), say("On it again.")))
+    worker.wait(lambda: "On it again." in str(worker.transcript()))
+    second = node.send(worker.id, world.script(other, say("for another sender"), say("The other is in cache.py.")))
+    worker.wait(other.reached.is_set)
+    helper.open()
+    worker.wait(lambda: "found another" in str(worker.transcript()), what="the result to be queued")
+    other.open()
+    assert node.wait_state(second, "answered")["answer"] == "for another sender"
+    assert node.wait_state(first, "answered")["answer"] == "The other is in cache.py."
+    assert worker.requests(f"Go on with {first}")
+
 
 def test_a_shell_a_hook_the_output_limit_and_a_retry(node, world):
     hook = world.program("stop-hook", "if rm objection 2>/dev/null; then echo 'Run the linter.' >&2; exit 2; fi")

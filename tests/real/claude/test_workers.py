@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from tests.real.claude.observing import outcome
-from tests.rig import claude, workers
-from tests.rig.model import call, say
+from tests.rig import claude, standin_claude, workers
+from tests.rig.model import Gate, call, say
 from tests.rig.node import message_id, only, refused
 from tests.rig.steps import tool
 from tests.rig.world import PATIENCE, alive, wait
@@ -78,3 +78,35 @@ def test_a_subagent_reads_the_answer_to_its_own_start_and_closes_its_worker(node
     assert node.show(message_id(started))["from"].startswith(f"{lead.id}/")
     assert only(answered["replies"])["text"] == "found it"
     assert node.recipients()[only(started["messages"])["address"]]["status"] == "parked"
+
+
+def test_claude_code_s_own_sendmessage_reaches_a_full_worker_only_from_bypass_mode(node, world, start, bypass):
+    claude.prepare(world)
+    first, last = Gate(call("Bash", {"command": "true"})), Gate(say("done"))
+    lead = standin_claude.start(node, **bypass)
+    task = message_id(
+        lead.call("start", harness="claude", text=world.script(first, last), access="full", title="Builder")
+    )
+    worker, guarded = workers.terminal(world), start("Guarded")
+
+    def send_natively(sender, text):
+        steps = (
+            call("ToolSearch", {"query": "select:SendMessage"}),
+            call("SendMessage", {"to": "Builder", "message": text}),
+        )
+        sender.type(world.script(*steps))
+        sender.wait(lambda: "inbox" in (sender.tool_result() or ""), what="the result of SendMessage")
+
+    worker.wait(first.reached.is_set)
+    send_natively(guarded, "in mid-turn")
+    first.open()
+    guarded.saw("was not delivered")
+    last.open()
+    assert node.wait_state(task, "answered")["answer"] == "done"
+
+    send_natively(guarded, "when idle")
+    worker.wait(lambda: worker.screen().count("xmsg kept out") == 2)
+    send_natively(start("Like", **bypass), "from its like")
+    given = only(worker.wait(lambda: world.model.requests("from its like\n</cross-session-message>")))
+    assert "in mid-turn" not in json.dumps(given.body)
+    assert "when idle" not in json.dumps(given.body)

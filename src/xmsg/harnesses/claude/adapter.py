@@ -23,13 +23,14 @@ from xmsg.bus.ports import (
     Started,
     Unreachable,
 )
+from xmsg.core.access import Access
 from xmsg.core.addresses import NAME
 from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.escaping import well_formed
 from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Offer, Process
 from xmsg.harnesses.claude import (
-    holds,
+    gate,
     inbox,
     invocation,
     notes,
@@ -39,11 +40,13 @@ from xmsg.harnesses.claude import (
     signs,
     start,
     transcript,
+    vetting,
 )
 from xmsg.harnesses.claude.facts import CLAUDE
 from xmsg.harnesses.claude.hooks import Hooks
 from xmsg.harnesses.claude.inbox import Inboxes, Incoming
 from xmsg.harnesses.claude.pending import steps_of
+from xmsg.harnesses.claude.permissions import Inbound
 from xmsg.harnesses.claude.transcript import Holder, Mark, TranscriptFollower
 from xmsg.harnesses.claude.windows import Window, Windows
 from xmsg.harnesses.pending import unanswered
@@ -81,6 +84,7 @@ class ClaudeAdapter(Adapter):
         self._jobs: asyncio.Queue[Callable[[], Awaitable[object]]] = asyncio.Queue()
         self._probes: dict[Process, _Probe] = {}
         self._may_be_told: set[Process] = set()
+        self._told_blocked: set[tuple[Process, Process]] = set()  # senders, each with a worker
         self._watched: dict[str, Callable[[], None]] = {}  # by conversation: the callback of its transcript's watch
         self._held: set[str] = set()  # the messages that wait for a person's approval, as far as receipts have told
 
@@ -96,6 +100,7 @@ class ClaudeAdapter(Adapter):
             self._notes.keep(self._windows.by_process)
             signs.sweep(self._inboxes.folders())
             self._may_be_told &= self._windows.by_process.keys()
+            self._told_blocked = {pair for pair in self._told_blocked if pair[0] in self._windows.by_process}
             self._probes = {key: one for key, one in self._probes.items() if key in self._windows.by_process}
             for ended in self._watched.keys() - {one.info.conversation for one in self._windows.by_process.values()}:
                 self._host.watch((), self._watched.pop(ended))
@@ -126,7 +131,11 @@ class ClaudeAdapter(Adapter):
     async def offer(self, info: SessionInfo, rendered: Rendered) -> None:
         self._may_be_told.add(info.process)
         try:
-            await self._inboxes.deliver(_inbox(self._window(info)), info, rendered)
+            window = self._window(info)
+            vetting.keep(socket := _inbox(window), self._host.is_held)  # any other offer is over
+            if info.access is not Access.FULL and permissions.inbound(window.entry, window.home) is Inbound.ACCEPTS:
+                vetting.add(socket, rendered.message_id, vetting.Terms(info.conversation, allows_bypass=False))
+            await self._inboxes.deliver(socket, info, rendered)
         except Unreachable:
             self._windows.recheck_socket(info.process)
             raise
@@ -172,7 +181,7 @@ class ClaudeAdapter(Adapter):
         is_written = time.time() > (window.entry.status_updated_at or 0) / 1000 + transcript.WRITTEN_WITHIN
         if is_written and not (await self.follow(message_id, offer).read()).seen:
             self._host.offer_status(message_id, OfferStatus.REFUSED, inbox.NOT_APPROVED)
-            holds.discard(_inbox(window), message_id)
+            vetting.discard(_inbox(window), message_id)
         return False
 
     async def continuation(self, conversation: str, cwd: str) -> str:
@@ -186,6 +195,9 @@ class ClaudeAdapter(Adapter):
         window = next((one for one in nearest_first if one.entry.session_id == payload.get("session_id")), None)
         if not window:
             return offline.before_call(payload)
+        if event == gate.EVENT:
+            self._tell_blocked(gate.senders_socket(payload), window)
+            return {}
         output = await self._hooks.handle(window.info, window.transcript(), payload)
         mode = string(payload, "permission_mode")
         if mode and "agent_id" not in payload:  # a subagent can have a mode of its own
@@ -223,13 +235,21 @@ class ClaudeAdapter(Adapter):
 
     async def _before_prompt(self, window: Window, payload: Json) -> Json:
         socket = window.entry.messaging_socket_path or ""
-        released, is_astray = holds.in_prompt(socket, payload), holds.astray(socket, payload)
-        holds.discard(socket, released)
-        if not is_astray:
+        message_id, objection = vetting.in_prompt(socket, payload), vetting.objection(socket, payload)
+        vetting.discard(socket, message_id)
+        if not objection:
             return await self._notes.for_prompt(window)
-        self._held.discard(released)
-        self._host.offer_status(released, OfferStatus.DROPPED, "the person accepted it in another conversation")
-        return holds.BLOCK
+        self._held.discard(message_id)
+        self._host.offer_status(message_id, OfferStatus.DROPPED, objection)
+        return vetting.blocking(objection)
+
+    def _tell_blocked(self, socket: str, worker: Window) -> None:
+        """Once for each pair: the news starts a turn, in which the model might only try again."""
+        windows = self._windows.by_process.values()
+        sender = next((one for one in windows if one.entry.messaging_socket_path == socket), None)
+        if sender and (pair := (sender.info.process, worker.info.process)) not in self._told_blocked:
+            self._told_blocked.add(pair)
+            self._host.tell(sender.info, gate.news(worker.info.conversation))
 
     async def _confirms_idle(self, window: Window) -> bool:
         process = window.info.process
@@ -307,9 +327,9 @@ class ClaudeAdapter(Adapter):
             return
         socket = window.entry.messaging_socket_path or ""
         if status is OfferStatus.HELD:
-            holds.add(socket, message_id, window.info.conversation)
+            vetting.add(socket, message_id, vetting.Terms(window.info.conversation, allows_bypass=True))
         else:
-            holds.discard(socket, message_id)
+            vetting.discard(socket, message_id)
 
     def _sender_of(self, incoming: Incoming) -> Window | None:
         return next((one for one in self._windows.by_process.values() if _is_from(incoming, one)), None)

@@ -10,6 +10,7 @@ from pathlib import Path
 from xmsg.bus.ports import Launch
 from xmsg.core.errors import Json
 from xmsg.core.grants import Grant
+from xmsg.harnesses.claude import gate
 from xmsg.system.git_commands import Git
 from xmsg.system.worktrees import Layout
 
@@ -35,8 +36,7 @@ async def options(launch: Launch) -> list[str]:
             for_git["core.hooksPath"] = os.devnull
         return _with("dontAsk", _editing(layout) | {"env": _git_variables(launch, for_git)})
     if launch.access is Grant.FULL:
-        # Otherwise this mode holds its own task at a dialog.
-        return _with("bypassPermissions", {"crossSessionInbound": "accept"})
+        return _with("bypassPermissions", gate.settings())
     return []
 
 

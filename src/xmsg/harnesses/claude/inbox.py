@@ -59,6 +59,11 @@ def fault(path: str) -> str:
     return ""
 
 
+def our_socket_name() -> str:
+    """Each daemon has its own."""
+    return f"xmsg-{hashlib.sha256(os.fsencode(paths.state_dir())).hexdigest()[:6]}.sock"
+
+
 def _wrap(rendered: Rendered, address: str, receiver: Access) -> str:
     """Until the person expands it, they see 20 characters of `from-name` and 120 of the first line."""
     name = rendered.sender.replace('"', "'").replace(f"{CLAUDE.label}/", f"{CLAUDE.name}/", 1)[:_LONGEST_NAME]
@@ -77,7 +82,7 @@ def unwrap(content: str) -> str:
 class Inboxes:
     def __init__(self, on_frame: Callable[[Incoming], None]) -> None:
         self._on_frame = on_frame
-        self._name = f"xmsg-{hashlib.sha256(os.fsencode(paths.state_dir())).hexdigest()[:6]}.sock"  # per daemon
+        self._name = our_socket_name()
         self._servers: dict[str, asyncio.AbstractServer] = {}
         self._binding = asyncio.Lock()
 

@@ -46,7 +46,8 @@ class Notes:
 
     def _refuses(self, window: Window) -> bool:
         """The hook is no way round the person's setting. Bypass mode alone is none: xmsg's own rule guards that."""
-        if is_refused := permissions.keeps_mail_out(window.entry, window.home):
+        is_refused = permissions.inbound(window.entry, window.home) is permissions.Inbound.KEEPS_OUT
+        if is_refused:
             self._host.refuse_notes(window.info, _KEPT_OUT)
         return is_refused
 

@@ -1,13 +1,14 @@
 """What the hooks must do even with no daemon. Their process imports this module, so it uses only the standard library.
 
 Before a call of xmsg, they write who is calling into the call: the relay would start the daemon for that very call, and
-without this a subagent would pass for its parent. And they have the person asked before `start`.
+without this a subagent would pass for its parent. And they have the person asked before `start`. Before a prompt,
+they do what `vetting.py` says.
 """
 
 import json
 import os
 
-from xmsg.harnesses.claude import holds
+from xmsg.harnesses.claude import vetting
 
 # Home Manager hands the server over in a plugin, whose name differs between its releases.
 _PREFIXES = ("mcp__xmsg__", "mcp__plugin_hm_xmsg__", "mcp__plugin_claude-code-home-manager_xmsg__")
@@ -38,5 +39,5 @@ def before_call(payload: dict[str, object], *, may_start: bool = False) -> dict[
 
 def answer(payload: bytes) -> bytes:
     fields = json.loads(payload)
-    is_astray = holds.astray(os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET", ""), fields)
-    return json.dumps(holds.BLOCK if is_astray else before_call(fields)).encode()
+    objection = vetting.objection(os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET", ""), fields)
+    return json.dumps(vetting.blocking(objection) if objection else before_call(fields)).encode()

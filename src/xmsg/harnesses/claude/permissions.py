@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Container, Iterator
 from contextlib import suppress
+from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,12 @@ from xmsg.harnesses.records import dig, parse_row, string
 _BYPASS, _PLAN = "bypassPermissions", "plan"
 _LONGEST_LINE = 64  # bytes, in the hook's list of modes
 _MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+
+
+class Inbound(Enum):
+    BY_MODE = auto()  # in bypass mode it holds a message that does not state that mode
+    ACCEPTS = auto()
+    KEEPS_OUT = auto()  # it holds or refuses every message
 
 
 class _Sighting(NamedTuple):
@@ -82,11 +89,13 @@ def allows_start(entry: Entry, home: Path) -> bool:
     return any(rule in offline.START_TOOLS for rule in rules)
 
 
-def keeps_mail_out(entry: Entry, home: Path) -> bool:
-    """Whether `crossSessionInbound` holds or refuses every message. A project's settings can only make it stricter."""
+def inbound(entry: Entry, home: Path) -> Inbound:
+    """What its `crossSessionInbound` comes to. A project's settings can only make that stricter."""
     in_project = [string(settings, "crossSessionInbound") for settings in _project_settings(entry)]
     chosen = next(filter(None, (string(settings, "crossSessionInbound") for settings in _settings(entry, home))), "")
-    return any(value not in ("", "accept") for value in (chosen, *in_project))
+    if any(value not in ("", "accept") for value in (chosen, *in_project)):
+        return Inbound.KEEPS_OUT
+    return Inbound.ACCEPTS if chosen else Inbound.BY_MODE
 
 
 def _last_call(entry: Entry, sign: Sign) -> _Sighting:

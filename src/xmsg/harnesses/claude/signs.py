@@ -12,7 +12,7 @@ from pathlib import Path
 
 class Sign(StrEnum):
     NOTES = "notes"  # it exists while notes wait for the next prompt
-    HELD = "held"  # it lists the mail that Claude Code holds for its person
+    TO_VET = "vet"  # see vetting.py
     MAIN_MODES = "main"  # a line for each tool call that could reach xmsg, with its permission mode
     SUBAGENT_MODES = "subagent"  # the same for the calls of all its subagents
 

@@ -184,7 +184,7 @@ class WorkReader(Reader):
             self._settled = self._ending(turn)._replace(ended=True)
         elif not self._names(sure_to_end=True):
             # The last result went into a turn that other mail began, and the words of that turn are its sender's.
-            self._settled = self.trace._replace(ended=True, joined=True)
+            self._settled = self.trace._replace(ended=True, is_displaced=not self.trace.joined)
         if self._settled and not (self._tasks and self._settled.expects_more):
             self._stop_reading()
 
