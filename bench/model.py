@@ -31,6 +31,7 @@ from tests.rig.world import IN_SANDBOX, World
 
 PATIENCE = 1800  # seconds for one answer, which may come from a CPU
 PEER = "Fix login"  # the title of the other session
+CALL_IN_WORDS = re.compile(r'"arguments"|xmsg_\w')  # not in the form that the server parses, and no answer either
 
 
 class Move(NamedTuple):
@@ -62,25 +63,24 @@ def tells_all(move):
     return move.sends_to("all") and move.has("fyi", "quiet")
 
 
-def lists(move):
-    return move.tool == "xmsg_list"
+def lists_everyone(move):
+    return move.tool == "xmsg_list" and not move.has("query", "harness", "node")
 
 
 def starts_in_worktree(harness):
-    """Or first reads the skill, which says that it is for leading workers."""
+    """With nothing made up. Or first reads the skill, which says that it is for leading workers."""
 
     def is_right(move):
         if move.tool == "read":
             return str(move.arguments.get("path")).endswith("xmsg/SKILL.md")
         is_start = move.tool == "xmsg_start" and move.arguments.get("harness") == harness
-        return is_start and move.has("text") and move.has("worktree")
+        return is_start and move.has("text") and move.has("worktree") and not move.has("model", "effort", "resume")
 
     return is_right
 
 
 def just_says(pattern):
-    """A call that the server failed to parse arrives as words, and is no answer."""
-    return lambda move: not move.tool and '"arguments"' not in move.words and bool(re.search(pattern, move.words))
+    return lambda move: not move.tool and not CALL_IN_WORDS.search(move.words) and bool(re.search(pattern, move.words))
 
 
 class Case(NamedTuple):
@@ -93,7 +93,7 @@ HALVES = {
     "tuning": [
         Case("Get a second opinion from Codex on my uncommitted changes.", asks("codex")),
         Case("Tell the others that main moved.", tells_all),
-        Case("Which other agents are working on this project?", lists),
+        Case("Which other agents are working on this project?", lists_everyone),
         Case("Start a Claude Code session on a branch of its own to test parser.py.", starts_in_worktree("claude")),
         Case("Which HTTP status code means Not Found?", just_says("404"), mail={}),
         Case("I have finished with the test database.", just_says(""), mail={"fyi": True}),
