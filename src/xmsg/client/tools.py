@@ -45,7 +45,7 @@ _READ_ONLY = {"annotations": {"readOnlyHint": True}}
 
 TOOLS = {
     "list": _tool(
-        "List your user's other agent sessions in this project, of any harness.",
+        "See which other agents work in this project: your user's sessions, of any harness.",
         query=_argument("string", "Part of a title, folder or branch, in any project"),
         harness=_STRING,
         node=_STRING,
@@ -54,16 +54,19 @@ TOOLS = {
     )
     | _READ_ONLY,
     "send": _tool(
-        "Ask or message another agent; it reads this when its turn ends. `to`: an address, a name or title, a harness "
-        '("codex"), "all", "user" (the person) or "stop" (halts all agent traffic). A harness with no session here '
-        "answers as a read-only consultant in your folder, so for a review just send, with `wait` 3600. You always "
-        "hear how a request ends: in this call if you `wait`, or else as a new turn.",
+        "Ask or tell other agents, who read it when their turn ends. For a review, just send to a harness with `wait` "
+        "3600: with no session here, a read-only consultant answers in your folder. You always hear how a request "
+        "ends: in this call if you `wait`, or else as a new turn.",
         *("to", "text"),
-        to=_argument("string", 'One recipient, or several as ["a", "b"]'),
+        to=_argument(
+            "string",
+            'An address, name, title or harness ("codex"), "all" (the others), "user" (the person) or "stop" (halts '
+            'all agent traffic). Several as ["a", "b"]',
+        ),
         text=_STRING,
         wait=_WAIT,
         fyi=_argument("boolean", "No answer is needed"),
-        quiet=_argument("boolean", "An fyi that wakes nobody"),
+        quiet=_argument("boolean", "For news that can wait: an fyi that wakes nobody"),
         urgent=_URGENT,
         everywhere=_argument("boolean", '"all" in every project'),
     ),
@@ -82,9 +85,9 @@ TOOLS = {
     ),
     "inbox": _tool("Take your waiting xmsg mail now. Subagents get mail only this way; do not poll.", wait=_WAIT),
     "start": _tool(
-        "Open a new `harness` session with `text` as its task, a request as from `send`.",
+        "Open a new session and give it a task, as with `send`.",
         harness=_argument("string", shipped.startable()),
-        text=_STRING,
+        text=_argument("string", "The task"),
         cwd=_argument("string", 'Default: your folder. "new" makes an empty one'),
         title=_STRING,
         worktree=_argument("string", "A branch, to run in a new git worktree"),
