@@ -99,16 +99,15 @@ def message(content, **data):
 
 RATE_LIMIT = event("session.error", errorType="rate_limit", eligibleForAutoSwitch=True)
 STEP = event("assistant.turn_start"), event("assistant.turn_end")
-PART = event("session.info", message='xmsg keeps this part of an answer: {"step": "s", "call": "c", "text": "First, "}')
+PART = event("session.info", message='xmsg keeps this part of an answer: {"step": "s", "text": "First, "}')
 COPILOT_CASES = {
-    "chunks": (
-        [message("One.", chunkIndex=0, chunkCount=2), message("Two.", chunkIndex=1, chunkCount=2)],
-        ended(answer="One.\n\nTwo."),
-    ),
+    "chunks": ([message("One."), message("Two.")], ended(answer="One.\n\nTwo.")),
     "chunks that call a tool": (
         [
-            message("Let me look.", chunkIndex=0, chunkCount=2),
-            message("", chunkIndex=1, chunkCount=2, toolRequests=[{"name": "view"}]),
+            message("Let me look."),
+            message("", toolRequests=[{"name": "view"}]),
+            message("It is running."),
+            STEP[0],
             message("Fine."),
         ],
         ended(answer="Fine."),

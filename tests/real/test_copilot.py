@@ -1,5 +1,7 @@
 """What is peculiar to Copilot CLI, on the real one. The promises it shares with the others are in conformance/."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.real import plugin_scenes as scenes
@@ -125,6 +127,23 @@ def test_an_answer_across_the_output_limit_is_whole_after_a_restart(node, world,
     node.wait_status(session.id, "idle")
     assert answers() == before
     assert "person's own" not in (world.home / ".copilot/session-state" / session.id / "events.jsonl").read_text()
+
+
+def test_a_response_in_chunks_and_the_offer_of_another_model_at_a_rate_limit(node, world):
+    session = copilot.start_logged_in(world)
+    node.wait_status(session.id, "idle")
+    assert scenes.answer_to(node, session, replace(say("One."), sequel=say("Two.")))["text"] == "One.\n\nTwo."
+    looks_first = replace(say("Let me look."), sequel=call("xmsg_list"))
+    assert scenes.answer_to(node, session, looks_first, *[say("Fine.")] * 2)["text"] == "Fine."
+
+    error = {"error": {"message": "Too many requests", "code": "user_model_rate_limited"}}
+    asked = node.send(session.id, world.script(fail(status=429, body=error, headers={"retry-after": 7200})))
+    node.wait_status(session.id, "waiting")
+    session.wait_for("Switch to auto mode?")
+    assert node.show(asked)["outcome"] is None
+    session.keys("Enter")
+    assert scenes.outcome(node, asked) == "limit"  # it changes its model, but does not ask that one
+    session.wait_for("Switching to auto mode")
 
 
 def test_a_worker_is_started_closed_and_resumed(node):

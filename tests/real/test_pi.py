@@ -1,5 +1,7 @@
 """What is peculiar to pi, on the real one. The promises it shares with the others are in conformance/."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.real import plugin_scenes as scenes
@@ -24,6 +26,10 @@ def session(node, world):
     session = pi.start(world)
     node.wait_status(session.id, "idle")
     return session
+
+
+def record_of(session):
+    return next(session.world.home.glob(f".pi/agent/sessions/*/*_{session.id}.jsonl")).read_text().splitlines()
 
 
 def test_it_exchanges_mail_with_claude_code_and_takes_urgent_mail(node, session):
@@ -66,6 +72,9 @@ def test_answers_access_and_the_question_before_start(node, world, session):
     scenes.start_is_asked_about_until_the_person_has_had_enough(node, session)
     scenes.a_long_answer_is_whole(node, session)
     assert scenes.answer_to(node, session, in_turn(cut("a first try"), say("whole")))["text"] == "whole"
+    stops_with_a_call = replace(pi.shell("true"), aside="Let me look.")
+    assert scenes.answer_to(node, session, stops_with_a_call, say("Fine."))["text"] == "Fine."
+    assert '"stopReason":"stop"' in only([line for line in record_of(session) if "Let me look." in line])
 
 
 def test_doctor_finds_a_session_in_which_xmsg_has_not_loaded(cold_node, world):

@@ -1,4 +1,4 @@
-"""Driver for the real GitHub Copilot CLI terminal UI, in its offline mode."""
+"""Driver for the real GitHub Copilot CLI terminal UI, by default in its offline mode."""
 
 from __future__ import annotations
 
@@ -32,6 +32,27 @@ def start(world: World, *args: str, session_id: str = "") -> Copilot:
     prepare(world)
     session_id = session_id or str(uuid.uuid4())
     return Copilot.open(world, ["copilot", "--session-id", session_id, *args], session_id)
+
+
+def start_logged_in(world: World) -> Copilot:
+    """With a dummy token, and the scripted model in the place of GitHub. It then speaks the Responses API."""
+    prepare(world)
+    for name in ("COPILOT_OFFLINE", "COPILOT_PROVIDER_BASE_URL"):
+        del world.env[name]
+    api = f"{world.model.url}/v1"
+    world.env |= {"COPILOT_API_URL": api, "COPILOT_DEBUG_GITHUB_API_URL": api, "COPILOT_GITHUB_TOKEN": "gho_dummy"}
+    capabilities = {
+        "family": "mock-model",
+        "type": "chat",
+        "limits": {"max_context_window_tokens": 200_000, "max_prompt_tokens": 128_000, "max_output_tokens": 4096},
+        "supports": {"streaming": True, "tool_calls": True},
+    }
+    model = {"id": "mock-model", "name": "mock-model", "model_picker_enabled": True, "capabilities": capabilities}
+    user = {"login": "dummy", "copilot_plan": "individual", "chat_enabled": True, "endpoints": {"api": api}}
+    world.model.pages["/v1/copilot_internal/user"] = user
+    world.model.pages["/v1/models"] = {"data": [model | {"supported_endpoints": ["/responses"]}]}
+    session_id = str(uuid.uuid4())
+    return Copilot.open(world, ["copilot", "--session-id", session_id], session_id)
 
 
 def shell(command: str) -> Step:

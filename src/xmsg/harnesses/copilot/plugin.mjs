@@ -21,8 +21,10 @@ const HELLO = {
   folder: FOLDER,
 }
 const QUESTION_TOOLS = ['ask_user', 'exit_plan_mode']
+const DIALOG_EVENT = /^(?:elicitation|auto_mode_switch|session_limits_exhausted)\.(?:requested|completed)$/
 const TELLING_EVENTS = [
-  /^(user\.message|system\.notification|assistant\.idle|subagent\.|permission\.|elicitation\.|tool\.execution_(start|complete))/,
+  DIALOG_EVENT,
+  /^(user\.message|system\.notification|assistant\.idle|subagent\.|permission\.|tool\.execution_(start|complete))/,
   /^session\.(idle|autopilot_stopped|\w+_changed)/,
 ]
 const LOOK_MS = 1_000 // an extension gets no event for an approval dialog, so a busy session is looked at
@@ -118,8 +120,8 @@ class State {
     else if (type === 'subagent.completed' || type === 'subagent.failed') this.subagents.delete(agentId)
     else if (type === 'tool.execution_start' && QUESTION_TOOLS.includes(data.toolName)) this.questions.add(data.toolCallId)
     else if (type === 'tool.execution_complete') this.questions.delete(data.toolCallId)
-    else if (type === 'elicitation.requested') this.questions.add(data.requestId)
-    else if (type === 'elicitation.completed') this.questions.delete(data.requestId)
+    else if (DIALOG_EVENT.test(type) && type.endsWith('requested')) this.questions.add(data.requestId)
+    else if (DIALOG_EVENT.test(type)) this.questions.delete(data.requestId)
     else if (type === 'permission.completed') this.approved.add(data.toolCallId)
     else if (type === 'session.idle') this.questions.clear()
   }

@@ -18,20 +18,30 @@ const UNDRAWN = 'ide_autoconnect_skipped'
 // Only for a part that went by while this extension was not running.
 const LOST_PART = "[Copilot's record may lack an earlier part of this answer.]"
 
+/** One request to the model, and its response. */
+class Step {
+  hasOutput = false
+  isSilent = false // it ended with nothing recorded
+  isAtLimit = false // its response stopped at the output limit
+  isCut = false // and has been taken as a part
+  said = [] // its rows
+  tools = [] // the names of those that it calls
+
+  /** @param id Of the event that began it. */
+  constructor(id = '') {
+    this.id = id
+  }
+}
+
 export class Record {
   prompted = '' // the id of the person's last prompt
   goesOn = false // Copilot will carry on by itself, although its model is at rest
   #rows = []
   #ending // how the turn ends, unless the model goes on
   #calls = new Map() // the running tool calls
-  #chunks = [] // of the model's present response
   #hookReason = '' // a hook's reason for going on, which is recorded just like a prompt
   #isForMail = false // the last input was mail
-  #step = '' // the id of the event that began the present step
-  #hasStepOutput = false
-  #isStepSilent = false // the last step ended with nothing recorded
-  #isAtLimit = false // the present response stopped at the output limit
-  #cutCall = '' // the id of the last response that did
+  #step = new Step()
   #storedParts // by step
   #log
 
@@ -42,7 +52,7 @@ export class Record {
   constructor(stored, log) {
     const entries = stored.filter(({ type, data }) => type === 'session.info' && data.message.startsWith(PART))
     const parts = entries.map(({ data }) => JSON.parse(data.message.slice(PART.length)))
-    this.#storedParts = new Map(parts.map((part) => [part.step, part])) // an entry may come after later steps
+    this.#storedParts = new Map(parts.map(({ step, text }) => [step, text])) // an entry may come after later steps
     this.#log = log
     for (const event of stored) this.note(event)
     this.prompted = ''
@@ -77,8 +87,7 @@ export class Record {
   #end(row) {
     this.#rows.push(row)
     this.#ending = undefined
-    this.#chunks = []
-    this.#isStepSilent = false
+    this.#step.isSilent = false
     this.goesOn = false
   }
 
@@ -109,43 +118,43 @@ export class Record {
 
   #output(eventId, type, data) {
     if (type === 'assistant.turn_start') {
-      if (this.#isStepSilent) this.#rows.push({ kind: 'answer', text: LOST_PART })
-      this.#isStepSilent = false
-      this.#hasStepOutput = false
-      this.#step = eventId
+      if (this.#step.isSilent) this.#rows.push({ kind: 'answer', text: LOST_PART })
+      this.#step = new Step(eventId)
       if (this.#storedParts.has(eventId)) this.#cutOff(this.#storedParts.get(eventId))
     } else if (type === 'assistant.turn_end') {
-      this.#isStepSilent = !this.#hasStepOutput
+      this.#step.isSilent = !this.#step.hasOutput
     } else if (type === 'assistant.usage') {
-      this.#isAtLimit = data.finishReason === 'length'
-      this.#hasStepOutput = true
+      this.#step.isAtLimit = data.finishReason === 'length'
+      this.#step.hasOutput = true
     } else if (type === 'model.message') {
-      const { role, content, apiCallId, tool_calls: calls } = data.message
-      if (!this.#isAtLimit || role !== 'assistant' || calls?.length || typeof content !== 'string') return
-      const part = { step: this.#step, call: apiCallId, text: content }
-      this.#cutOff(part)
-      if (this.#isForMail) this.#log?.({ message: PART + JSON.stringify(part), type: UNDRAWN })
-    } else if (type === 'assistant.message') {
-      this.#hasStepOutput = true
-      if (!this.#cutCall || data.apiCallId !== this.#cutCall) this.#chunk(data)
+      const { role, content: text, tool_calls: calls } = data.message
+      if (!this.#step.isAtLimit || role !== 'assistant' || calls?.length || typeof text !== 'string') return
+      this.#cutOff(text)
+      if (this.#isForMail) this.#log?.({ message: PART + JSON.stringify({ step: this.#step.id, text }), type: UNDRAWN })
+    } else if (type === 'assistant.message' && !this.#step.isCut) {
+      this.#chunk(data)
     }
   }
 
-  #cutOff({ call, text }) {
-    this.#cutCall = call
-    this.#hasStepOutput = true
+  #cutOff(text) {
+    this.#step.hasOutput = true
+    this.#step.isCut = true
     this.#answer(text, true)
   }
 
-  #chunk(data) {
-    this.#ending = undefined
-    this.#chunks.push(data)
-    if (data.chunkIndex + 1 < data.chunkCount) return
-    const chunks = this.#chunks.splice(0)
-    const tools = chunks.flatMap(({ toolRequests }) => toolRequests ?? []).map(({ name }) => name)
-    const said = chunks.filter(({ phase }) => phase !== 'commentary').map(({ content }) => content)
-    if (tools.includes('task_complete')) this.#rows.push(...said.map((text) => ({ kind: 'answer', text })))
-    else if (!tools.length) for (const text of said) this.#answer(text)
+  /** One response may come as several messages, and nothing says that a later one will call a tool. */
+  #chunk({ content, phase, toolRequests }) {
+    const step = this.#step
+    step.hasOutput = true
+    step.tools.push(...(toolRequests ?? []).map(({ name }) => name))
+    if (phase !== 'commentary') {
+      const row = { kind: 'answer', text: content }
+      step.said.push(row)
+      this.#rows.push(row)
+    }
+    const isAside = step.tools.length > 0 && !step.tools.includes('task_complete')
+    if (isAside) for (const row of step.said) row.text = ''
+    this.#ending = step.said.length && !step.tools.length ? ANSWERED : undefined
   }
 
   #answer(text, isCut = false) {
@@ -161,8 +170,8 @@ export class Record {
     const isLimit = ['rate_limit', 'quota'].includes(errorType) || [402, 429].includes(statusCode)
     const detail = statusCode ? `${errorType}, HTTP ${statusCode}` : errorType
     this.#ending = { kind: 'end', failure: { outcome: isLimit ? 'limit' : 'error', detail } }
-    this.#isStepSilent = false
-    this.#hasStepOutput = true
+    this.#step.isSilent = false
+    this.#step.hasOutput = true
     this.goesOn = Boolean(eligibleForAutoSwitch)
   }
 
