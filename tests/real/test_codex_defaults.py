@@ -6,30 +6,30 @@ from threading import Event
 
 import pytest
 
-from tests.rig import codex
+from tests.rig import codex, codex_rpc
 from tests.rig.model import Gate, call, say
 from tests.rig.node import message_id, only
 from tests.rig.world import DUMMY_KEY, PATIENCE, merge_json
 
 pytestmark = pytest.mark.real
 
+MODEL = "gpt-6.3-astra"
 
-@pytest.fixture
-def session(world, node):
+
+def test_a_note_is_in_the_first_request_for_a_prompt_that_was_queued_during_a_turn(world, node):
     merge_json(world.home / ".codex/auth.json", {"OPENAI_API_KEY": DUMMY_KEY})
-    settings = f'model = "gpt-6.3-astra"\nmodel_provider = "openai"\nopenai_base_url = "{world.model.url}/v1"\n'
+    settings = f'model = "{MODEL}"\nmodel_provider = "openai"\nopenai_base_url = "{world.model.url}/v1"\n'
     (world.home / ".codex/config.toml").write_text(settings)
-    started = codex.start(world)
-    node.wait_status(started.id, "idle")
-    return started
-
-
-def test_a_note_is_in_the_first_request_for_a_prompt_that_was_queued_during_a_turn(world, node, session):
+    session = codex.start(world)
+    node.wait_status(session.id, "idle")
     has_reasoned, has_answered = Event(), Event()
     slowly = replace(say("Done."), pauses=(lambda: has_reasoned.wait(PATIENCE), lambda: has_answered.wait(PATIENCE)))
     request = node.send(session.id, task := world.script(slowly))
     session.saw(task)
-    note = message_id(node.call("send", to=session.id, text="main has moved", quiet=True, from_="other"))
+    with codex_rpc.AppServer(world) as server:
+        note = message_id(node.call("send", to=session.id, text="main has moved", quiet=True, from_="other"))
+        joined = "thread/goal/cleared"
+        session.wait(lambda: server.call("thread/loaded/list") and joined in str(server.notifications), what=joined)
     session.draft("and then this")
     session.submit("Tab")
     session.wait(lambda: "Queued" in session.screen())
@@ -47,7 +47,9 @@ def test_a_note_is_in_the_first_request_for_a_prompt_that_was_queued_during_a_tu
     assert len(session.requests()) == 2
 
 
-def test_the_asker_gets_the_result_of_a_subagent_that_the_receiver_has_not_heard(world, node, session, monkeypatch):
+def test_the_asker_gets_the_result_of_a_subagent_that_the_receiver_has_not_heard(world, node, monkeypatch):
+    session = codex.start(world, "--model", MODEL)
+    node.wait_status(session.id, "idle")
     scripted, gates = world.model.step_for, []
 
     def step_for(request):

@@ -26,6 +26,7 @@ _SETTINGS = {
     "notify": "[]",
     "analytics.enabled": "false",  # it can linger for seconds to send them
     "skills.include_instructions": "false",  # it could not read the person's
+    "project_doc_max_bytes": "0",  # xmsg gives it AGENTS.md, which only some versions read in an untrusted folder
     "allow_login_shell": "false",  # /etc/profile would replace the caller's PATH
     **{f"features.{feature}": "false" for feature in _OFF},
 }
