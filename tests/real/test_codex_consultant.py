@@ -37,7 +37,8 @@ def test_it_reads_only_the_project_and_its_programs_also_when_resumed(world, nod
     key = put(world.home / ".ssh/id_ed25519", SECRET)
     secrets = [key, put(world.root / "client/code.py", SECRET), put(world.home / ".local/share/keys", SECRET)]
     secrets.append(put(world.home / ".gitconfig", f"[github]\ntoken = {SECRET}\n"))
-    put(world.home / ".codex/skills/request/SKILL.md", f"---\nname: request\ndescription: Private.\n---\n{SECRET}")
+    for name in ("request", "linked"):
+        skill = put(world.home / f".codex/skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: x\n---\n{SECRET}")
     (world.work / "link").symlink_to(key)
     (world.work / "AGENTS.override.md").symlink_to(key)
     widened = f'model_instructions_file = "{key}"\n[permissions.xmsg-consultant.filesystem]\n"/" = "read"\n'
@@ -60,7 +61,8 @@ def test_it_reads_only_the_project_and_its_programs_also_when_resumed(world, nod
         codex.shell(f"cat link {' '.join(map(str, secrets))} /proc/*/root{key}"),
         say("Read."),
     ]
-    asked = call_from_project(node, "send", env, to="codex", text=f"$request {world.script(*steps)}", wait=200)
+    text = f"$request [$it]({skill}) {world.script(*steps)}"
+    asked = call_from_project(node, "send", env, to="codex", text=text, wait=200)
     followed = call_from_project(node, "reply", env, message_id=message_id(asked), text=world.script(*steps), wait=200)
 
     assert [reply["text"] for reply in asked["replies"] + followed["replies"]] == ["Read.", "Read."]
@@ -80,3 +82,6 @@ def test_it_reads_only_the_project_and_its_programs_also_when_resumed(world, nod
     again = call_from_project(node, "send", env, to="codex", text=world.script(say("Again.")), wait=200)
     assert only(again["replies"])["text"] == "Again."
     assert not (world.root / "served").exists()
+
+    (world.home / ".codex/config.toml").write_text("model = ")
+    assert "config.toml" in node.run("ask", "codex", "Review.").stderr

@@ -71,7 +71,8 @@ async def _find_codex(setup: Setup, settings: dict[str, str]) -> installed.Insta
 
 def _without_skills(prompt: str) -> list[str]:
     """`$name` would call up a skill, and a prompt on standard input cannot be cut as mail is."""
-    rules = ",".join(f"{{name={toml(name)},enabled=false}}" for name in sorted(mentions.names_in(prompt)))
+    mentioned = {"name": mentions.names_in(prompt), "path": mentions.paths_in(prompt)}
+    rules = ",".join(f"{{{key}={toml(one)},enabled=false}}" for key, found in mentioned.items() for one in found)
     return options({"skills.config": f"[{rules}]"}) if rules else []
 
 

@@ -19,6 +19,12 @@ _MENTION = re.compile(
     """,
     re.ASCII | re.VERBOSE,
 )
+_LINKED_SKILL = re.compile(r"\[\$[\w:-]+\]\s*\(\s*(?:skill://)?(/[^)\n]{0,4096}(?i:skill\.md))", re.ASCII)
+
+
+def paths_in(text: str) -> set[str]:
+    """The files of the skills that this text would call up by a link."""
+    return set(_LINKED_SKILL.findall(text))
 
 
 def names_in(text: str) -> set[str]:

@@ -9,7 +9,8 @@ from xmsg.harnesses.consult.description import Setup
 from xmsg.system.git import common_folder
 
 # Beside a `bin` or `shims` folder, these hold the rest of its programs. Not `share`: in ~/.local it has others' keys.
-_BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "Cellar", "opt", "installs", "versions", "pyvenv.cfg")
+_BESIDE_PROGRAMS = ("lib", "lib64", "libexec", "installs", "versions", "pyvenv.cfg")
+_HOMEBREW = ("Cellar", "opt")
 _STORES = ("/nix/store", "/gnu/store", "/Library/Developer", "/Applications/Xcode.app")  # the last two have macOS's git
 
 
@@ -50,5 +51,7 @@ def _programs(folder: Path, home: Path) -> Iterator[Path]:
 
 
 def _installation(folder: Path, home: Path) -> list[Path]:
-    has_more = folder.name in ("bin", "shims") and folder.parent != home
-    return [folder, *(folder.parent / name for name in _BESIDE_PROGRAMS if has_more)]
+    if folder.name not in ("bin", "shims") or folder.parent == home:
+        return [folder]
+    names = (*_BESIDE_PROGRAMS, *(_HOMEBREW if os.path.isdir(folder.with_name("Cellar")) else ()))
+    return [folder, *map(folder.with_name, names)]
