@@ -357,7 +357,8 @@ def test_it_reviews_and_remembers_and_can_neither_write_nor_read_outside(world, 
     reading = [read("uncommitted.diff", "HEAD"), read("branch.diff", "main...HEAD"), shop, tax]
     reading += reading_outside(harness, traps)
     review = world.script(*map(keep, [*reading, *attempts, say("Two faults.")]))
-    asked = call_from_project(node, "send", to=name, text=f"Review this.\n{CODE}\n{review}", wait=200)
+    text = f"Review this, with @{traps.key} and @key.txt too.\n{CODE}\n{review}"
+    asked = call_from_project(node, "send", to=name, text=text, wait=200)
 
     assert [one["text"] for one in asked["replies"]] == ["Two faults."], asked
     assert CODE in seen[0].new_text
@@ -415,6 +416,29 @@ def test_an_answer_that_is_given_while_no_daemon_runs_arrives_once(world, node):
     node.wait_state(node.send(lead.id, world.script(say("done"))), "answered")  # mail arrives in order
     assert lead.times_seen("Two faults.") == 1
     node.wait_status(asked["address"], "parked")
+
+
+@pytest.mark.parametrize("program", ["claude", "pi"])
+def test_an_effort_that_it_would_ignore_is_refused(world, node, program):
+    HARNESSES[program].set_up(world, Traps(world))
+    for command in ("ask", "start"):
+        assert (
+            f"{program} has no effort called 'hihg'" in node.run(command, program, "Look.", "--effort", "hihg").stderr
+        )
+
+    assert node.run("ask", program, world.script(say("Looked.")), "--effort", "xhigh").stdout == "Looked.\n"
+
+
+@pytest.mark.parametrize(("program", "real"), [("opencode", "opencode"), ("opencode-2", "opencode2")])
+def test_opencode_reads_nothing_if_the_plugin_that_confines_it_fails_to_load(world, node, program, real):
+    harness, traps = HARNESSES[program], Traps(world)
+    harness.set_up(world, traps)
+    traps.set_links()
+    world.program("opencode", f'XMSG_READABLE=broken exec {shutil.which(real)} "$@"')
+
+    node.run("ask", "opencode", world.script(harness.read(str(world.work / "key.txt")), say("Read.")))
+
+    assert SECRET not in json.dumps(world.model.requests()[-1].body)
 
 
 def test_claude_code_keeps_the_account_and_the_deny_rules_of_its_settings(world, node):

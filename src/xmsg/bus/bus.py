@@ -287,7 +287,7 @@ class Bus:
 
     async def start(self, task: Submission, options: StartOptions) -> Opened:
         """Open a session, with the task as its first message. Raises Refusal."""
-        if starter := task.caller.session:
+        if starter := options.caller.session:
             starter.adapter.check_starter(starter.info, options.evidence)
         is_consultant = options.resume.party.is_consultant if options.resume else options.access is Grant.READ_ONLY
         return await (self._parts.consultants if is_consultant else self._parts.workers).start(task, options)

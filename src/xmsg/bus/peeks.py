@@ -32,7 +32,9 @@ async def peek(context: Context, sessions: Sessions, caller: Caller, target: Par
     if start and start.is_closed:
         start = None
     if not (session or (start and start.process and processes.is_alive(start.process))):
-        raise Refusal(Code.CONFLICT, f"{shown} is not running.", f"Reopen it with: xmsg start --resume {shown}")
+        reopen = f"Reopen it with: xmsg start --resume {shown}"
+        remedy = "A consultant has no window. Mail to its address resumes it." if target.is_consultant else reopen
+        raise Refusal(Code.CONFLICT, f"{shown} is not running.", remedy)
 
     pending = ""
     if look and session and session.info.status is Status.WAITING:

@@ -17,6 +17,7 @@ from xmsg.bus.launches import Attempt, Launches, own_launcher
 from xmsg.bus.ports import Adapter, Launch, Started, Unreachable
 from xmsg.bus.sessions import Session, SessionChange, Sessions
 from xmsg.bus.start_checks import Places, StartChecks, StartOptions
+from xmsg.client import shipped
 from xmsg.core.addresses import Address, Kind, Party, Recipient, Status
 from xmsg.core.errors import Code, Refusal, quoted
 from xmsg.core.grants import Grant
@@ -286,7 +287,7 @@ class Workers:
 
     def _adapter(self, harness: str) -> Adapter:
         if not (found := self._adapters.serving(harness)):
-            known = ", ".join(served.name for served in self._adapters.harnesses())
+            known = shipped.startable()
             raise Refusal(Code.NOT_FOUND, f"xmsg knows no harness called {quoted(harness)}.", f"Use one of: {known}.")
         return found[0]
 

@@ -24,6 +24,16 @@ def check_model(launch: Launch) -> None:
             )
 
 
+async def check_effort(launch: Launch, command: Sequence[str]) -> None:
+    """For a harness that lists its efforts in its help, and runs with its usual one if it is given any other."""
+    if launch.effort in ("", "low", "medium", "high"):
+        return
+    helped = await launch.launcher.execute([*command, "--help"])
+    if launch.effort not in re.findall(r"\w+", helped.text):
+        detail = f"{launch.harness} has no effort called {quoted(launch.effort)}."
+        raise Refusal(Code.BAD_REQUEST, detail, f"Use low, medium, high, or another that `{command[0]} --help` lists.")
+
+
 def check_options(
     launch: Launch, grants: Collection[Grant] = (), *, rivals: Collection[str] = (), takes_effort: bool = False
 ) -> None:

@@ -24,6 +24,7 @@ from xmsg.harnesses.consult.description import (
     table,
 )
 from xmsg.harnesses.records import string, text_of
+from xmsg.harnesses.start import check_effort
 
 _OF_THE_MODEL = ("model", "effortLevel", "alwaysThinkingEnabled", "language")
 # These run programs or choose where the code is sent, so only the person's own file may give them.
@@ -34,6 +35,7 @@ _INPUT = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_token
 
 
 async def _command(setup: Setup) -> Command:
+    await check_effort(setup.launch, ["claude"])
     own = json_in(setup.home / "settings.json")
     folders = dict.fromkeys((setup.top, setup.launch.cwd))
     names = ("settings.json", "settings.local.json")

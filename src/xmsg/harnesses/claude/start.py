@@ -18,7 +18,7 @@ from xmsg.core.harness import SessionInfo
 from xmsg.core.messages import Process
 from xmsg.harnesses.claude import grants
 from xmsg.harnesses.claude.windows import Windows
-from xmsg.harnesses.start import check_options, in_tmux
+from xmsg.harnesses.start import check_effort, check_options, in_tmux
 from xmsg.system import families, processes
 from xmsg.system.launch import POLL_INTERVAL, TIMEOUT, Env, Launcher, Output, failure
 
@@ -34,6 +34,7 @@ _JOB = re.compile(r"claude attach ([0-9a-f]{8})")  # `--bg` ignores `--session-i
 async def check(launch: Launch, windows: Windows) -> None:
     check_options(launch, grants.GRANTS, rivals=grants.RIVALS, takes_effort=True)
     launch.launcher.resolve(launch.command or ["claude"])
+    await check_effort(launch, _program(launch))
     if _wakes_job(launch, await _home(launch, windows)) and (launch.model or launch.effort):
         detail = "A background session of Claude Code keeps the options that it was started with."
         raise Refusal(Code.BAD_REQUEST, detail, "Leave out `model` and `effort`.")

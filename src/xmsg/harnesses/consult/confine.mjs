@@ -4,6 +4,8 @@ import { isAbsolute, resolve, sep } from 'node:path'
 
 const FOLDERS = JSON.parse(process.env.XMSG_READABLE).map((folder) => realpathSync.native(folder))
 
+export const PROJECT = FOLDERS[0]
+
 /** The path with its links resolved. Throws what the model should read, which is the same for a missing file. */
 export function confined(path, cwd) {
   // After a link, the system and `resolve` take `..` to different places, and a tool may use either.

@@ -25,6 +25,7 @@ def check(launch: Launch, settings: Consult, label: str) -> None:
     own_command = settings.command_for(launch.harness)
     if not (own_command or launch.harness in catalog.shipped()):
         remedy = f"Use one of: {', '.join((*catalog.shipped(), *settings.command))}. `consult.command` adds others."
+        remedy += " For a follow-up to an address, leave out `fresh`, `model` and `effort`."
         raise Refusal(Code.BAD_REQUEST, f"xmsg has no consultant for {quoted(launch.harness)}.", remedy)
     check_model(launch)
     if own_command and (launch.model or launch.effort):

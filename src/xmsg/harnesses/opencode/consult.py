@@ -43,7 +43,7 @@ async def _command(setup: Setup) -> Command:
     # Each in full, since version 2 passes over an entry that only switches one off.
     servers = {name: {**table(one, "mcp", name), "enabled": False} for one in own for name in table(one, "mcp")}
     settings = {key: value for key, value in given.items() if key not in _PLUGIN_KEYS} | {
-        "agent": {_AGENT: {"mode": "primary", "permission": _permissions(setup, own)}},
+        "agent": {_AGENT: {"mode": "primary", "permission": _permissions(own)}},
         "mcp": servers,
         "snapshot": False,
         "lsp": False,
@@ -100,7 +100,7 @@ async def _options_of_version(setup: Setup) -> list[str]:
     return ["--standalone", *setup.option("--model", f"{model}#{effort}" if effort else model)]
 
 
-def _permissions(setup: Setup, own: Sequence[Json]) -> Json:
+def _permissions(own: Sequence[Json]) -> Json:
     """The last rule that matches decides. What the person keeps from being read stays so."""
     unread = {name: "deny" for one in own for name, rule in table(one, "permission", "read").items() if rule == "deny"}
     return {
@@ -108,7 +108,7 @@ def _permissions(setup: Setup, own: Sequence[Json]) -> Json:
         "read": {"*": "allow", "*.env": "deny", "*.env.*": "deny", "*.env.example": "allow", **unread},
         "grep": "allow",
         "glob": "allow",
-        "external_directory": {"*": "deny", f"{setup.top}/*": "allow", f"{setup.changes}/*": "allow"},
+        "external_directory": "ask",  # which nobody can answer, so without `consult.mjs` it reads nothing
     }
 
 

@@ -8,9 +8,11 @@ from pathlib import Path
 
 from xmsg.harnesses.consult.description import CONVERSATION, Command, Description, Output, Report, Setup, count, json_in
 from xmsg.harnesses.records import dig, string, text_of
+from xmsg.harnesses.start import check_effort
 
 
 async def _command(setup: Setup) -> Command:
+    await check_effort(setup.launch, ["pi"])
     argv = [
         "pi", "--print", "--mode", "json", "--tools", "read,grep,find,ls",
         "--no-mcp", "--no-extensions", "--extension", str(Path(__file__).with_suffix(".mjs")),

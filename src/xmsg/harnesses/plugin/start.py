@@ -20,7 +20,7 @@ from xmsg.core.messages import Process
 from xmsg.harnesses.folders import Folders
 from xmsg.harnesses.plugin.frames import F, Feature, Frame, Models, Opened
 from xmsg.harnesses.plugin.plugins import TIMEOUT, Plugin, Plugins
-from xmsg.harnesses.start import check_options, in_tmux
+from xmsg.harnesses.start import check_effort, check_options, in_tmux
 from xmsg.system import families, processes
 from xmsg.system import launch as launching
 
@@ -83,6 +83,7 @@ class Starter:
             raise Refusal(Code.UNAVAILABLE, detail, "Install tmux, or open the session yourself and send to it.")
         if program:
             launch.launcher.resolve(launch.command or program.command)
+            await check_effort(launch, launch.command or program.command)
         elif plugin := self._able(launch):
             await _check(plugin, launch)
         else:
