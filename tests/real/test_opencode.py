@@ -123,15 +123,16 @@ def test_version_2_with_two_windows_on_one_server(node, world):
     # The server runs on, but a session whose window has gone is parked, and the work that mail began there is stopped.
     session.keys("BTab")
     scenes.has_access(node, session, "full")
-    pid_file = world.work / "pid"
-    asked = node.send(session.id, world.script(opencode.shell_2(f"echo $$ > {pid_file}; exec sleep 600")))
-    pid = int(session.wait(lambda: pid_file.exists() and pid_file.read_text()))
+    pids = world.work / "pids"
+    command = opencode.shell_2(f"echo $$ >> {pids}; exec sleep 600")
+    helper = {"agent": "general", "description": "Help", "background": True, "prompt": world.script(command)}
+    asked = node.send(session.id, world.script(call("subagent", helper), command, opencode.shell_2("touch unseen")))
+    session.wait(lambda: pids.exists() and len(pids.read_text().split()) == 2)
     node.wait_state(asked)
-    requests = len(session.requests())
     session.kill()
     node.wait_status(session.id, "parked")
     assert scenes.live(node, "opencode") == [first.id]
-    wait(lambda: not alive(pid), what="its command to end")
+    wait(lambda: not any(alive(int(pid)) for pid in pids.read_text().split()), what="its commands to end")
     assert scenes.outcome(node, asked) == "exited"
 
     # The person's own turn runs on, although mail began the one before it.
@@ -145,7 +146,7 @@ def test_version_2_with_two_windows_on_one_server(node, world):
     first.stop()
     gate.open()
     wait((world.work / "done").exists)
-    assert len(session.requests()) == requests
+    assert not (world.work / "unseen").exists()
 
 
 @pytest.mark.needs("opencode2")

@@ -56,7 +56,7 @@ export async function connect(joinSession) {
   const run = async (name, args, { sessionId, agentId, toolCallId, signal }) => {
     const question = questionBefore(name, args)
     // With `--allow-all` Copilot has asked nothing. In its print mode there is nobody to ask.
-    if (question && !state.approved.delete(toolCallId) && session.capabilities.ui?.elicitation) {
+    if (question && !state?.approved.delete(toolCallId) && session.capabilities.ui?.elicitation) {
       await client.getConsent(sessionId, (choices, until) => choose(session, question, choices, until), signal)
     }
     return client.call(name, args, agentId || sessionId, signal)

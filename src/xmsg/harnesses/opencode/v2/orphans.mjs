@@ -9,13 +9,17 @@ import { LOOK_MS } from '../common.mjs'
 export const THIS_WINDOW = { host: hostname(), pid: process.pid }
 
 /** Returns the function that ends this. */
-export function stopOrphanedTurns(ctx) {
+export async function stopOrphanedTurns(ctx) {
   const owners = new Owners()
   const end = new AbortController()
   const listen = async () => {
     for await (const event of ctx.event.subscribe({ signal: end.signal })) owners.note(event)
   }
   listen().catch(console.warn)
+  // A subagent that is stopped wakes its parent, whose model may call a tool before the next look.
+  await ctx.tool.hook('execute.before', ({ sessionID }) => {
+    if (owners.orphans().includes(sessionID)) throw new Error('The window of this session has been closed.')
+  })
   const timer = setInterval(() => {
     for (const sessionID of owners.orphans()) ctx.session.interrupt({ sessionID }).catch(console.warn)
   }, LOOK_MS)
@@ -25,43 +29,53 @@ export function stopOrphanedTurns(ctx) {
   }
 }
 
-/** Whose work each session is doing. */
+/** For which window's mail each session is working. Work of the person's has no window. */
 class Owners {
-  #prompts = new Map() // those in an inbox, by id: the window, if it is mail
-  #windows = new Map() // by session: the window whose mail began its work
+  #inputs = new Map() // by id: the prompts in an inbox, and the news of background work
+  #working = new Map() // by running session: the window
+  #earlier = new Map() // by session: the window of its last prompt, whose background work may yet wake it
   #parents = new Map() // by subagent
-  #running = new Set()
   #inTools = new Set() // the sessions whose last step called a tool, so that mail only joins their turn
 
   orphans() {
-    return [...this.#running].filter((session) => this.#windows.has(session) && hasGone(this.#windows.get(session)))
+    return [...this.#working].filter(([, window]) => window && hasGone(window)).map(([session]) => session)
   }
 
   note({ type, data }) {
     const session = data?.sessionID
-    if (type === 'session.inbox.enqueued' && data.item.type === 'user') {
-      this.#prompts.set(data.inboxID, data.item.payload.metadata?.xmsgWindow)
-    } else if (type === 'session.inbox.delivered' && this.#prompts.has(data.inboxID)) {
-      this.#entered(session, this.#prompts.get(data.inboxID))
-      this.#prompts.delete(data.inboxID)
+    if (type === 'session.inbox.enqueued') {
+      this.#enqueued(session, data.inboxID, data.item)
+    } else if (type === 'session.inbox.delivered' && this.#inputs.has(data.inboxID)) {
+      this.#entered(session, this.#inputs.get(data.inboxID))
+      this.#inputs.delete(data.inboxID)
     } else if (type === 'session.created' && data.parentID) {
       this.#parents.set(session, data.parentID)
     } else if (type === 'session.step.ended') {
       if (data.finish === 'tool-calls') this.#inTools.add(session)
       else this.#inTools.delete(session)
-    } else if (type === 'session.execution.started') {
-      this.#running.add(session)
-    } else if (type.startsWith('session.execution.')) {
-      this.#running.delete(session)
+    } else if (/^session\.execution\.(succeeded|failed|interrupted)$/.test(type)) {
+      this.#working.delete(session)
       this.#inTools.delete(session)
     }
   }
 
-  #entered(session, mailsWindow) {
-    if (mailsWindow && this.#inTools.has(session)) return
-    const window = mailsWindow ?? this.#windows.get(this.#parents.get(session)) // a subagent's task is its parent's work
-    if (window) this.#windows.set(session, window)
-    else this.#windows.delete(session)
+  #enqueued(session, id, { type, payload: { metadata } }) {
+    if (type === 'user') {
+      // A subagent's task is its parent's work.
+      this.#inputs.set(id, { window: metadata?.xmsgWindow ?? this.#working.get(this.#parents.get(session)) })
+      this.#earlier.delete(session) // old news may come in along with this prompt
+    } else if (['shell', 'subagent'].includes(metadata?.source)) {
+      this.#inputs.set(id, { isNews: true })
+    }
+  }
+
+  #entered(session, { window, isNews }) {
+    if (isNews) {
+      if (!this.#working.has(session)) this.#working.set(session, this.#earlier.get(session))
+    } else if (!window || !this.#inTools.has(session)) {
+      this.#working.set(session, window)
+      this.#earlier.set(session, window)
+    }
   }
 }
 

@@ -21,7 +21,7 @@ export async function setup(ctx) {
   )
   await ctx.tool.transform((editor) => tools.forEach((tool) => editor.add(define(ctx, client, tool))))
   await addNotesToRequests(ctx, client)
-  const stopWatching = stopOrphanedTurns(ctx)
+  const stopWatching = await stopOrphanedTurns(ctx)
   await client.ready
   return () => {
     stopWatching()
