@@ -166,11 +166,14 @@ SILENT_WORK = {  # each lasts until the test's server closes the connection
 }
 
 
+@pytest.mark.parametrize("is_the_persons_turn", [False, True])
 @pytest.mark.parametrize("keyboard", [RUN, TMUX])
-def test_an_agent_that_works_in_silence_at_its_empty_prompt_is_not_interrupted(node, keyboard):
+def test_an_agent_that_works_in_silence_at_its_empty_prompt_is_not_interrupted(node, keyboard, is_the_persons_turn):
     agent = keyboard(node)
     for sign, work in SILENT_WORK.items():
         is_online = sign == "a connection"
+        if is_the_persons_turn and not is_online:
+            continue  # only this sign depends on who began the turn
         address = ("127.0.0.1", 0) if is_online else str(node.world.root / node.world.unique("server"))
         with socket.socket(socket.AF_INET if is_online else socket.AF_UNIX) as server:
             server.bind(address)
@@ -183,7 +186,10 @@ modes = termios.tcgetattr(0); tty.setraw(0); os.write(1, b"\\x1b[?2004h> ")
 {work}
 termios.tcsetattr(0, termios.TCSANOW, modes); print()
 """
-            node.wait_state(node.send(agent.id, agent.doing(deed)))
+            if is_the_persons_turn:
+                agent.type(agent.doing(deed))
+            else:
+                node.wait_state(node.send(agent.id, agent.doing(deed)))
             node.send(agent.id, mail := f"mail after {sign}")
             node.wait_status(agent.id, "waiting", reason=sign)
             assert mail not in agent.terminal.screen()

@@ -41,8 +41,9 @@ class Holdings(NamedTuple):
 
 
 class Activity:
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, *, sees_keys: bool) -> None:
         self._pid = pid
+        self._sees_keys = sees_keys  # and so knows of the turns that the person begins
         self._now = Holdings()
         self._before_turn: Holdings | None = None  # None until xmsg knows of a turn
         self._turn_began_at = 0.0
@@ -61,6 +62,8 @@ class Activity:
                 return f"it has shown nothing since it started `{job.name()}`, {_REMEDY}"
             if self._awaits_model(shown_at):
                 return f"it has shown nothing since its turn began, and has a connection open, {_REMEDY}"
+            if self._now.connections and not self._sees_keys:
+                return f"it has a connection open, and xmsg cannot see whether you have begun a turn, {_REMEDY}"
             if _keeps_computing(agent):
                 return f"it keeps computing, {_REMEDY}"
         return ""

@@ -31,12 +31,12 @@ _NO_KEYBOARD = Readiness(
 
 
 class Session(ABC):
-    def __init__(self, registration: Registration) -> None:
+    def __init__(self, registration: Registration, *, sees_keys: bool) -> None:
         self.registration = registration
         self.readiness = WORKING
         self.sight: Sight | None = None  # None if its screen cannot be read
         self.shown_at = 0.0  # when its screen last changed, by time.monotonic()
-        self.activity = Activity(registration.process.pid)
+        self.activity = Activity(registration.process.pid, sees_keys=sees_keys)
         self.own_prompt = ""  # the one at which the person last began a turn
         self.cwd = ""
         self.pids: set[int] = set()  # of the agent and of what it runs in its terminal
@@ -131,7 +131,7 @@ class RunSession(Session):
     """Under `xmsg run`, which watches the agent and types."""
 
     def __init__(self, registration: Registration) -> None:
-        super().__init__(registration)
+        super().__init__(registration, sees_keys=True)
         self.readiness = _AWAY
         self.channel: Channel | None = None
         self.done = asyncio.Event()
@@ -156,7 +156,7 @@ class RegisteredSession(Session):
     """In a terminal that xmsg does not own. Nothing tells of its output, so it is looked at when that matters."""
 
     def __init__(self, registration: Registration) -> None:
-        super().__init__(registration)
+        super().__init__(registration, sees_keys=False)
         self._keyboard: Keyboard | None = None
         self._looking = asyncio.Lock()
         self._typing = False
