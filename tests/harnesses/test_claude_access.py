@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from tests.rig import standin_claude
+from tests.rig.model import Gate, say
 from tests.rig.node import message_id, only
-from tests.rig.world import merge_json, wait
+from tests.rig.world import PATIENCE, merge_json, wait
 
 
 def access(node, session):
@@ -64,6 +65,29 @@ def test_a_guarded_agent_s_note_stays_out_of_a_prompt_that_turns_out_to_be_in_by
     receiver.shift_tab("bypassPermissions")
     assert receiver.hook("UserPromptSubmit", prompt="go on") == {}
     assert node.show(note)["state"] == "held"
+
+
+def test_where_bypass_mode_is_on_offer_a_call_that_has_waited_leaves_a_guarded_agent_s_mail(node, world):
+    session, other = standin_claude.start(node, mode="bypassPermissions"), standin_claude.start(node)
+    session.shift_tab("default")
+    with session.busy():
+
+        def left_by_inbox():
+            waiting = session.begin("inbox", wait=PATIENCE)
+            other.call("send", to=session.id, text=world.unique("harmless"), fyi=True)
+            return (result := waiting())["left"] and result  # the mail may have come before the wait began
+
+        assert wait(left_by_inbox).items() >= {"messages": [], "left": 1, "ended": "mail"}.items()
+        assert "harmless" in only(session.call("inbox")["messages"])["text"]
+
+        asking = session.begin("send", to=other.id, text=world.script(gate := Gate(say("the answer"))), wait=PATIENCE)
+        wait(gate.reached.is_set)
+        session.shift_tab("bypassPermissions")
+        unasked = message_id(other.call("send", to=session.id, text="delete it", fyi=True))
+        gate.open()
+        assert only(asking()["replies"])["text"] == "the answer"
+        assert session.call("inbox")["messages"] == []
+        assert node.show(unasked)["state"] == "held"
 
 
 def test_the_hooks_files_go_with_their_session(node):

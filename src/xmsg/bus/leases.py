@@ -13,7 +13,9 @@ from typing import NamedTuple
 from xmsg.bus.context import Context
 from xmsg.bus.directory import Caller, Directory
 from xmsg.bus.ledger import Ledger
+from xmsg.bus.permissions import Permissions
 from xmsg.core import envelope
+from xmsg.core.access import Access
 from xmsg.core.addresses import Address
 from xmsg.core.errors import StorageError
 from xmsg.core.lifecycle import Seen
@@ -44,6 +46,7 @@ class Lease:
     notices: list[str] = field(default_factory=list)  # the ids of those that its result stands in for
     is_abandoned: bool = False
     left_some: bool = False  # there was mail for its caller that it did not take
+    has_waited: bool = False  # so its caller's access may have changed since the call
 
     async def stored(self) -> None:
         while self.batches:
@@ -51,10 +54,11 @@ class Lease:
 
 
 class Leases:
-    def __init__(self, context: Context, directory: Directory, ledger: Ledger) -> None:
+    def __init__(self, context: Context, directory: Directory, ledger: Ledger, permissions: Permissions) -> None:
         self._context = context
         self._directory = directory
         self._ledger = ledger
+        self._permissions = permissions
         self._messages = context.store.messages
         self._holders: dict[str, Lease] = {}  # by message id
 
@@ -77,7 +81,8 @@ class Leases:
                 break
             if message.id in lease.held or not self.is_for(lease.caller, message):
                 continue
-            is_free = message.state is State.QUEUED or _is_repeat(lease, message)
+            is_queued = message.state is State.QUEUED and not self.needs_new_call(lease, message)
+            is_free = is_queued or _is_repeat(lease, message)
             if is_free and message.sender.address not in blocked and (mail := self._fit(lease, message, chosen)):
                 chosen.append(mail)
             else:  # it may yet come back to the queue
@@ -94,6 +99,12 @@ class Leases:
 
     def is_for(self, caller: Caller, message: Message) -> bool:
         return self._directory.taker(message.recipient.address) == caller.address
+
+    def needs_new_call(self, lease: Lease, message: Message) -> bool:
+        """Whether it would be held if the caller had been given full access while the call waited."""
+        session = lease.caller.session
+        is_unsure = lease.has_waited and session is not None and session.info.may_be_full
+        return is_unsure and self._permissions.is_held_at(message, Access.FULL)
 
     def was_shown(self, lease: Lease, message: Message) -> bool:
         """Whether an earlier call of this caller's returned it, and only the proof of that is still to come."""

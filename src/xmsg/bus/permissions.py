@@ -27,14 +27,17 @@ class Permissions:
     def lack(self, message: Message) -> str:
         """Why the message needs the person's permission; empty if it does not."""
         access = self._access_of_receiver(message)
-        if not access or not is_held(message.clearance, access):
-            return ""
-        if not all(is_held(message.clearance, access, tie) for tie in self._ties(message)):
+        if not (access and self.is_held_at(message, access)):
             return ""
         cause = f"it has more access ({access}) than the sender ({message.clearance})"
         if message.clearance is Clearance.STRANGER:
             cause = "the sender's machine is not its person's own"
         return f"{cause}, so its person must first run `xmsg allow {message.id}`"
+
+    def is_held_at(self, message: Message, access: Access) -> bool:
+        """Whether it needs that permission if its receiver has this access."""
+        sender = message.clearance
+        return is_held(sender, access) and all(is_held(sender, access, tie) for tie in self._ties(message))
 
     def _access_of_receiver(self, message: Message) -> Access | None:
         """None if the rule has nothing to say here, or not yet."""

@@ -123,6 +123,7 @@ class Waits:
 
     async def _sleep(self, wait: _Wait, seconds: float) -> None:
         parts = wait.parts()
+        wait.lease.has_waited = True
         timer = asyncio.get_running_loop().call_later(seconds, wait.lease.over.set)
         try:
             for part in parts:
@@ -192,9 +193,19 @@ class Waits:
         caller = wait.lease.caller
         if self._take_unless_only_notes(wait.lease, partial(self._messages.open_in, caller.address.queue)):
             wait.lease.over.set()
+        elif self._is_mail_left_for_new_call(wait.lease):
+            wait.endings[""] = Ended.MAIL
+            wait.lease.over.set()
         elif self._context.stopped_by and not caller.is_user:
             wait.endings[""] = Ended.STOPPED
             wait.lease.over.set()
+
+    def _is_mail_left_for_new_call(self, lease: Lease) -> bool:
+        if not (lease.has_waited and lease.left_some):
+            return False
+        mail = (one for one in self._messages.open_in(lease.caller.address.queue) if not one.is_quiet)
+        queued = (one for one in mail if one.state is State.QUEUED and self._leases.is_for(lease.caller, one))
+        return any(self._leases.needs_new_call(lease, one) for one in queued)
 
     def _ending(self, lease: Lease, message_id: str) -> Ended | None:
         if not (message := self._messages.get(message_id)):

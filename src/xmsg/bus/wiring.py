@@ -41,6 +41,7 @@ from xmsg.bus.notes import Notes
 from xmsg.bus.notices import Notices
 from xmsg.bus.obstacles import Obstacles
 from xmsg.bus.passes import Passes
+from xmsg.bus.permissions import Permissions
 from xmsg.bus.ports import AdapterFactory, Observer
 from xmsg.bus.sessions import SessionChange, Sessions
 from xmsg.bus.stalls import Stalls
@@ -84,7 +85,7 @@ class Parts:
         )
 
         # Handing it over, and seeing what comes of it
-        self.leases = leases = Leases(context, directory, ledger)
+        self.leases = leases = Leases(context, directory, ledger, Permissions(context, sessions))
         self.waits = Waits(context, directory, leases)
         self.notices = notices = Notices(context, sessions, ledger, guards)
         self.limits = Limits(context, session_changed)

@@ -67,6 +67,7 @@ class SessionInfo:
     reason: str = ""  # why it is unreachable, or what it is waiting for
     hold: str = ""  # if set, why its mail is held until a person acts
     access: Access = Access.GUARDED  # as its next turn would run
+    may_be_full: bool = False  # its person can give it full access in a way that shows only at its next call
     title: str = ""
     cwd: str = ""
     prompted: str = ""  # changes with each prompt that the person types, only then, and not when the daemon restarts

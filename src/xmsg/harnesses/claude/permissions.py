@@ -26,6 +26,7 @@ from xmsg.harnesses.claude.signs import Sign
 from xmsg.harnesses.records import dig, parse_row, string
 
 _BYPASS, _PLAN = "bypassPermissions", "plan"
+_ALLOWS_BYPASS = "--allow-dangerously-skip-permissions"
 _LONGEST_LINE = 64  # bytes, in the hook's list of modes
 _MANAGED = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 
@@ -49,11 +50,17 @@ class Modes:
 
     def __init__(self) -> None:
         self._last: dict[Process, _Sighting] = {}
+        self._began_in_bypass: set[Process] = set()
 
     def note(self, process: Process, mode: str) -> None:
         self._last[process] = _Sighting(time.time(), mode)
 
+    def can_bypass(self, process: Process) -> bool:
+        """Shift-Tab offers bypass mode only to a process that began in it, or with the option that allows it."""
+        return process in self._began_in_bypass or _ALLOWS_BYPASS in invocation.of(process).options
+
     def keep(self, live: Container[Process]) -> None:
+        self._began_in_bypass = {process for process in self._began_in_bypass if process in live}
         self._last = {process: last for process, last in self._last.items() if process in live}
 
     def access(self, entry: Entry, home: Path, record: Path | None) -> Access:
@@ -61,6 +68,8 @@ class Modes:
         process = entry.process
         if process not in self._last:  # older rows are those of the process that had the conversation before
             self._last[process] = _Sighting((entry.started_at or 0) / 1000, _first_mode(entry, home))
+            if self._last[process].mode == _BYPASS:
+                self._began_in_bypass.add(process)
         if record:
             self._last[process] = max(self._last[process], _Sighting(*transcript.last_mode(record)))
         last = self._last[process] = max(self._last[process], _last_call(entry, Sign.MAIN_MODES))

@@ -174,6 +174,7 @@ class Windows:
             status=status,
             reason=reason,
             access=self._modes.access(entry, _home_of(file), own_record),
+            may_be_full=self._modes.can_bypass(entry.process),
             title=_title(entry, _home_of(file)),
             cwd=entry.cwd or "",
             prompted=str(entry.prompted_at or self._host_prompt(file, entry)),
