@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.rig import person, workers
+from tests.rig import workers
 from tests.rig.model import Gate, call, say
 from tests.rig.node import message_id, only, refused
 from tests.rig.world import alive, wait
@@ -47,7 +47,7 @@ def test_a_worker_at_a_trust_dialog_is_listed_and_needs_the_person_until_they_an
     assert row in node.call("list")["recipients"]
     need = only(needs(node))
     assert (need["kind"], list(steps(need))) == ("waiting", ["peek", "attach", "cancel", "close"])
-    assert "Do you trust this folder?" in person.typed(node, *steps(need)["peek"].split()[1:])
+    assert "Do you trust this folder?" in node.run(*steps(need)["peek"].split()[1:]).stdout
 
     workers.terminal(world).keys("yes", "Enter")
     node.wait_state(message_id(started), "answered")

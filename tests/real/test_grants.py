@@ -1,12 +1,11 @@
 """What a worker may do on the real programs."""
 
 import shutil
-from functools import partial
 from pathlib import Path
 
 import pytest
 
-from tests.rig import claude, codex, copilot, opencode, person, pi, workers
+from tests.rig import claude, codex, copilot, opencode, pi, workers
 from tests.rig.model import call, say
 from tests.rig.node import only
 from tests.rig.workers import git
@@ -31,8 +30,7 @@ def node(cold_node):
 def work(node, harness, commands, *options, env=None):
     """Have a worker run these commands, with nobody there to answer a dialog."""
     task = node.world.script(*map(SHELLS[harness], commands), say("done"))
-    cli = partial(person.cli, node) if "full" in options else node.cli
-    started = cli("start", harness, task, *options, "--wait", str(PATIENCE), env=env)
+    started = node.cli("start", harness, task, *options, "--wait", str(PATIENCE), env=env)
     assert only(started["replies"])["text"] == "done"
     return started
 
@@ -110,7 +108,6 @@ def test_with_full_a_plugins_harness_writes_outside_its_folder_unasked(cold_node
     world.run("xmsg", "install", harness)
     node = cold_node.start()
     task = world.script(driver.shell(f"touch {world.home}/written"), say("done"))
-    options = ("--access", "full", "--effort", effort, "--wait", str(2 * PATIENCE))
-    started = person.cli(node, "start", harness, task, *options)
+    started = node.cli("start", harness, task, "--access", "full", "--effort", effort, "--wait", str(2 * PATIENCE))
     assert (world.home / "written").exists()
     assert node.recipients()[started["address"]]["access"] == "full"

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.rig import claude, codex, person, standin_claude, workers
+from tests.rig import claude, codex, standin_claude, workers
 from tests.rig.model import Gate, call, say
 from tests.rig.node import message_id, only, refused
 from tests.rig.world import wait
@@ -50,8 +50,8 @@ def test_the_person_sees_a_dialog_leaves_it_and_types_and_then_opens_a_conversat
     started = lead.call("start", harness=harness, text=world.script(ASKS[harness]))
     worker, terminal = started["address"], workers.terminal(world)
     node.wait_status(worker, "waiting")
-    wait(lambda: "touch migrated" in person.cli(node, "peek", worker).get("pending", ""))
-    assert ": touch migrated\n" in person.typed(node, "peek", worker)
+    wait(lambda: "touch migrated" in node.call("peek", target=worker).get("pending", ""))
+    assert ": touch migrated\n" in node.run("peek", worker).stdout
 
     leave_dialog(terminal, lambda: node.show(message_id(started))["outcome"])
     lead.got("(interrupted)")

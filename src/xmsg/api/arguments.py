@@ -146,10 +146,6 @@ class OneTarget(Arguments):
     target: Short
 
 
-class Peek(OneTarget):
-    look: bool = True
-
-
 class Name(Arguments):
     target: Short
     name: Short

@@ -24,7 +24,7 @@ OPERATIONS: dict[str, Operation] = {
     "inbox": Operation(arguments.Inbox, messaging.inbox),
     "start": Operation(arguments.Start, workers.start),
     "close": Operation(arguments.Close, workers.close),
-    "peek": Operation(arguments.Peek, workers.peek),
+    "peek": Operation(arguments.OneTarget, workers.peek),
     "name": Operation(arguments.Name, workers.name),
     "allow": Operation(arguments.Allow, workers.allow),
     "allow_pair": Operation(arguments.OneMessage, attention.allow_pair),

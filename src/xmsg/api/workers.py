@@ -47,11 +47,11 @@ async def close(call: Call, wanted: arguments.Close) -> Json:
     return {**result, **_place(call, closed.session), **worktree}
 
 
-async def peek(call: Call, wanted: arguments.Peek) -> Json:
+async def peek(call: Call, wanted: arguments.OneTarget) -> Json:
     caller = await call.caller()
     target = await _local(call, caller, wanted.target)
     standing = call.bus.describe(target.party)  # a name finds a worker at a trust dialog among the parked
-    seen = await call.bus.peek(caller, target.party, call.evidence.env.get("PATH", ""), look=wanted.look)
+    seen = await call.bus.peek(caller, target.party, call.evidence.env.get("PATH", ""))
     found = views.optional(
         reason=standing.reason,
         pending=seen.pending,

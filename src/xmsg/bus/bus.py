@@ -305,8 +305,8 @@ class Bus:
         """None unless xmsg started it."""
         return self._store.names.start(conversation)
 
-    async def peek(self, caller: Caller, target: Party, path: str, *, look: bool) -> Peek:
-        return await peek(self._context, self._parts.sessions, caller, target, path, look=look)
+    async def peek(self, caller: Caller, target: Party, path: str) -> Peek:
+        return await peek(self._context, self._parts.sessions, caller, target, path)
 
     async def cost(self, message: Message) -> Cost | None:
         """None unless a consultant has finished with it."""

@@ -21,10 +21,10 @@ class Peek(NamedTuple):
     attach: str = ""  # for a worker outside tmux, the command that opens it
 
 
-async def peek(context: Context, sessions: Sessions, caller: Caller, target: Party, path: str, *, look: bool) -> Peek:
-    """`path` has tmux. Without `look` it says only where the session is, which a script may ask too. Raises Refusal."""
-    if not (caller.is_person if look else caller.is_user):
-        remedy = "Send it a message, or tell your user. They can type `xmsg peek` at a shell's prompt, or use the HUD."
+async def peek(context: Context, sessions: Sessions, caller: Caller, target: Party, path: str) -> Peek:
+    """`path` has tmux. Raises Refusal."""
+    if not caller.is_user:
+        remedy = "Send it a message, or tell your user. They can run `xmsg peek` in a terminal of their own."
         raise Refusal(Code.DENIED, "Only the person can look into a session.", remedy)
     shown = context.show(target.address)
     session = sessions.heir(target.address)
@@ -37,11 +37,11 @@ async def peek(context: Context, sessions: Sessions, caller: Caller, target: Par
         raise Refusal(Code.CONFLICT, f"{shown} is not running.", remedy)
 
     pending = ""
-    if look and session and session.info.status is Status.WAITING:
+    if session and session.info.status is Status.WAITING:
         with suppress(Unreachable, OSError):  # the screen may still tell
             pending = await session.adapter.pending(session.info)
     if not (start and start.terminal):
         return Peek(pending, attach=start.attach if start else "")
     terminal = Terminal(*start.terminal)
-    screen = await terminal.screen(own_launcher(path)) if look else ""
+    screen = await terminal.screen(own_launcher(path))
     return Peek(pending, "\n".join(line.rstrip() for line in screen.splitlines()).strip("\n"), terminal)

@@ -130,11 +130,9 @@ class StartChecks:
 
 
 def _check_grant(caller: Caller, grant: Grant, *, is_in_worktree: bool) -> None:
-    # Not any `user`: an agent that detaches a script, or whose harness xmsg does not know, counts as that too.
-    has_full_access = caller.is_person or caller.clearance is Clearance.FULL
+    has_full_access = caller.is_user or caller.clearance is Clearance.FULL
     if grant is Grant.FULL and not has_full_access:
         detail = "Only the person, or a session that has full access itself, can start one with full access."
-        remedy = 'Use `access` "edit" with a `worktree`. The person can type this command at a shell\'s prompt.'
-        raise Refusal(Code.DENIED, detail, remedy)
+        raise Refusal(Code.DENIED, detail, 'Use `access` "edit" with a `worktree`, or ask your user.')
     if grant is Grant.EDIT and not is_in_worktree:
         raise Refusal(Code.BAD_REQUEST, '`access` "edit" needs a worktree.', "Give a branch as `worktree`.")

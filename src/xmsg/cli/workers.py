@@ -136,7 +136,7 @@ def attach(target: Target) -> None:
     """Open a worker in this terminal."""
     with refusals(as_json=False):
         with Client() as client:
-            argv = _opening(client.peek(target, look=False))
+            argv = _opening(client.peek(target))
         sys.stdout.flush()
         env = dict(os.environ)
         if "switch-client" not in argv:

@@ -154,9 +154,8 @@ class Client:
         result: shapes.Closed = self._take("close", "replies", target=target, remove=remove)
         return result
 
-    def peek(self, target: str, *, look: bool = True) -> shapes.Peek:
-        """Only the person may `look` at its dialog or screen. Without that, it says where the session is."""
-        result: shapes.Peek = self.call("peek", target=target, look=look)
+    def peek(self, target: str) -> shapes.Peek:
+        result: shapes.Peek = self.call("peek", target=target)
         return result
 
     def name(self, target: str, name: str) -> shapes.Named:
