@@ -8,7 +8,7 @@ from tests.real import plugin_scenes as scenes
 from tests.rig import copilot
 from tests.rig.model import call, cut, fail, say
 from tests.rig.node import message_id, only
-from tests.rig.world import merge_json, wait
+from tests.rig.world import PATIENCE, merge_json, wait
 
 pytestmark = [pytest.mark.real, pytest.mark.needs("copilot")]
 
@@ -144,6 +144,12 @@ def test_a_response_in_chunks_and_the_offer_of_another_model_at_a_rate_limit(nod
     session.keys("Enter")
     assert scenes.outcome(node, asked) == "limit"  # it changes its model, but does not ask that one
     session.wait_for("Switching to auto mode")
+
+
+def test_the_print_mode_has_nobody_to_ask_before_a_start(node, world):
+    prompt = world.script(call("xmsg_start", {"harness": "nothing", "text": "never"}))
+    assert world.spawn("copilot", "-p", prompt, "--allow-all").wait(PATIENCE) == 0
+    assert "not_found" in world.model.log[-1].tool_result
 
 
 def test_a_worker_is_started_closed_and_resumed(node):

@@ -55,8 +55,8 @@ export async function connect(joinSession) {
   await client.ready
   const run = async (name, args, { sessionId, agentId, toolCallId, signal }) => {
     const question = questionBefore(name, args)
-    // With `--allow-all` Copilot has asked nothing. In its print mode there is nobody to ask.
-    if (question && !state?.approved.delete(toolCallId) && session.capabilities.ui?.elicitation) {
+    // With `--allow-all` Copilot has asked nothing.
+    if (question && !state?.approved.delete(toolCallId) && (await hasPerson(session))) {
       await client.getConsent(sessionId, (choices, until) => choose(session, question, choices, until), signal)
     }
     return client.call(name, args, agentId || sessionId, signal)
@@ -90,6 +90,11 @@ function define({ name, description, inputSchema }, run) {
     handler: (args, call) =>
       run(name, args, call).catch(({ message }) => ({ resultType: 'failure', textResultForLlm: message, error: message })),
   }
+}
+
+/** The print mode says that it can show a dialog, which nobody would answer. But it has no canvas and no `ask_user`. */
+async function hasPerson({ capabilities, rpc }) {
+  return capabilities.ui?.canvases || (await rpc.tools.getCurrentMetadata()).tools.some(({ name }) => name === 'ask_user')
 }
 
 /** Only the event that opens a dialog has the id by which it can be closed. */
