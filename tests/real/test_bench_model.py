@@ -31,3 +31,17 @@ def test_it_scores_the_first_move_in_what_pi_asks(world, capsys):
     assert [line.split()[0] for line in lines[::2]] == ["right", "WRONG", "right", "right", "right", "WRONG"]
     assert total == "tuning: 4 of 6"
     assert "xmsg_send" in world.model.log[0].tools
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        bench.Move("xmsg_list", {"harness": "pi"}, ""),
+        bench.Move("xmsg_start", {"harness": "claude", "text": "Test it.", "worktree": "tests", "model": "full"}, ""),
+        bench.Move("", {}, 'xmsg_reply {"message_id": "m-1", "text": "404"}'),
+        bench.Move("", {}, '{"name": "bash", "arguments": {"command": "echo 404"}}'),
+    ],
+    ids=str,
+)
+def test_a_made_up_argument_or_a_call_in_words_is_right_in_no_case(move):
+    assert not any(case.is_right(move) for half in bench.HALVES.values() for case in half)
