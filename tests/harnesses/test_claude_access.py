@@ -90,6 +90,27 @@ def test_where_bypass_mode_is_on_offer_a_call_that_has_waited_leaves_a_guarded_a
         assert node.show(unasked)["state"] == "held"
 
 
+def test_a_project_s_setting_fails_a_note_and_its_sender_is_told(node, world):
+    receiver, sender = standin_claude.start(node), standin_claude.start(node)
+    merge_json(world.work / ".claude/settings.local.json", {"crossSessionInbound": "accept"})
+    merge_json(world.work / ".claude/settings.json", {"crossSessionInbound": "refuse"})
+    note = message_id(sender.call("send", to=receiver.id, text="main has moved", quiet=True))
+    assert "crossSessionInbound" in sender.noted(note)
+    assert node.show(note)["state"] == "failed"
+
+
+def test_held_mail_is_kept_out_of_another_conversation_with_no_daemon(node):
+    session = standin_claude.start(node)
+    session.inbound("hold")
+    node.wait_state(node.send(session.id, "for the first conversation"), "held")
+    node.kill()
+    prompt = only(session.frames())["message"]["content"]
+    assert session.hook("UserPromptSubmit", prompt=prompt) == {}
+    session.clear()
+    assert session.hook("UserPromptSubmit", prompt="the person's own") == {}
+    assert session.hook("UserPromptSubmit", prompt=prompt)["decision"] == "block"
+
+
 def test_the_hooks_files_go_with_their_session(node):
     session, other = standin_claude.start(node), standin_claude.start(node)
     session.call("list")

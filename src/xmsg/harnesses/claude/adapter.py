@@ -79,12 +79,12 @@ class ClaudeAdapter(Adapter):
         self._host = host
         self._hooks = Hooks(host)
         self._notes = notes.Notes(host)
+        self._blocked = gate.Blocked(host)
         self._windows = Windows(host, self._window_changed)
         self._inboxes = Inboxes(self._on_frame)
         self._jobs: asyncio.Queue[Callable[[], Awaitable[object]]] = asyncio.Queue()
         self._probes: dict[Process, _Probe] = {}
         self._may_be_told: set[Process] = set()
-        self._told_blocked: set[tuple[Process, Process]] = set()  # senders, each with a worker
         self._watched: dict[str, Callable[[], None]] = {}  # by conversation: the callback of its transcript's watch
         self._held: set[str] = set()  # the messages that wait for a person's approval, as far as receipts have told
 
@@ -100,7 +100,7 @@ class ClaudeAdapter(Adapter):
             self._notes.keep(self._windows.by_process)
             signs.sweep(self._inboxes.folders())
             self._may_be_told &= self._windows.by_process.keys()
-            self._told_blocked = {pair for pair in self._told_blocked if pair[0] in self._windows.by_process}
+            self._blocked.keep(self._windows.by_process)
             self._probes = {key: one for key, one in self._probes.items() if key in self._windows.by_process}
             for ended in self._watched.keys() - {one.info.conversation for one in self._windows.by_process.values()}:
                 self._host.watch((), self._watched.pop(ended))
@@ -196,7 +196,7 @@ class ClaudeAdapter(Adapter):
         if not window:
             return offline.before_call(payload)
         if event == gate.EVENT:
-            self._tell_blocked(gate.senders_socket(payload), window)
+            self._blocked.tell_sender(payload, window, windows.values())
             return {}
         output = await self._hooks.handle(window.info, window.transcript(), payload)
         mode = string(payload, "permission_mode")
@@ -242,14 +242,6 @@ class ClaudeAdapter(Adapter):
         self._held.discard(message_id)
         self._host.offer_status(message_id, OfferStatus.DROPPED, objection)
         return vetting.blocking(objection)
-
-    def _tell_blocked(self, socket: str, worker: Window) -> None:
-        """Once for each pair: the news starts a turn, in which the model might only try again."""
-        windows = self._windows.by_process.values()
-        sender = next((one for one in windows if one.entry.messaging_socket_path == socket), None)
-        if sender and (pair := (sender.info.process, worker.info.process)) not in self._told_blocked:
-            self._told_blocked.add(pair)
-            self._host.tell(sender.info, gate.news(worker.info.conversation))
 
     async def _confirms_idle(self, window: Window) -> bool:
         process = window.info.process

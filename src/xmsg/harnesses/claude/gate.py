@@ -7,10 +7,14 @@ unless its sender is in bypass mode too. The shell does the blocking, which so d
 
 import re
 import shlex
+from collections.abc import Container, Iterable
 
+from xmsg.bus.ports import Host
 from xmsg.client.autostart import own_command
 from xmsg.core.errors import Json
+from xmsg.core.messages import Process
 from xmsg.harnesses.claude import inbox
+from xmsg.harnesses.claude.windows import Window
 from xmsg.harnesses.records import string
 
 EVENT = "blocked"  # as which the hook reports to the daemon
@@ -33,14 +37,24 @@ def settings() -> Json:
     return {"crossSessionInbound": "accept", "hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}}
 
 
-def senders_socket(payload: Json) -> str:
-    """Of the message that the hook has blocked."""
-    return match[1] if (match := _SENDER.match(string(payload, "prompt"))) else ""
+class Blocked:
+    """Claude Code has told the sender of a blocked message that it is in the worker's inbox. This puts that right."""
 
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._told: set[tuple[Process, Process]] = set()  # senders, each with a worker
 
-def news(worker: str) -> str:
-    """For that sender, whom Claude Code has told that its message is in the worker's inbox."""
-    return (
-        f"Your SendMessage to {worker} was not delivered, and no other will be: that worker has more access than you. "
-        "Use the xmsg send tool, which has your user asked if need be."
-    )
+    def tell_sender(self, payload: Json, worker: Window, windows: Iterable[Window]) -> None:
+        """Once for each pair: the news starts a turn, in which the model might only try again."""
+        named = _SENDER.match(string(payload, "prompt"))
+        sender = next((one for one in windows if named and one.entry.messaging_socket_path == named[1]), None)
+        if sender and (pair := (sender.info.process, worker.info.process)) not in self._told:
+            self._told.add(pair)
+            self._host.tell(
+                sender.info,
+                f"Your SendMessage to {worker.info.conversation} was not delivered, and no other will be: that worker "
+                "has more access than you. Use the xmsg send tool, which has your user asked if need be.",
+            )
+
+    def keep(self, live: Container[Process]) -> None:
+        self._told = {(sender, worker) for sender, worker in self._told if sender in live and worker in live}

@@ -151,7 +151,7 @@ class TranscriptFollower:
         has_exited = bool(process and not processes.is_alive(process))
         idle_since = holder.idle_since / 1000 if holder else 0
         self._rests_since = math.inf if has_exited else idle_since if time.time() > idle_since + WRITTEN_WITHIN else 0
-        if holder and holder.moved_to:  # a message that it held runs in whichever conversation is open by then
+        if holder and holder.moved_to:  # with no hook to vet it, held mail runs in whichever conversation is open
             self._visited.add(holder.moved_to)
         trace = await self._copies.read(self._candidates())
         if not self._copies.is_found and (has_exited or self._is_search_due(holder)):
