@@ -146,6 +146,8 @@ def test_each_outcome(world, node):
 
     assert node.call("send", to=session.id, text=world.script(fail()), wait=PATIENCE)["outcome"] == "error"
 
+    session.keys("C-y")
+    session.wait(lambda: node.wait_status(session.id)["access"] == "full", what="YOLO mode")
     request = node.send(session.id, world.script(gemini.tool("start", {"harness": "claude", "text": "a task"})))
     node.wait_status(session.id, "waiting", reason="an approval")
     session.interrupt()

@@ -70,6 +70,8 @@ def test_outcomes_and_a_new_session(node, world, session):
 def test_answers_access_and_the_question_before_start(node, world, session):
     scenes.has_access(node, session, "full")
     scenes.start_is_asked_about_until_the_person_has_had_enough(node, session)
+    refusal = scenes.answer_to(node, session, pi.shell("xmsg start pi never"), lambda request: say(request.tool_result))
+    assert "Use the xmsg_start tool" in refusal["text"]
     scenes.a_long_answer_is_whole(node, session)
     assert scenes.answer_to(node, session, in_turn(cut("a first try"), say("whole")))["text"] == "whole"
     stops_with_a_call = replace(pi.shell("true"), aside="Let me look.")

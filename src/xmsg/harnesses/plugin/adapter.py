@@ -4,6 +4,7 @@ from collections.abc import Container, Iterable, Sequence
 
 from xmsg.bus.ports import UNCLEAR, Adapter, Channel, Evidence, Host, Identity, Launch, Rendered, Started, Unreachable
 from xmsg.client import shipped
+from xmsg.core.access import Access
 from xmsg.core.addresses import Status
 from xmsg.core.errors import Code, Json, Refusal
 from xmsg.core.harness import Harness, SessionInfo
@@ -168,6 +169,12 @@ class PluginAdapter(Adapter):
             return (await self._records.trace(message_id, offer, withdraw=True)).state is not Progress.PENDING
         except Unreachable:
             return False
+
+    def check_starter(self, info: SessionInfo, evidence: Evidence) -> None:
+        """The plugin asks before its tool runs. Only a guarded session is sure to ask about a shell command."""
+        if info.harness.name in _SHIPPED and _STAMP not in evidence.meta and info.access is not Access.GUARDED:
+            detail = "Your user must be asked before you start an agent, and a shell command does not ask them."
+            raise Refusal(Code.DENIED, detail, "Use the xmsg_start tool.")
 
     async def check_start(self, launch: Launch) -> None:
         await self._starter.check(launch)
