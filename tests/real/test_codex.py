@@ -50,7 +50,7 @@ def frozen(pid):
 def test_the_first_turn_has_the_tools_although_no_daemon_runs_yet(world, cold_node):
     world.run("xmsg", "install", "codex")
     session = codex.start(world, world.script(gate := Gate(tool("list")), say("listed")))
-    assert "another agent; it reads this when its turn ends" in json.dumps(session.wait(session.requests)[0].body)
+    assert "other agents, who read it when their turn ends" in json.dumps(session.wait(session.requests)[0].body)
     cold_node.start()
     gate.open()
     assert f'"you":"{cold_node.address(session.id)}"' in session.wait(session.tool_result)
