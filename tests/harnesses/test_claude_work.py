@@ -209,3 +209,29 @@ def test_mail_arrives_in_the_result_of_a_call_that_was_moved_to_the_background(f
     with pytest.raises(Unreachable):  # so it is not taken for lost
         follow({"type": "queue-operation", "operation": "enqueue", "content": news["message"]["content"]}, via=Via.TOOL)
     assert '"text":"a < b"' in follow(news, via=Via.TOOL).text
+
+
+@pytest.mark.parametrize(
+    ("milliseconds", "seconds", "may_be_moved"),
+    [
+        (None, 100, False),
+        (None, 119, True),
+        ("soon", 119, True),
+        ("1500", 0, True),  # it may have been moved before a busy daemon saw it
+        ("2e4", 19, True),
+        ("3600000", 200, False),
+        ("0", 200, False),
+    ],
+)
+def test_a_call_may_be_moved_before_its_transcript_says_so(tmp_path, milliseconds, seconds, may_be_moved):
+    mark = transcript.Mark.of(tmp_path / "a.jsonl", 0, tmp_path)
+    env = {"CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": milliseconds} if milliseconds else {}
+    assert transcript.may_be_moved(mark, "call", seconds, env) is may_be_moved
+
+
+def test_a_call_is_moved_whenever_its_transcript_says_so(tmp_path):
+    mark = transcript.Mark.of(file := tmp_path / "a.jsonl", 0, tmp_path)
+    row = prompt([{"type": "tool_result", "tool_use_id": "call"}], toolUseResult=[{"type": "text", "text": MOVED}])
+    file.write_text(json.dumps(row) + "\n")
+    assert transcript.may_be_moved(mark, "call", 1, {})
+    assert not transcript.may_be_moved(mark, "another call", 1, {})

@@ -10,7 +10,7 @@ from tests.rig import standin_claude
 from tests.rig.model import Gate, say
 from tests.rig.node import only
 from tests.rig.steps import reply, tool
-from tests.rig.world import wait
+from tests.rig.world import merge_json, wait
 
 pytestmark = pytest.mark.real
 
@@ -18,7 +18,8 @@ CODE = 'if (a < b && c > d) return <p title="&amp;">\\u003c</p>;'
 
 
 def test_in_bypass_mode_the_answer_arrives_as_written_once_and_with_no_dialog(world, node, start, bypass):
-    asker = start("Asker", mode=bypass["mode"], env=bypass["env"] | {"CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "1500"})
+    merge_json(world.home / ".claude/settings.json", {"env": {"CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS": "1500"}})
+    asker = start("Asker", **bypass)
     standin_claude.start(node, "Reviewer")
 
     def ask(words, *steps):

@@ -157,9 +157,12 @@ class ClaudeAdapter(Adapter):
 
     def altered_in_result(self, offer: Offer, evidence: Evidence, seconds: float) -> str:
         """A call that it has moved to the background gives its result in XML. It never moves a subagent's."""
+        if offer.holder.child:
+            return ""
         tool_use_id = str(evidence.meta.get(_TOOL_USE_ID))
-        is_moved = not offer.holder.child and transcript.may_be_moved(Mark(**offer.mark), tool_use_id, seconds)
-        return "<>&" if is_moved else ""
+        # The relay inherits the variables from Claude Code's settings too, which its own process does not show.
+        env = processes.environment(evidence.ancestry[0]) if evidence.ancestry else {}
+        return "<>&" if transcript.may_be_moved(Mark(**offer.mark), tool_use_id, seconds, env) else ""
 
     async def withdraw(self, message_id: str, offer: Offer, info: SessionInfo | None) -> bool:
         """Nothing can be taken out of its queue, but that dies with the process, and is empty when it is idle.

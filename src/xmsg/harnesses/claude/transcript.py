@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,7 +19,9 @@ from xmsg.system import files, processes
 WRITTEN_WITHIN = 3.0  # seconds after a turn, by which its rows are on disk if they ever will be
 OVERDUE_AFTER = 1.0  # seconds after which a row is looked for in other folders; less than the bus's `GRACE`
 _LONGEST_BETWEEN_SEARCHES = 60.0
-_MOVED_AFTER = 115.0  # seconds; a little less than its default
+_MOVED_AFTER = 120.0  # seconds, unless this variable gives the milliseconds; 0 there means never
+_MOVED_AFTER_VARIABLE = "CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS"
+_HEAD_START = 5.0  # seconds for which a call may have lasted before the daemon sees it
 
 
 def _inode(file: Path) -> int:
@@ -117,9 +119,13 @@ class Mark(NamedTuple):
         return cls(end_of(file), status_at, str(home), str(file), _inode(file), time.time(), was_busy)
 
 
-def may_be_moved(mark: Mark, tool_use_id: str, seconds: float) -> bool:
+def may_be_moved(mark: Mark, tool_use_id: str, seconds: float, env: Mapping[str, str]) -> bool:
     """Whether a call that began at this mark may be in the background. The row that says so is written late."""
-    if seconds > _MOVED_AFTER:
+    try:
+        moved_after = float(env[_MOVED_AFTER_VARIABLE]) / 1000
+    except (KeyError, ValueError):
+        moved_after = _MOVED_AFTER
+    if 0 < moved_after < seconds + _HEAD_START:
         return True
     return any(tasks.is_moved_call(row, tool_use_id) for row in rows_backwards(Path(mark.file), mark.offset))
 
