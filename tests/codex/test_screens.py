@@ -1,5 +1,7 @@
 """Which of Codex's threads count as on screen, where more than one terminal could have opened them."""
 
+import pytest
+
 from xmsg.core.messages import Process
 from xmsg.harnesses.codex.screens import Screens, Signs
 
@@ -49,6 +51,23 @@ def test_a_prompt_in_a_terminal_whose_joining_was_missed_counts_until_that_termi
 
     desk.alive.remove(RIGHT)
     assert desk.seen() == {"new"}
+
+
+@pytest.mark.parametrize(
+    ("found", "seen"),
+    [
+        pytest.param({"old": Signs(LEFT, 1, shown_at=2), "new": Signs(LEFT, 3)}, {"new"}, id="moved on"),
+        pytest.param({"old": Signs(None, 1, shown_at=2)}, set(), id="quit"),
+        pytest.param({"old": Signs(THIRD, 1, shown_at=2)}, set(), id="quit a moment ago"),
+        pytest.param({"old": Signs(LEFT, 1, shown_at=3), "new": Signs(LEFT, 2)}, {"old", "new"}, id="typed since"),
+    ],
+)
+def test_a_prompt_from_before_a_thread_was_left_is_not_put_down_to_another_terminal(found, seen):
+    desk = Desk()
+    desk.threads, desk.in_use = found, {LEFT, RIGHT}
+    desk.alive.remove(THIRD)
+    desk.screens.update(found)
+    assert desk.seen() == seen
 
 
 def test_a_client_that_is_no_terminal_shows_nothing_by_joining():

@@ -1,10 +1,14 @@
 """What the real Codex may do, and whether anyone can see it."""
 
+import os
+import signal
+import threading
+
 import pytest
 
 from tests.rig import codex
 from tests.rig.model import Gate, call, fail, say
-from tests.rig.node import only
+from tests.rig.node import only, refused
 from tests.rig.world import PATIENCE, wait
 
 pytestmark = pytest.mark.real
@@ -80,6 +84,20 @@ def test_the_same_outside_the_shared_server_where_no_prompt_becomes_a_title(worl
 
     new_thread(world, session)
     assert "hunter2" not in str(node.wait_status(session.id, "parked"))
+
+
+def test_a_new_daemon_waits_for_a_slow_codex_to_say_which_threads_are_left(world, node):
+    session = codex.start(world)
+    session.prompt()
+    server = codex.live_threads(world)[session.id]
+    session.kill()
+    node.wait_status(session.id, "parked")
+
+    os.kill(server, signal.SIGSTOP)
+    threading.Timer(3.5, os.kill, (server, signal.SIGCONT)).start()
+    node.restart()
+    with refused("not_found"):
+        node.send("codex", "for whoever is on screen", fyi=True)
 
 
 def test_a_thread_that_the_model_opens_does_not_take_the_screen(world, node):

@@ -17,6 +17,7 @@ from xmsg.core.pacing import Backoff
 log = logging.getLogger(__name__)
 
 _REFRESH_TIMEOUT = 2.0
+_DISCOVERY_TIMEOUT = 8.0  # longer than an adapter takes to find that its harness does not answer
 _RETRIES = Backoff(1, 60)
 
 
@@ -50,6 +51,10 @@ class Adapters:
         async with asyncio.TaskGroup() as tasks:
             for adapter in self.by_name.values():
                 tasks.create_task(self._keep_running(adapter))
+
+    async def discover(self) -> None:
+        """The first refresh, which waits longer. With nothing known yet, a parked session could pass for a live one."""
+        await asyncio.gather(*(self._refresh(adapter, None, _DISCOVERY_TIMEOUT) for adapter in self.by_name.values()))
 
     async def refresh(self, session: Session | None = None) -> bool:
         """Bring one session, or all, up to date. False if an adapter could not tell."""
@@ -97,9 +102,9 @@ class Adapters:
             ours = {session.info.process for session in self._sessions if session.adapter is adapter}
             return UNCLEAR if evidence.nearest(ours) else None
 
-    async def _refresh(self, adapter: Adapter, session: Session | None) -> bool:
+    async def _refresh(self, adapter: Adapter, session: Session | None, timeout: float = _REFRESH_TIMEOUT) -> bool:
         try:
-            async with asyncio.timeout(_REFRESH_TIMEOUT):
+            async with asyncio.timeout(timeout):
                 await adapter.refresh(session.info if session else None)
         except TimeoutError:
             return False

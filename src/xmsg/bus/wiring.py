@@ -225,7 +225,7 @@ class Parts:
     async def recover(self) -> None:
         """Catch up with what happened while no daemon ran. Comes before the first call is served."""
         self.sessions.drop_the_dead()
-        await self.adapters.refresh()
+        await self.adapters.discover()
         self.workers.recover()
         self.leases.recover()
         self.switches_changed()

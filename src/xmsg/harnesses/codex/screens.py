@@ -11,6 +11,7 @@ A sighting holds until a terminal that it may be of quits, or may have turned to
 counts as left, and nothing runs unseen.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -52,18 +53,20 @@ class Screens:
             old = before.get(key, Signs(signs.loader, signs.loaded_at))
             if signs.joined_at > old.joined_at:
                 self._sight(key, self._in_use(signs.joined_at) - self._sure_of(key), signs.joined_at)
-            if signs.shown_at > max(old.shown_at, signs.loaded_at):
-                for terminals in self.showing(key) or self._guess(key, signs.shown_at):
+            # A prompt from before xmsg first looked proves nothing if the terminal that loaded the thread has quit.
+            is_stale = key not in before and not (signs.loader and self._is_alive(signs.loader))
+            if signs.shown_at > max(old.shown_at, signs.loaded_at) and not is_stale:
+                for terminals in self.showing(key, signs.shown_at) or self._guess(key, signs.shown_at):
                     self._sight(key, terminals, signs.shown_at)
 
-    def showing(self, thread: str) -> Sequence[Terminals]:
-        """The thread's sightings that still hold. It is on screen if there is one."""
+    def showing(self, thread: str, until: float = math.inf) -> Sequence[Terminals]:
+        """The thread's sightings that still hold, or that held until then. It is on screen if there is one."""
         others = [seen for key, sightings in self._sightings.items() if key != thread for seen in sightings.items()]
         return [
             terminals
             for terminals, at in self._sightings[thread].items()
             if all(map(self._is_alive, terminals))
-            and not any(then > at and terminals & those for those, then in others)
+            and not any(at < then <= until and terminals & those for those, then in others)
         ]
 
     def _sure_of(self, thread: str) -> Terminals:

@@ -37,7 +37,7 @@ class LoadedThreads:
         self._outdated = asyncio.Event()
         self._unlocked: dict[str, Lock] = {}
         self._reading = asyncio.Lock()
-        self._screens = Screens(windows.in_use, processes.is_alive)
+        self._screens = Screens(self._terminals_in_use, processes.is_alive)
         self._exit_watches: dict[Process, Callable[[], None]] = {}  # on the terminals, each with what ends it
         self.find_homes()
 
@@ -169,6 +169,10 @@ class LoadedThreads:
         showing = {thread.id: self._screens.showing(thread.id) for thread in threads if thread.window}
         self._watch_terminals(set().union(*chain.from_iterable(showing.values())))
         return {key for key, sightings in showing.items() if not sightings}
+
+    def _terminals_in_use(self, at: float) -> frozenset[Process]:
+        """A terminal that uses some other folder cannot show any of these threads."""
+        return windows.in_use(at, {home.path.resolve() for home in self.homes})
 
     def _watch_terminals(self, terminals: set[Process]) -> None:
         for terminal in self._exit_watches.keys() - terminals:

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+from collections.abc import Container
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -35,16 +37,19 @@ async def window_of(server: rpc.Server, thread: str, timeout: float) -> Window |
     return None
 
 
-def in_use(at: float) -> frozenset[Process]:
-    """The terminals that may have had a key at this time, or have had one since."""
+def in_use(at: float, homes: Container[Path]) -> frozenset[Process]:
+    """The terminals of these resolved folders that may have had a key at this time, or have had one since."""
     since = (at - _KEY_TAKES_EFFECT_WITHIN) // _INPUT_TIME_STEP * _INPUT_TIME_STEP
     return frozenset(
-        terminal.process for terminal in _terminals() if terminal.started_at <= at and terminal.input_at >= since
+        terminal.process
+        for terminal in _terminals()
+        if terminal.home in homes and terminal.started_at <= at and terminal.input_at >= since
     )
 
 
 class _Terminal(NamedTuple):
     process: Process
+    home: Path
     ports: list[int]
     started_at: float
     input_at: float
@@ -66,5 +71,7 @@ def _terminals() -> list[_Terminal]:
                 ports = [socket.laddr.port for socket in sockets if socket.status == psutil.CONN_LISTEN]
                 if ports and (known := processes.find(process.pid)):
                     input_at = os.stat(terminals.of(known.pid)).st_atime
-                    found.append(_Terminal(known, ports, process.create_time(), input_at))
+                    env = process.environ()
+                    home = Path(process.cwd(), env.get("CODEX_HOME") or Path(env.get("HOME", ""), ".codex"))
+                    found.append(_Terminal(known, home.resolve(), ports, process.create_time(), input_at))
     return found
