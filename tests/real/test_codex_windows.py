@@ -132,6 +132,7 @@ def test_the_agents_overview_can_turn_to_a_thread_that_is_still_at_work(world, n
     session = codex.start(world)
     session.prompt()
     other = new_thread(world, session)
+    node.wait_status(other, "idle")
     node.send(other, world.script(gate := Gate()))
     session.wait(gate.reached.is_set)
 
