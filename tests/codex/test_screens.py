@@ -1,9 +1,16 @@
 """Which of Codex's threads count as on screen, where more than one terminal could have opened them."""
 
+import os
+from types import SimpleNamespace
+
 import pytest
 
 from xmsg.core.messages import Process
+from xmsg.harnesses.codex.home import Holder, Home, Mode
 from xmsg.harnesses.codex.screens import Screens, Signs
+from xmsg.harnesses.codex.shared import Loading
+from xmsg.harnesses.codex.thread import Thread
+from xmsg.harnesses.codex.windows import Window
 
 LEFT, RIGHT, THIRD = (Process(pid, "0") for pid in (1, 2, 3))
 
@@ -76,3 +83,17 @@ def test_a_client_that_is_no_terminal_shows_nothing_by_joining():
     desk.load("new", LEFT)
     desk.sign("old", "joined_at")
     assert desk.seen() == {"new"}
+
+
+def test_a_new_loading_is_no_joining_of_the_old_one_even_before_its_lock_is_read(tmp_path):
+    home = Home(tmp_path)
+    home.locks_folder.mkdir()
+    lock = home.locks_folder / "thread.lock"
+    lock.touch()
+    os.utime(lock, (1, 1))
+    server = SimpleNamespace(loading=lambda _: Loading(Window(LEFT), joined_at=3))
+    thread = Thread("thread", home, Holder(THIRD, Mode.SHARED, "codex", ""), loaded_at=1, server=server)
+    assert thread.signs.joined_at == 3
+
+    os.utime(lock, (2, 2))
+    assert thread.signs.joined_at == 0

@@ -59,6 +59,12 @@ class Home:
             self._locks = {file.stem: Lock(holder, taken_at[file]) for file, holder in held if holder}
         return self._locks
 
+    def is_locked_since(self, thread: str, taken_at: float) -> bool:
+        """False once the thread has been closed or loaded anew."""
+        with suppress(OSError):
+            return (self.locks_folder / f"{thread}.lock").stat().st_mtime == taken_at
+        return False
+
     def name_of(self, thread: str) -> str:
         """Empty until Codex or the person has named it. The first prompt, which Codex shows instead, is private."""
         index = self.path / "session_index.jsonl"

@@ -119,7 +119,10 @@ class Thread:
     def signs(self) -> Signs:
         """A terminal that goes back to a thread which nobody has open, and which is idle, loads it anew."""
         loader = self.window.terminal if self.window else None
-        return Signs(loader, self.loaded_at, self._loading.joined_at, self.tail.shown_at)
+        joined_at = self._loading.joined_at
+        if joined_at and not self.home.is_locked_since(self.id, self.loaded_at):
+            joined_at = 0  # a new loading, which may have other settings, is announced as a joining too
+        return Signs(loader, self.loaded_at, joined_at, self.tail.shown_at)
 
     @property
     def is_paused(self) -> bool:
