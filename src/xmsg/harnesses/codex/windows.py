@@ -43,35 +43,42 @@ def in_use(at: float, homes: Container[Path]) -> frozenset[Process]:
     return frozenset(
         terminal.process
         for terminal in _terminals()
-        if terminal.home in homes and terminal.started_at <= at and terminal.input_at >= since
+        if terminal.home in homes and terminal.started_at <= at and terminal.input_at >= since and _ports(terminal)
     )
 
 
 class _Terminal(NamedTuple):
     process: Process
     home: Path
-    ports: list[int]
     started_at: float
     input_at: float
 
 
 def _listener(port: int) -> Process | None:
-    return next((terminal.process for terminal in _terminals() if port in terminal.ports), None)
+    newest_first = sorted(_terminals(), key=lambda terminal: -terminal.started_at)
+    return next((terminal.process for terminal in newest_first if port in _ports(terminal)), None)
 
 
 def _terminals() -> list[_Terminal]:
-    """Asked of each of Codex's processes, since on macOS only root may list all sockets."""
+    """Codex's processes that have a terminal device."""
     import psutil
 
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            if "codex" in process.name() and process.uids().real == os.getuid():
-                sockets = process.net_connections("tcp")
-                ports = [socket.laddr.port for socket in sockets if socket.status == psutil.CONN_LISTEN]
-                if ports and (known := processes.find(process.pid)):
-                    input_at = os.stat(terminals.of(known.pid)).st_atime
-                    env = process.environ()
-                    home = Path(process.cwd(), env.get("CODEX_HOME") or Path(env.get("HOME", ""), ".codex"))
-                    found.append(_Terminal(known, home.resolve(), ports, process.create_time(), input_at))
+            is_codex = "codex" in process.name() and process.uids().real == os.getuid()
+            if is_codex and (device := terminals.of(process.pid)) and (known := processes.find(process.pid)):
+                env = process.environ()
+                home = Path(process.cwd(), env.get("CODEX_HOME") or Path(env.get("HOME", ""), ".codex"))
+                found.append(_Terminal(known, home.resolve(), process.create_time(), os.stat(device).st_atime))
     return found
+
+
+def _ports(terminal: _Terminal) -> list[int]:
+    """Those that it listens on. This takes over 10 ms for each process, but on macOS only root may ask for all."""
+    import psutil
+
+    with suppress(psutil.Error, OSError):
+        sockets = psutil.Process(terminal.process.pid).net_connections("tcp")
+        return [socket.laddr.port for socket in sockets if socket.status == psutil.CONN_LISTEN]
+    return []
