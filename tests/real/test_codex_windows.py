@@ -89,6 +89,7 @@ def test_the_same_outside_the_shared_server_where_no_prompt_becomes_a_title(worl
 def test_a_new_daemon_waits_for_a_slow_codex_to_say_which_threads_are_left(world, node):
     session = codex.start(world)
     session.prompt()
+    node.wait_status(session.id, "idle")
     server = codex.live_threads(world)[session.id]
     session.kill()
     node.wait_status(session.id, "parked")
