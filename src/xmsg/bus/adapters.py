@@ -54,7 +54,7 @@ class Adapters:
 
     async def discover(self) -> None:
         """The first refresh, which waits longer. With nothing known yet, a parked session could pass for a live one."""
-        await asyncio.gather(*(self._refresh(adapter, None, _DISCOVERY_TIMEOUT) for adapter in self.by_name.values()))
+        await self._refresh_all(_DISCOVERY_TIMEOUT)
 
     async def refresh(self, session: Session | None = None) -> bool:
         """Bring one session, or all, up to date. False if an adapter could not tell."""
@@ -62,7 +62,7 @@ class Adapters:
             self._sessions.check_suspended(asked)
         if session:
             return await self._refresh(session.adapter, session)
-        return all(await asyncio.gather(*(self._refresh(adapter, None) for adapter in self.by_name.values())))
+        return await self._refresh_all(_REFRESH_TIMEOUT)
 
     async def identify(self, evidence: Evidence) -> Identity | None:
         """None if no agent is calling.
@@ -101,6 +101,9 @@ class Adapters:
             self._failed(adapter, error)
             ours = {session.info.process for session in self._sessions if session.adapter is adapter}
             return UNCLEAR if evidence.nearest(ours) else None
+
+    async def _refresh_all(self, timeout: float) -> bool:
+        return all(await asyncio.gather(*(self._refresh(one, None, timeout) for one in self.by_name.values())))
 
     async def _refresh(self, adapter: Adapter, session: Session | None, timeout: float = _REFRESH_TIMEOUT) -> bool:
         try:
