@@ -102,7 +102,8 @@ class Acceptor:
                 await self._adapters.refresh()
             try:
                 recipients = await self._find(submission.caller, to, self._find_quietly)
-                return await self._accept(submission, recipients, to_all=to_all)
+                if not any(map(_may_be_back, recipients)):
+                    return await self._accept(submission, recipients, to_all=to_all)
             except Refusal as refusal:
                 if refusal.code not in _LOOK_AGAIN:
                     raise
@@ -280,6 +281,11 @@ class Acceptor:
             and not recipient.address.node
             and self._adapters.harness(recipient.harness).speaks_as_user
         )
+
+
+def _may_be_back(recipient: Recipient) -> bool:
+    """A session may have been resumed a moment ago. To take it for parked would end the wait for its answer."""
+    return recipient.status is Status.PARKED and not (recipient.address.node or recipient.party.is_consultant)
 
 
 def _node_of(one: Target | Party) -> str:

@@ -2,11 +2,12 @@
 
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from xmsg.bus.border import Border
-from xmsg.core.addresses import Recipient
+from xmsg.core.addresses import Recipient, Status
 from xmsg.core.errors import Code, Refusal, StorageError, quoted
 from xmsg.federation import frames
 from xmsg.federation.frames import LONGEST, Frame, Recipients, Route, WireParty, WireRecipient
@@ -77,9 +78,10 @@ class Handlers:
     async def _resolve(self, peer: Peer, request: frames.ResolveRequest) -> WireRecipient:
         peer.require(Permission.SEND)
         self.border.check_switch()
-        try:
+        found = None
+        with suppress(Refusal):
             found = self.inbound.find(peer, request.word, request.repository)
-        except Refusal:
+        if not found or found.status is Status.PARKED:  # it may have been opened a moment ago
             await self.border.refresh()
             found = self.inbound.find(peer, request.word, request.repository)
         if found.party.in_session:
