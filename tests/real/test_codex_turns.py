@@ -103,7 +103,7 @@ def test_the_answer_is_whole_and_names_what_runs_on(world, node):
     assert (begun["text"], begun["still_running"]) == (words, "a subagent")
     gate.open()
 
-    session.keys("BTab")
+    session.plan()
     wait(lambda: node.wait_status(session.id)["access"] == "read-only", what="plan mode")
     assert answer(say("<proposed_plan>\n1. Test it.\n</proposed_plan>"))["text"] == "1. Test it."
 

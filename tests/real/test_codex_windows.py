@@ -26,8 +26,7 @@ def access(node, session):
 
 def new_thread(world, session):
     known = codex.live_threads(world).keys()
-    session.type("/new")
-    return only(session.wait(lambda: list(codex.live_threads(world).keys() - known)))
+    return only(session.command("/new", lambda: list(codex.live_threads(world).keys() - known)))
 
 
 def test_access_is_known_before_the_first_prompt_and_follows_the_screen(world, node):
@@ -40,7 +39,7 @@ def test_access_is_known_before_the_first_prompt_and_follows_the_screen(world, n
 
     unused = codex.start(world)
     assert access(node, unused) == "guarded"
-    unused.keys("BTab")
+    unused.plan()
     wait(lambda: access(node, unused) == "read-only", what="plan mode")
 
 
@@ -56,7 +55,7 @@ def test_a_thread_is_parked_once_its_terminal_has_left_it_or_quit(world, node):
     assert only(world.model.requests("for the one on screen")).session_id == second
     assert node.show(waiting)["state"] == "queued"
 
-    session.type(f"/resume {session.id}")
+    session.command(f"/resume {session.id}", lambda: session.requests("after the return"))
     node.wait_state(waiting, "answered")
     node.wait_status(second, "parked")
 
@@ -99,6 +98,21 @@ def test_a_new_daemon_waits_for_a_slow_codex_to_say_which_threads_are_left(world
     node.restart()
     with refused("not_found"):
         node.send("codex", "for whoever is on screen", fyi=True)
+
+
+def test_a_thread_that_was_resumed_a_moment_ago_is_waited_for(world, node):
+    session = codex.start(world)
+    session.prompt()
+    node.wait_status(session.id, "idle")
+    session.kill_holder()
+    node.wait_status(session.id, "parked")
+
+    with node.connect() as connection:
+        os.kill(node.process.pid, signal.SIGSTOP)  # so that it learns of the thread and of the mail at once
+        session.resume()
+        connection.write({"action": "send", "to": session.id, "text": world.script(say("back")), "wait": PATIENCE})
+        os.kill(node.process.pid, signal.SIGCONT)
+        assert only(connection.read()["replies"])["text"] == "back"
 
 
 def test_a_thread_that_the_model_opens_does_not_take_the_screen(world, node):
