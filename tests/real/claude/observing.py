@@ -12,7 +12,8 @@ def mail(session, text=""):
 
 
 def settle(node, session):
-    node.wait_state(node.send(session.id, "that is all", fyi=True))
+    """Earlier mail is in, and no turn runs. Only an answer proves that xmsg has seen the last one end."""
+    node.wait_state(node.send(session.id, "that is all"), "answered")
     node.wait_status(session.id, "idle")
 
 
