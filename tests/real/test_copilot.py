@@ -6,7 +6,7 @@ import pytest
 
 from tests.real import plugin_scenes as scenes
 from tests.rig import copilot
-from tests.rig.model import call, cut, fail, say
+from tests.rig.model import Gate, call, cut, fail, say
 from tests.rig.node import message_id, only
 from tests.rig.world import PATIENCE, merge_json, wait
 
@@ -30,6 +30,19 @@ def session(node, world):
 def test_it_exchanges_mail_with_claude_code_and_takes_urgent_mail(node, session):
     scenes.it_exchanges_mail_with_claude_code(node, session)
     scenes.urgent_mail_joins_the_turn_once(node, session)
+
+
+def test_what_counts_as_delivered_outlasts_a_kill_at_that_moment(node, world, session):
+    scenes.ask(node, session, "a first turn")
+    asked = node.send(session.id, "words to keep " + world.script(Gate()), from_="script")
+    node.wait_state(asked)
+    session.kill()  # by itself, Copilot would write its record a tenth of a second later
+    assert scenes.outcome(node, asked) == "exited"
+
+    resumed = session.resume()
+    node.wait_status(resumed.id, "idle")
+    scenes.ask(node, resumed, "what did I say?")
+    assert resumed.times_seen("words to keep") == 1
 
 
 def test_outcomes_and_what_the_person_sees(node, world, session):

@@ -192,11 +192,16 @@ async function deliver(session, state, { message_id: id, text, urgent }) {
 }
 
 /** A cancel throws waiting messages away with no event, so only a running turn or the queue can still hold one. */
-async function trace({ rpc }, { record }, request) {
+async function trace({ rpc, connection, sessionId }, { record }, request) {
   const queued = (await rpc.queue.pendingItems()).items.find(({ source }) => source === SOURCE + request.message_id)
   if (queued && request.withdraw && (await rpc.queue.removeAt({ id: queued.id })).removed) return { state: 'absent' }
   const { processing } = await rpc.metadata.isProcessing()
-  return traceRows(record.rows(processing), request, processing || Boolean(queued))
+  const found = traceRows(record.rows(processing), request, processing || Boolean(queued))
+  // What the daemon is told must outlive a crash, and Copilot writes its record a tenth of a second late.
+  return connection.sendRequest('sessions.save', { sessionId }).then(
+    () => found,
+    () => ({ ...found, confirmed: false }),
+  )
 }
 
 async function traceStored(request) {
