@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import psutil
 import pytest
 
 from tests.real import plugin_scenes as scenes
@@ -129,10 +130,15 @@ def test_version_2_with_two_windows_on_one_server(node, world):
     asked = node.send(session.id, world.script(call("subagent", helper), command, opencode.shell_2("touch unseen")))
     session.wait(lambda: pids.exists() and len(pids.read_text().split()) == 2)
     node.wait_state(asked)
-    session.kill()
-    node.wait_status(session.id, "parked")
+    tmux = psutil.Process(session.pid).parent()
+    tmux.suspend()  # so that the window stays a zombie, as it does whenever tmux misses its end
+    try:
+        session.kill()
+        node.wait_status(session.id, "parked")
+        wait(lambda: not any(alive(int(pid)) for pid in pids.read_text().split()), what="its commands to end")
+    finally:
+        tmux.resume()
     assert scenes.live(node, "opencode") == [first.id]
-    wait(lambda: not any(alive(int(pid)) for pid in pids.read_text().split()), what="its commands to end")
     assert scenes.outcome(node, asked) == "exited"
 
     # The person's own turn runs on, although mail began the one before it.

@@ -2,6 +2,7 @@
 //
 // The server would go on with it where nobody can see, although its asker has been told that the session has exited.
 // The person's own turns run on, as they do without xmsg. This is the server's job, since a window may be killed.
+import { readFileSync } from 'node:fs'
 import { hostname } from 'node:os'
 import { LOOK_MS } from '../common.mjs'
 
@@ -83,7 +84,8 @@ export function hasGone({ host, pid }) {
   if (host !== THIS_WINDOW.host) return false // its pid means nothing here
   try {
     process.kill(pid, 0) // which sends no signal
-    return false
+    // tmux sometimes misses the end of a pane's process, which then stays as a zombie.
+    return process.platform === 'linux' && /^State:\s+Z/m.test(readFileSync(`/proc/${pid}/status`, 'utf8'))
   } catch ({ code }) {
     return code === 'ESRCH'
   }
