@@ -42,8 +42,8 @@ export default {
   },
 }
 
-class Window {
-  #lastLook = ''
+export class Window {
+  #described = '' // the screen as describe() last saw it, whether the timer or an event led to that
   #shown = new Set() // the session on screen, and those that have run on since they were
   #prompts = new Map() // by session: the id of the person's last prompt
   #withTools = new Set() // the folders in which service.mjs is known to have loaded
@@ -66,10 +66,11 @@ class Window {
   }
 
   hasChanged() {
-    const before = this.#lastLook
-    const screen = this.#look()
-    this.#lastLook = JSON.stringify([screen, screen.id && this.#status(screen.id, screen.id)])
-    return this.#lastLook !== before
+    return this.#summaryOf(this.#look()) !== this.#described
+  }
+
+  #summaryOf(screen) {
+    return JSON.stringify([screen, screen.id && this.#status(screen.id, screen.id)])
   }
 
   /** The session on screen, or whose subagent is, and the agent that is chosen there. */
@@ -90,6 +91,7 @@ class Window {
 
   describe() {
     const screen = this.#look()
+    this.#described = this.#summaryOf(screen)
     if (screen.id) this.#shown.add(screen.id)
     for (const id of this.#shown) {
       const isLive = this.sessions.get(id) && (id === screen.id || this.sessions.family(id).some(this.#isRunning))
