@@ -249,4 +249,6 @@ def test_a_note_starts_no_turn_and_is_in_the_first_request_of_the_next_whoever_b
     assert all(re.search(rf"{one} · sent \d{{4}}-", seen) for one in notes)
     assert node.wait_state(notes[2])["confirmed"]
     assert node.show(notes[1])["text"] == "mail number 1."
-    assert all(typed in "".join(item.text for item in one.items) for one in agent.session.requests()[earlier:])
+    requests = ["".join(item.text for item in one.items) for one in agent.session.requests()]
+    assert all(typed in one for one in requests[earlier:])
+    assert all(mailed in one for one in requests if "mail number 2." in one)

@@ -118,7 +118,7 @@ def test_version_2_with_two_windows_on_one_server(node, world):
     session.keys("BTab")
     session.wait_for("Plan auto ·")
     scenes.ask(node, session, "mail while planning")
-    assert "Plan mode" in str(session.saw("mail while planning").body)
+    assert "mail while planning" in session.saw("You are in Plan mode").new_text  # and not in a request of its own
     scenes.has_access(node, session, "read-only")
 
     # The server runs on, but a session whose window has gone is parked, and the work that mail began there is stopped.

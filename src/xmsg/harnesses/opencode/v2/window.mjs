@@ -157,9 +157,12 @@ export class Window {
     }
     // A dialog in a running turn takes the prompt's place, and urgent mail then keeps the agent of that turn.
     if (!agent && !isRunning) throw new Error(UNSEEN_MODE)
-    if (agent && agent !== (await session.get({ sessionID })).agent) await session.switchAgent({ sessionID, agent })
-    const metadata = { xmsg: messageId, xmsgWindow: THIS_WINDOW }
-    const prompt = { sessionID, text, metadata, delivery: urgent ? 'steer' : 'queue' }
+    const isOtherAgent = agent && agent !== (await session.get({ sessionID })).agent
+    if (isOtherAgent) await session.switchAgent({ sessionID, agent })
+    // Before a queued prompt, a waiting note or the news of another agent would get a model request of its own.
+    const hasCompany = isOtherAgent || (await session.inbox.list({ sessionID })).some(({ type }) => type === 'synthetic')
+    const delivery = urgent || (hasCompany && !this.#isRunning(sessionID)) ? 'steer' : 'queue'
+    const prompt = { sessionID, text, metadata: { xmsg: messageId, xmsgWindow: THIS_WINDOW }, delivery }
     await session.prompt(prompt).catch(console.warn) // an error here would promise that nothing was taken
     return { state: 'pending' }
   }
