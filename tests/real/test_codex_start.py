@@ -87,6 +87,7 @@ def test_an_agent_cannot_resume_the_persons_own_thread(world, node):
     node.start()
     person = codex.start(world, "--no-daemon", "--sandbox", "danger-full-access")
     person.prompt()
+    node.wait_status(person.id, "idle")
     person.stop()
     node.wait_status(person.id, "parked")
     with refused("denied"):

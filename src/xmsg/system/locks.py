@@ -4,11 +4,13 @@ import fcntl
 import os
 import struct
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+_TAKEN_WITHIN = 5.0  # seconds from making a lock file to locking it, on a machine that is very busy
 _READ = 3072  # bytes; less than a page, so that it is we who decide where the kernel breaks off
 _FLOCK = struct.Struct("qqihh")  # macOS's struct flock: start, length, pid, type, whence
 
@@ -32,6 +34,16 @@ def holders(files: Iterable[Path]) -> dict[Path, int]:
     if not files:
         return {}
     return _holders_linux(files) if sys.platform == "linux" else _holders_macos(files)
+
+
+def may_be_taken_soon(file: Path) -> bool:
+    """Whether a lock file that nobody holds is so new that its maker may be about to lock it.
+
+    Locking changes nothing that a folder's watcher sees, so the caller has to look again by itself.
+    """
+    with suppress(OSError):
+        return abs(time.time() - file.stat().st_mtime) < _TAKEN_WITHIN
+    return False
 
 
 def _holders_linux(files: list[Path]) -> dict[Path, int]:

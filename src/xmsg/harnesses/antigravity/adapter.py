@@ -36,6 +36,7 @@ from xmsg.harnesses.start import check_options, in_tmux
 from xmsg.system import families, processes
 
 _WAKE_TIMEOUT = 3.0  # seconds for which a conversation may stay idle after the service took a message
+_LOOK_AGAIN = 0.5  # seconds
 _STILL_FOR = 30.0  # seconds after a response that calls no tool, by when nothing will make the model go on
 _DIALOGS = {r"(?i)do you trust": "whether to trust the folder", r"(?i)select login|sign in with": "you to log in"}
 
@@ -107,7 +108,9 @@ class AntigravityAdapter(Adapter):
             self._outdated.clear()
             await self._known.scan()
             self._report()
-            await self._outdated.wait()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LOOK_AGAIN if self._known.expects_lock else None):
+                    await self._outdated.wait()
 
     async def refresh(self, info: SessionInfo | None = None) -> None:
         await self._known.scan()

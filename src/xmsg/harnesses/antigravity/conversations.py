@@ -103,6 +103,7 @@ class Conversations(dict[str, Conversation]):
     def __init__(self) -> None:
         super().__init__()
         self._file = Path(paths.state_dir(), "antigravity.json")
+        self.expects_lock = False  # at the last scan, Antigravity had made a lock file and not yet locked it
         self._saved = "[]"
         self._scanning = asyncio.Lock()  # or an older answer could replace a newer
         with suppress(OSError, ValueError, TypeError):
@@ -132,6 +133,7 @@ class Conversations(dict[str, Conversation]):
         async with self._scanning:
             files = [file for folder in facts.presence() for file in folder.glob("*.lock") if NAME.fullmatch(file.stem)]
             holders = await asyncio.to_thread(locks.holders, files) if files else {}
+        self.expects_lock = any(locks.may_be_taken_soon(file) for file in files if file not in holders)
         held = {file.stem: (file, pid) for file, pid in holders.items()}
         for name, (file, pid) in held.items():
             known, folder = self.get(name), file.parent.parent / "brain" / name

@@ -39,6 +39,7 @@ class Home:
         self.locks_folder = self.path / "thread-writer-locks"
         self.socket = self.path / "app-server-control/app-server-control.sock"
         self.own_servers: set[int] = set()  # the pids of the private servers that xmsg is running here
+        self.expects_lock = False  # at the last look, Codex had made a lock file and not yet locked it
         self._names: dict[str, str] = {}
         self._names_version, self._names_offset = (0, 0, 0), 0
         self._locks: dict[str, Lock] = {}
@@ -57,6 +58,7 @@ class Home:
             pids = await asyncio.to_thread(locks.holders, taken_at)
             held = ((file, processes.find(pid)) for file, pid in pids.items())
             self._locks = {file.stem: Lock(holder, taken_at[file]) for file, holder in held if holder}
+        self.expects_lock = any(locks.may_be_taken_soon(file) for file in taken_at if file.stem not in self._locks)
         return self._locks
 
     def is_locked_since(self, thread: str, taken_at: float) -> bool:

@@ -56,8 +56,9 @@ class LoadedThreads:
                         running[server] = tasks.create_task(server.run())
                     self._report()
                     settling = any(thread.is_settling() for thread in self.threads.values())
+                    loading = any(home.expects_lock for home in self.homes)
                     with suppress(TimeoutError):
-                        async with asyncio.timeout(SETTLING / 4 if settling else None):
+                        async with asyncio.timeout(SETTLING / 4 if settling or loading else None):
                             await self._outdated.wait()
         finally:
             self._host.watch((), self._outdated.set)
